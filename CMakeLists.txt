@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.16)
+
+file(STRINGS include/farside.h version_lines REGEX "^#define FAR_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
+list(JOIN version_parts . version)
+project(Farside VERSION ${version} LANGUAGES C)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  set(CMAKE_C_FLAGS_RELEASE "-O2" CACHE STRING "Flags of a release build" FORCE)
+endif()
+option(BUILD_TESTING "Build the tests" ON)
+option(FARSIDE_WERROR "Treat warnings as errors" OFF)
+set(FARSIDE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The build tree has the shape of an install, so the tools work in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
+
+find_package(Threads REQUIRED)
+if(FARSIDE_SANITIZE)
+  add_compile_options(-fsanitize=${FARSIDE_SANITIZE} -fno-sanitize-recover=all -g
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FARSIDE_SANITIZE})
+endif()
+
+# How the project's own source is compiled.
+add_library(farside_source INTERFACE)
+target_include_directories(farside_source INTERFACE include src)
+target_compile_definitions(farside_source INTERFACE _GNU_SOURCE)
+target_compile_options(farside_source INTERFACE
+  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
+  -Wformat=2 -Wundef -Wvla -Wwrite-strings $<$<BOOL:${FARSIDE_WERROR}>:-Werror>)
+target_link_libraries(farside_source INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
+add_subdirectory(src)
+install(DIRECTORY include/ DESTINATION include)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,20 @@
+# Each folder is an object library, farside_FOLDER, which the tools and unit tests can link too.
+add_library(farside SHARED)
+foreach(folder base boot memory transport core collective shmem)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  if(sources)
+    add_library(farside_${folder} OBJECT ${sources})
+    target_link_libraries(farside_${folder} PUBLIC farside_source)
+    target_compile_options(farside_${folder} PRIVATE -fno-semantic-interposition -fno-plt)
+    set_target_properties(farside_${folder} PROPERTIES
+      POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+    target_link_libraries(farside PRIVATE farside_${folder})
+  endif()
+endforeach()
+
+target_include_directories(farside INTERFACE ${PROJECT_SOURCE_DIR}/include)
+# Never unloaded, because thread destructors and fork handlers point into it.
+target_link_options(farside PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+set_target_properties(farside PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+install(TARGETS farside LIBRARY DESTINATION lib)

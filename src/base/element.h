@@ -1,0 +1,47 @@
+/* The types of element, and which operations each of them has. */
+#ifndef FARSIDE_BASE_ELEMENT_H
+#define FARSIDE_BASE_ELEMENT_H
+
+#include "base/compiler.h"
+#include <farside.h>
+
+enum { TYPE_COUNT = FAR_LONG_DOUBLE_COMPLEX + 1, OP_COUNT = FAR_LOGICAL_XOR + 1 };
+enum { LARGEST_ELEMENT = sizeof(long double _Complex) };
+
+static inline size_t element_size(far_type type)
+{
+    static const uint8_t sizes[TYPE_COUNT] = {
+        1,
+        2,
+        4,
+        8,
+        1,
+        2,
+        4,
+        8,
+        sizeof(float),
+        sizeof(double),
+        sizeof(long double),
+        sizeof(float _Complex),
+        sizeof(double _Complex),
+        sizeof(long double _Complex),
+    };
+    return sizes[type];
+}
+
+static inline bool element_is_integer(far_type type)
+{
+    return type <= FAR_UINT64;
+}
+
+/* False too for numbers that are no type or no operation. */
+static inline bool element_has_op(far_type type, far_op op)
+{
+    if (element_is_integer(type))
+        return (unsigned)op < OP_COUNT;
+    if (type <= FAR_LONG_DOUBLE)
+        return op <= FAR_MAX;
+    return (unsigned)type < TYPE_COUNT && op <= FAR_PRODUCT;
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* Memory ordering. Each barrier is named for its purpose. The compiler's own macros choose the
+ * instructions, and an unknown architecture gets C11's portable fences. */
+#ifndef FARSIDE_BASE_ORDER_H
+#define FARSIDE_BASE_ORDER_H
+
+#include <stdatomic.h>
+
+/* Whoever sees a store made after this also sees the loads and stores made before it done.
+ * Pairs with order_after_flag, or with an acquire load of the flag. */
+static inline void order_payload_before_flag(void)
+{
+    atomic_thread_fence(memory_order_release);
+}
+
+/* Having seen a flag, see the payload that was published before it. */
+static inline void order_after_flag(void)
+{
+    atomic_thread_fence(memory_order_acquire);
+}
+
+/* Earlier stores are visible to every process before any later load is made. */
+static inline void order_completion(void)
+{
+#if defined(__x86_64__)
+    /* Some compilers would emit mfence, which is many times slower. The word is below the stack
+     * pointer so that a following `ret` does not wait for it; adding zero harms nothing there. */
+    __asm__ volatile("lock addl $0, -8(%%rsp)" ::: "memory", "cc");
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
+/* Between "publish work" and "is the other side asleep?", and between "I am asleep" and "is there
+ * work?". With it on both sides, at least one of them sees the other. */
+static inline void order_doorbell(void)
+{
+    order_completion();
+}
+
+/* Non-temporal stores are ordered like ordinary ones from here on. Whoever issues any calls this
+ * before returning, so that nobody else has to think of them. */
+static inline void order_drain_streaming_stores(void)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("sfence" ::: "memory");
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
+/* Orders nothing: tells the processor that this is a spin loop. */
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("pause" ::: "memory");
+#elif defined(__aarch64__)
+    __asm__ volatile("yield" ::: "memory");
+#else
+    atomic_signal_fence(memory_order_seq_cst);
+#endif
+}
+
+#endif

@@ -1,0 +1,55 @@
+/* The table of settings, which gives the parser, `farside info` and the docs their facts. */
+#ifndef FARSIDE_BASE_SETTINGS_H
+#define FARSIDE_BASE_SETTINGS_H
+
+#include "base/compiler.h"
+#include <stdio.h>
+
+/* A choice's value is its position among the words that the table lists. */
+enum { WAY_AUTO, WAY_AGENT };
+enum { ADOPT_AUTO, ADOPT_ALWAYS, ADOPT_NEVER };
+enum { KERNELS_AUTO, KERNELS_PORTABLE };
+
+/* X(field, variable, kind, choices, default, meaning). The kinds, and their fields' types:
+ * SWITCH (bool; on/off, 1/0, yes/no, true/false), PRESENT (bool; set to anything), CHOICE (int),
+ * NUMBER (int; not negative), SIZE (size_t) and TEXT (const char *).
+ * A SHMEM_ variable may also be spelt SMA_. */
+#define SETTINGS(X)                                                                           \
+    X(way, "FARSIDE_WAY", CHOICE, "auto|agent", "auto",                                       \
+      "agent sends every put, get and atomic through the target's agent")                     \
+    X(adopt, "FARSIDE_ADOPT", CHOICE, "auto|always|never", "auto",                            \
+      "whether existing memory is made direct where that is safe; always ignores its size")   \
+    X(adopt_min, "FARSIDE_ADOPT_MIN", SIZE, "", "4k", "the smallest region that auto adopts") \
+    X(huge_pages, "FARSIDE_HUGE_PAGES", SWITCH, "", "on",                                     \
+      "back large allocations with huge pages")                                               \
+    X(inline_calls, "FARSIDE_INLINE", SWITCH, "", "on",                                       \
+      "off sends the inline calls of shmem.h into the library")                               \
+    X(kernels, "FARSIDE_KERNELS", CHOICE, "auto|portable", "auto",                            \
+      "portable copies and reduces without the processor's newer instructions")               \
+    X(symmetric_size, "SHMEM_SYMMETRIC_SIZE", SIZE, "", "0",                                  \
+      "the least room for the symmetric heap, which grows by itself")                         \
+    X(print_version, "SHMEM_VERSION", PRESENT, "", "", "print the version at start-up")       \
+    X(print_info, "SHMEM_INFO", PRESENT, "", "", "print the settings at start-up")            \
+    X(debug, "SHMEM_DEBUG", PRESENT, "", "", "say how the job is set up, and why allocations fail")
+
+#define SETTING_TYPE_SWITCH bool
+#define SETTING_TYPE_PRESENT bool
+#define SETTING_TYPE_CHOICE int
+#define SETTING_TYPE_NUMBER int
+#define SETTING_TYPE_SIZE size_t
+#define SETTING_TYPE_TEXT const char *
+#define SETTING_FIELD(field, variable, kind, choices, fallback, meaning) SETTING_TYPE_##kind field;
+
+struct settings {
+    SETTINGS(SETTING_FIELD)
+};
+
+/* Reads the environment as it is now. A bad value leaves its default in place, and the first is
+ * reported as FAR_ERR_SETTING with the variable's name. */
+int settings_read(struct settings *settings);
+/* Warns of each FARSIDE_ variable that is no setting, with the nearest name that is. */
+void settings_warn_of_unknown(void);
+/* Every setting, with its value and meaning. */
+void settings_print(FILE *stream);
+
+#endif

@@ -1,0 +1,41 @@
+/* The clock, and sleeping on a word of memory that may be shared between processes. */
+#ifndef FARSIDE_BASE_SLEEP_H
+#define FARSIDE_BASE_SLEEP_H
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+
+static inline int64_t clock_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline struct timespec timespec_of(int64_t ns)
+{
+    return (struct timespec){.tv_sec = ns / SECOND, .tv_nsec = ns % SECOND};
+}
+
+/* Sleeps while `*word` is `expected`, for at most `ns` (negative: no limit). May wake early. */
+static inline void sleep_on(_Atomic uint32_t *word, uint32_t expected, int64_t ns)
+{
+    struct timespec limit = timespec_of(ns);
+    syscall(SYS_futex, word, FUTEX_WAIT, expected, ns < 0 ? NULL : &limit, NULL, 0);
+}
+
+static inline void wake_sleepers(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+#endif

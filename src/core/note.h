@@ -1,0 +1,23 @@
+/* Notes: tagged messages between two processes, on any node, for set-up and for collectives.
+ * Those from one process with one tag arrive in the order sent. */
+#ifndef FARSIDE_CORE_NOTE_H
+#define FARSIDE_CORE_NOTE_H
+
+#include "core/team.h"
+
+/* Any size. Returns when `data` may be reused; never waits for the matching receive. */
+int note_send(far_team *team, int rank, const void *data, size_t size);
+/* `size` is the sender's, or this fails. So it does if any member dies first. */
+int note_receive(far_team *team, int rank, void *data, size_t size);
+
+/* Collectives made of notes, in a logarithmic number of steps. They need no set-up. */
+int note_allgather(far_team *team, const void *mine, void *all, size_t size);
+/* A barrier that returns FAR_OK if every member passed FAR_OK. Otherwise every member gets the
+ * code and message of the lowest rank that failed. */
+int note_agree(far_team *team, int status);
+
+/* For the job: takes delivery of a message, and drops the notes that nobody received. */
+void note_arrived(far_job *job, int process, uint64_t tag, const void *data, size_t size);
+void notes_discard(far_job *job);
+
+#endif

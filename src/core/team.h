@@ -1,0 +1,37 @@
+/* Teams: ordered subsets of a job. */
+#ifndef FARSIDE_CORE_TEAM_H
+#define FARSIDE_CORE_TEAM_H
+
+#include "base/list.h"
+#include <farside.h>
+#include <stdatomic.h>
+
+struct far_team {
+    far_job *job;
+    int rank, size;
+    uint64_t id;     /* the same on every member, and never used again in this job */
+    int first, step; /* member i is process first + i * step, unless `processes` is set */
+    int *processes;
+    int *by_process; /* with `processes`: the ranks, sorted by their process */
+    bool on_one_node;
+    _Atomic int regions;
+    /* Set up by the first collective. Freed once every member has begun to destroy the team. */
+    struct collective *collective;
+    void (*free_collective)(struct collective *collective);
+    struct link in_job;
+};
+
+/* A "process" is a rank in the whole job. */
+static inline int team_process(const far_team *team, int rank)
+{
+    return team->processes ? team->processes[rank] : team->first + rank * team->step;
+}
+
+/* The process's rank in the team, or -1. */
+int team_rank_of(const far_team *team, int process);
+
+/* Makes this member's record of a team whose id the members already agree on. */
+int team_assemble(far_job *job, const int *processes, int count, uint64_t id, far_team **team);
+void team_free(far_team *team);
+
+#endif

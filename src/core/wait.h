@@ -1,0 +1,53 @@
+/* The one way to wait: spin, then yield, then sleep. All the while it does the agent's work,
+ * notices dead peers and calls the job's idle hook. */
+#ifndef FARSIDE_CORE_WAIT_H
+#define FARSIDE_CORE_WAIT_H
+
+#include "base/compiler.h"
+#include <farside.h>
+#include <stdatomic.h>
+
+/* Lets a waker cut a sleep short. It may live in shared memory; zero is its first state. */
+struct bell {
+    _Atomic uint32_t armed;
+};
+
+/* Call after making a waiter's condition true, and order_doorbell or a seq_cst update. */
+void bell_wake(struct bell *bell);
+static inline void bell_ring(struct bell *bell)
+{
+    if (UNLIKELY(atomic_load(&bell->armed)))
+        bell_wake(bell);
+}
+
+struct waiter {
+    far_job *job;
+    const char *what;     /* "a barrier": for messages */
+    const far_team *team; /* the wait fails if one of its members dies; may be NULL */
+    struct bell *bell;    /* optional; without one, sleeps are short */
+    bool timed;
+    int64_t timeout_ns;
+    /* The rest starts as zero. */
+    uint32_t rounds;
+    bool polling, armed, last_look;
+    int64_t began_ns;
+};
+
+/* Lets a little time pass. Before it fails, it gives the caller one more look at its condition. */
+int wait_step(struct waiter *waiter);
+void wait_end(struct waiter *waiter);
+
+/* Sets `status` to FAR_OK once `condition` holds, or to why it never will. The other arguments
+ * initialise a waiter: WAIT_UNTIL(status, flag_is_set(), .job = job, .what = "a flag"). */
+#define WAIT_UNTIL(status, condition, ...)                                     \
+    do {                                                                       \
+        (status) = FAR_OK;                                                     \
+        if (!(condition)) {                                                    \
+            struct waiter waiter_ = {__VA_ARGS__};                             \
+            while (((status) = wait_step(&waiter_)) == FAR_OK && !(condition)) \
+                continue;                                                      \
+            wait_end(&waiter_);                                                \
+        }                                                                      \
+    } while (0)
+
+#endif

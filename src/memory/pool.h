@@ -1,0 +1,31 @@
+/* The pool: the one sparse memory file behind all that this process shares. A byte's offset in
+ * the file is its address here, so a peer that holds the descriptor needs only an address. */
+#ifndef FARSIDE_MEMORY_POOL_H
+#define FARSIDE_MEMORY_POOL_H
+
+#include "base/compiler.h"
+
+#define HUGE_PAGE (2 * MIB)
+
+size_t page_size(void);
+
+/* The descriptor, which the pool keeps, or an error. */
+int pool_descriptor(void);
+
+/* Readable, writable, zeroed addresses that take memory only when they are touched or committed.
+ * `alignment` is a power of two, or zero for a page. */
+int pool_reserve(size_t size, size_t alignment, void **base);
+/* Ends a whole reservation. */
+void pool_release(void *base, size_t size);
+
+/* Backs part of a reservation now, with huge pages where it covers them if `huge`. Contents are
+ * kept. FAR_ERR_MEMORY if the system refuses; see budget.h for asking first. */
+int pool_commit(void *base, size_t size, bool huge);
+/* Gives back the whole pages within this part of a reservation. They read as zero afterwards. */
+void pool_discard(void *base, size_t size);
+
+/* Whether a peer would find all these bytes in the pool: reserved, or static and adopted. Quick
+ * enough to ask in every collective, and it writes to no shared cache line. */
+bool pool_holds(const void *base, size_t size);
+
+#endif

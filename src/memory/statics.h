@@ -1,0 +1,17 @@
+/* The program's own static variables, which are adopted when the library is loaded. */
+#ifndef FARSIDE_MEMORY_STATICS_H
+#define FARSIDE_MEMORY_STATICS_H
+
+#include "base/compiler.h"
+
+enum { MAX_STATIC_SEGMENTS = 4 };
+
+struct static_segment {
+    char *base;
+    size_t size;
+};
+
+/* The executable's writable segments in address order, adopted or not. Returns how many. */
+int statics_segments(struct static_segment segments[MAX_STATIC_SEGMENTS]);
+
+#endif

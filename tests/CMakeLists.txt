@@ -1,0 +1,58 @@
+# The tests. Each folder here registers its own with the functions below.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+# A program that uses the library as a user's does.
+function(farside_test_program name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
+  target_compile_options(${name} PRIVATE -O1 -Wall -Wextra)
+  target_link_libraries(${name} PRIVATE farside Threads::Threads m)
+endfunction()
+
+# farside_test(NAME COMMAND ... [ENV VARIABLE=VALUE ...] [LABELS ...] [TIMEOUT SECONDS])
+# Exit status 77 means skipped, and the test prints why.
+function(farside_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" TIMEOUT "COMMAND;ENV;LABELS")
+  if(NOT test_TIMEOUT)
+    set(test_TIMEOUT 120)
+  endif()
+  add_test(NAME ${name} COMMAND ${test_COMMAND})
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT ${test_TIMEOUT} SKIP_RETURN_CODE 77 ENVIRONMENT "${test_ENV}" LABELS "${test_LABELS}")
+endfunction()
+
+# farside_job_test(NAME PROGRAM target PES 1 2 ... [WAYS direct agent] [ARGS ...] [ENV ...] ...)
+# One test under oshrun for each number of processes and each way: NAME.WAY.PES.
+set(way_direct FARSIDE_WAY=auto)
+set(way_agent FARSIDE_WAY=agent)
+function(farside_job_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 job "" "PROGRAM;TIMEOUT" "PES;WAYS;ARGS;ENV;LABELS")
+  if(NOT job_WAYS)
+    set(job_WAYS direct agent)
+  endif()
+  foreach(way ${job_WAYS})
+    foreach(pes ${job_PES})
+      farside_test(${name}.${way}.${pes}
+        COMMAND ${PROJECT_BINARY_DIR}/bin/oshrun -n ${pes} $<TARGET_FILE:${job_PROGRAM}> ${job_ARGS}
+        ENV ${way_${way}} ${job_ENV} LABELS ${way} ${job_LABELS} TIMEOUT ${job_TIMEOUT})
+    endforeach()
+  endforeach()
+endfunction()
+
+# farside_unit_test(NAME SOURCES ... FOLDERS base ...): cmocka, linked with those folders of src/.
+function(farside_unit_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 unit "" "" "SOURCES;FOLDERS")
+  list(TRANSFORM unit_FOLDERS PREPEND farside_)
+  add_executable(unit_${name} ${unit_SOURCES})
+  target_include_directories(unit_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(unit_${name} PRIVATE ${unit_FOLDERS} ${CMOCKA_LIBRARY} m)
+  farside_test(unit.${name} COMMAND unit_${name} LABELS unit)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite ${suites})
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
