@@ -13,10 +13,14 @@ struct boot {
     int (*allgather)(struct boot *boot, const void *mine, void *all, size_t size);
     /* This process has joined (+1) or left (-1) a job. Ending inside one is a failure. */
     void (*count_job)(struct boot *boot, int change);
-    /* Asks the launcher to end every process, and to exit with `status`. It may return.
-     * Only the first process to ask is told true, so that one cause gets one message. */
+    /* True only for the first process to ask, so that one cause gets one message. */
     bool (*claim_ending)(struct boot *boot, int status);
+    /* Asks the launcher to end every process, and to exit with `status`. It may return. */
     void (*end_all)(struct boot *boot, int status);
+    /* Whether end_all was called, and with what. A waiting process then exits by itself. */
+    bool (*is_ending)(struct boot *boot, int *status);
+    /* Sent a moment later to those that have not, as a chance to flush their output; or zero. */
+    int ending_signal;
 };
 
 /* The launcher that started this process, or a job of one. It stays connected until exit. */
