@@ -26,11 +26,16 @@ enum { KERNELS_AUTO, KERNELS_PORTABLE };
       "off sends the inline calls of shmem.h into the library")                               \
     X(kernels, "FARSIDE_KERNELS", CHOICE, "auto|portable", "auto",                            \
       "portable copies and reduces without the processor's newer instructions")               \
+    X(c_compiler, "FARSIDE_CC", TEXT, "", "cc", "the compiler that oshcc runs")               \
+    X(cxx_compiler, "FARSIDE_CXX", TEXT, "", "c++", "the compiler that oshc++ runs")          \
     X(symmetric_size, "SHMEM_SYMMETRIC_SIZE", SIZE, "", "0",                                  \
       "the least room for the symmetric heap, which grows by itself")                         \
     X(print_version, "SHMEM_VERSION", PRESENT, "", "", "print the version at start-up")       \
     X(print_info, "SHMEM_INFO", PRESENT, "", "", "print the settings at start-up")            \
     X(debug, "SHMEM_DEBUG", PRESENT, "", "", "say how the job is set up, and why allocations fail")
+
+/* No setting: by this variable oshrun tells each process where it belongs. */
+#define OSHRUN_VARIABLE "FARSIDE_OSHRUN"
 
 #define SETTING_TYPE_SWITCH bool
 #define SETTING_TYPE_PRESENT bool

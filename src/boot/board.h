@@ -1,0 +1,75 @@
+/* The board: one memfd that oshrun shares with its PEs, and all that they have to say to it.
+ *
+ * Each PE inherits the descriptor, and OSHRUN_VARIABLE as "PE,DESCRIPTOR,PID OF OSHRUN". A process
+ * owns a PE's slot by a record lock on the byte of that number, which the kernel keeps across exec,
+ * withholds from children and drops at death. So it does not matter what wrappers lie in between.
+ * All atomics here are sequentially consistent; none is on a fast path. */
+#ifndef FARSIDE_BOOT_BOARD_H
+#define FARSIDE_BOOT_BOARD_H
+
+#include "base/compiler.h"
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#define BOARD_NAME "farside-board"
+/* Its last byte counts the changes of this layout. */
+#define BOARD_MAGIC UINT64_C(0x4641525349444501)
+/* One that programs do not use for themselves, and nor does Valgrind. */
+#define BOARD_ENDING_SIGNAL (SIGRTMAX - 2)
+
+enum { BOARD_MOST_PES = 4096, BOARD_CHUNK = 4096 };
+
+struct slot {
+    _Atomic int32_t owner; /* the latest, by its own idea of its pid */
+    _Atomic int32_t jobs;  /* joined and not left */
+    uint64_t offered[2];   /* its size of the all-gather, in even and odd rounds */
+};
+
+enum cause {
+    CAUSE_NONE,
+    CAUSE_PE,      /* `pe` asked for the end, and says why if there is anything to say */
+    CAUSE_DEATH,   /* `pe` has died, and oshrun will say how */
+    CAUSE_LAUNCHER /* a time-out, a signal or a failure to start */
+};
+
+/* Why the job ends. Only the first claim counts. */
+struct claim {
+    _Alignas(uint32_t) uint16_t pe;
+    uint8_t cause, status;
+};
+
+struct board {
+    uint64_t magic;
+    int32_t size;
+    _Atomic uint32_t claim;
+    _Atomic bool ending;         /* set after `claim`: every PE should exit */
+    _Atomic int32_t first_ended; /* the first PE to have ended, or -1 */
+    _Atomic uint32_t arrivals;   /* in this round of the all-gather */
+    _Atomic uint32_t rounds;     /* that are complete */
+    _Atomic uint32_t changes;    /* of `ending`, `first_ended` and `rounds`: the word to sleep on */
+    struct slot slots[];         /* followed by the chunks of even and of odd rounds */
+};
+
+/* The descriptor survives exec. */
+int board_create(int size, struct board **board, int *descriptor);
+/* NULL if the descriptor is no board of this layout. */
+struct board *board_map(int descriptor);
+void board_unmap(struct board *board);
+
+/* False if another process has the slot. */
+bool board_take_slot(struct board *board, int descriptor, int pe);
+/* The pid of the live owner, 0 if there is none or it is the caller, -1 if that cannot be told. */
+pid_t board_owner(int descriptor, int pe);
+
+int board_allgather(struct board *board, int pe, const void *mine, void *all, size_t size);
+/* No all-gather can finish from now on. */
+void board_mark_ended(struct board *board, int pe);
+
+/* True for the first claim only. */
+bool board_claim(struct board *board, enum cause cause, int pe, int status);
+struct claim board_read_claim(struct board *board);
+/* Call after a claim. */
+void board_end_all(struct board *board);
+
+#endif
