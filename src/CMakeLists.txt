@@ -5,7 +5,8 @@ foreach(folder base boot memory transport core collective shmem)
   if(sources)
     add_library(farside_${folder} OBJECT ${sources})
     target_link_libraries(farside_${folder} PUBLIC farside_source)
-    target_compile_options(farside_${folder} PRIVATE -fno-semantic-interposition -fno-plt)
+    target_compile_options(farside_${folder} PRIVATE -fno-semantic-interposition -fno-plt
+      -ffp-contract=off)
     set_target_properties(farside_${folder} PROPERTIES
       POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
     target_link_libraries(farside PRIVATE farside_${folder})

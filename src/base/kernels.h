@@ -5,11 +5,18 @@
 #include "base/element.h"
 #include <string.h>
 
+/* Each set includes those before it, and all of them give the same bits. */
+enum instruction_set { SET_PORTABLE, SET_AVX2, SET_AVX512 };
+
+enum instruction_set kernels_best(void);
+/* The best, unless FARSIDE_KERNELS forbade it when the library was loaded. */
+extern enum instruction_set kernels_in_use;
+
 /* More than 16 bytes. The ranges may overlap. */
 void copy_long(void *to, const void *from, size_t size);
 
-/* Like memmove. An aligned word of 2, 4 or 8 bytes is never seen half written, and is stored only
- * once, so that a flag which its owner has already reset is not set again. */
+/* Like memmove. A copy of one aligned word of 2, 4 or 8 bytes is never seen half written, and is
+ * stored only once, so that a flag which its owner has already reset is not set again. */
 static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t size)
 {
     char *out = to;
