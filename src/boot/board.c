@@ -81,6 +81,13 @@ pid_t board_owner(int descriptor, int pe)
     return lock.l_pid > 0 ? lock.l_pid : -1;
 }
 
+bool board_died_in_job(struct board *board, int descriptor, int pe)
+{
+    /* The second look rules out a PE that left its job and exited after the first. */
+    return board->slots[pe].jobs > 0 && board_owner(descriptor, pe) == 0 &&
+           board->slots[pe].jobs > 0;
+}
+
 static void announce_change(struct board *board)
 {
     board->changes++;

@@ -61,6 +61,8 @@ void board_unmap(struct board *board);
 bool board_take_slot(struct board *board, int descriptor, int pe);
 /* The pid of the live owner, 0 if there is none or it is the caller, -1 if that cannot be told. */
 pid_t board_owner(int descriptor, int pe);
+/* Not for the caller's own slot. */
+bool board_died_in_job(struct board *board, int descriptor, int pe);
 
 int board_allgather(struct board *board, int pe, const void *mine, void *all, size_t size);
 /* No all-gather can finish from now on. */

@@ -29,18 +29,11 @@ static void count_job(struct boot *boot, int change)
         board->slots[boot->rank].jobs += change;
 }
 
-static bool has_died_in_job(int pe)
-{
-    /* The second look rules out a PE that left its job and exited after the first. */
-    return board->slots[pe].jobs > 0 && board_owner(descriptor, pe) == 0 &&
-           board->slots[pe].jobs > 0;
-}
-
 static bool claim_ending(struct boot *boot, int status)
 {
     /* A peer may notice a death before oshrun does, but only oshrun can tell how it happened. */
     for (int pe = 0; pe < boot->size && board_read_claim(board).cause == CAUSE_NONE; pe++) {
-        if (pe != boot->rank && has_died_in_job(pe))
+        if (pe != boot->rank && board_died_in_job(board, descriptor, pe))
             board_claim(board, CAUSE_DEATH, pe, EXIT_FAILURE);
     }
     return board_claim(board, CAUSE_PE, boot->rank, status);

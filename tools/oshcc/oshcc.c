@@ -1,0 +1,188 @@
+/* oshcc and oshc++: run the compiler with what it needs to find Farside.
+ * The build defines COMPILER_SETTING, a field of the settings, and may define SANITIZE_FLAG. */
+#include "base/error.h"
+#include "base/number.h"
+#include "base/settings.h"
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_OWN_WORDS = 16, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+enum action { RUN, SHOW_COMMAND, SHOW_COMPILE_FLAGS, SHOW_LINK_FLAGS };
+
+static const char **words;
+static size_t word_count;
+static char include_flag[PATH_MAX + 16], library_flag[PATH_MAX + 16];
+
+static void add(const char *word)
+{
+    words[word_count++] = word;
+}
+
+/* The install is wherever this program really is, so it may be moved or linked to. */
+static int find_install(void)
+{
+    char prefix[PATH_MAX];
+    if (!realpath("/proc/self/exe", prefix))
+        return fail_errno("cannot find the install through /proc/self/exe");
+    for (int level = 0; level < 2; level++) {
+        char *slash = strrchr(prefix, '/');
+        if (slash)
+            *slash = '\0';
+    }
+    snprintf(include_flag, sizeof include_flag, "-I%s/include", prefix);
+    snprintf(library_flag, sizeof library_flag, "-L%s/lib", prefix);
+    return FAR_OK;
+}
+
+/* Either one path, blanks and all, or several words such as "ccache gcc". */
+static void add_compiler(char *compiler)
+{
+    if (strchr(compiler, '/') && access(compiler, X_OK) == 0) {
+        add(compiler);
+        return;
+    }
+    for (const char *word; (word = strsep(&compiler, BLANKS));) {
+        if (*word)
+            add(word);
+    }
+}
+
+static void add_sanitizer(void)
+{
+#ifdef SANITIZE_FLAG
+    add(SANITIZE_FLAG);
+#endif
+}
+
+static void add_link_flags(void)
+{
+    add(library_flag);
+    /* Not -Wl, which would split the path at commas. */
+    add("-Xlinker");
+    add("-rpath");
+    add("-Xlinker");
+    add(library_flag + strlen("-L"));
+    add("-lfarside");
+}
+
+static bool is_among(const char *word, const char *const *list)
+{
+    while (*list && strcmp(word, *list) != 0)
+        list++;
+    return *list;
+}
+
+static enum action action_of(const char *word)
+{
+    if (strncmp(word, "--", 2) == 0)
+        word++;
+    if (strcmp(word, "-showme") == 0 || strcmp(word, "-show") == 0)
+        return SHOW_COMMAND;
+    if (strcmp(word, "-showme:compile") == 0)
+        return SHOW_COMPILE_FLAGS;
+    return strcmp(word, "-showme:link") == 0 ? SHOW_LINK_FLAGS : RUN;
+}
+
+/* With no input, as in `oshcc -v`, a library would make the compiler try to link. */
+static bool will_link(char **arguments, bool assume_input)
+{
+    static const char *const stops[] = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", NULL};
+    static const char *const hand_on_next[] = {"-Xlinker", "-Xassembler", "-Xpreprocessor", NULL};
+    bool has_input = assume_input;
+    for (; *arguments; arguments++) {
+        const char *word = *arguments;
+        if (is_among(word, stops))
+            return false;
+        if (is_among(word, hand_on_next) && arguments[1])
+            arguments++;
+        has_input |= word[0] != '-' || word[1] == '\0' || word[1] == 'l';
+    }
+    return has_input;
+}
+
+static void print_quoted(const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+    if (*word && !word[strspn(word, plain)]) {
+        fputs(word, stdout);
+        return;
+    }
+    putchar('\'');
+    for (; *word; word++) {
+        if (*word == '\'')
+            fputs("'\\''", stdout);
+        else
+            putchar(*word);
+    }
+    putchar('\'');
+}
+
+static int show(void)
+{
+    for (size_t i = 0; i < word_count; i++) {
+        print_quoted(words[i]);
+        putchar(i + 1 < word_count ? ' ' : '\n');
+    }
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int run(void)
+{
+    execvp(words[0], (char *const *)words);
+    int cause = errno;
+    say("cannot run the compiler %s: %s (FARSIDE_CC and FARSIDE_CXX choose it)", words[0],
+        strerror(cause));
+    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static int wrap(int argc, char **argv)
+{
+    static char *compiler;
+    struct settings settings;
+    settings_read(&settings); /* a mistake in another setting is the job's to report */
+    TRY(find_install());
+    compiler = strdup(settings.COMPILER_SETTING);
+    words =
+        compiler ? calloc(strlen(compiler) + (size_t)argc + MOST_OWN_WORDS, sizeof *words) : NULL;
+    if (!words)
+        return fail_memory("the command");
+
+    enum action action = RUN;
+    for (int i = 1; i < argc && action == RUN; i++)
+        action = action_of(argv[i]);
+    if (action == SHOW_COMPILE_FLAGS || action == SHOW_LINK_FLAGS) {
+        add_sanitizer();
+        if (action == SHOW_COMPILE_FLAGS)
+            add(include_flag);
+        else
+            add_link_flags();
+        return show();
+    }
+
+    add_compiler(compiler);
+    if (word_count == 0)
+        return fail(FAR_ERR_SETTING,
+                    "FARSIDE_CC or FARSIDE_CXX is blank, but must name a compiler");
+    add_sanitizer();
+    add(include_flag); /* first, because an MPI's folder may have a shmem.h too */
+    for (int i = 1; i < argc; i++) {
+        if (action_of(argv[i]) == RUN)
+            add(argv[i]);
+    }
+    if (will_link(argv + 1, action == SHOW_COMMAND))
+        add_link_flags();
+    return action == RUN ? run() : show();
+}
+
+int main(int argc, char **argv)
+{
+    int status = wrap(argc, argv);
+    if (status >= 0)
+        return status;
+    say("%s", far_error_message());
+    return EXIT_FAILURE;
+}

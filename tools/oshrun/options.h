@@ -1,0 +1,29 @@
+/* The command line of oshrun. */
+#ifndef FARSIDE_OSHRUN_OPTIONS_H
+#define FARSIDE_OSHRUN_OPTIONS_H
+
+#include "base/compiler.h"
+
+/* oshrun's own exit statuses are those of timeout(1) and the shell. */
+enum {
+    EXIT_USAGE = 2,
+    EXIT_TIMED_OUT = 124,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_BY_SIGNAL = 128
+};
+
+enum bind_to { BIND_IF_THEY_FIT, BIND_TO_CORE, BIND_TO_NONE };
+
+struct options {
+    int pes;
+    enum bind_to bind_to;
+    bool label;
+    int64_t timeout_ns; /* zero: none */
+    char **command;
+};
+
+/* Puts the variables of -x into the environment. Exits after --help, --version or a mistake. */
+void options_read(int argc, char **argv, struct options *options);
+
+#endif
