@@ -22,6 +22,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
 
 find_package(Threads REQUIRED)
+if(FARSIDE_WERROR)
+  add_compile_options(-Werror)
+endif()
 if(FARSIDE_SANITIZE)
   add_compile_options(-fsanitize=${FARSIDE_SANITIZE} -fno-sanitize-recover=all -g
                       -fno-omit-frame-pointer)
@@ -34,7 +37,7 @@ target_include_directories(farside_source INTERFACE include src)
 target_compile_definitions(farside_source INTERFACE _GNU_SOURCE)
 target_compile_options(farside_source INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
-  -Wformat=2 -Wundef -Wvla -Wwrite-strings $<$<BOOL:${FARSIDE_WERROR}>:-Werror>)
+  -Wformat=2 -Wundef -Wvla -Wwrite-strings)
 target_link_libraries(farside_source INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(src)

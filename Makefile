@@ -1,0 +1,79 @@
+# Short commands over the CMake build. Each first installs what it needs, and says so.
+#
+#   make                    build into $(BUILD), which then works like an install
+#   make demo               run an example on 4 PEs
+#   make test               build and run the tests; CTEST_FLAGS='-R tools' picks some
+#   make lint               formatters, analysers, and warnings as errors with gcc and clang
+#   make sanitize           the tests under the address, undefined and thread sanitizers
+#   make bench              compare with the other libraries on this machine
+#   make install PREFIX=DIR
+#   make clean
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+
+MAKEFLAGS += --no-print-directory
+NEED = sh tools/scripts/need.sh
+
+# $(call compile,FOLDER,CMAKE FLAGS,TARGETS). A folder keeps the generator that it has.
+define compile
+cmake -S . -B "$(1)" --log-level=WARNING $(2) $(CMAKE_FLAGS) \
+	$$(test ! -f "$(1)/CMakeCache.txt" && command -v ninja >/dev/null && echo -GNinja)
+cmake --build "$(1)" --parallel $(JOBS) $(if $(3),--target $(3))
+endef
+
+# $(call run_tests,FOLDER,CTEST FLAGS)
+run_tests = cd "$(1)" && ctest --output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
+
+.PHONY: all demo test lint sanitize sanitize-address sanitize-thread bench install clean
+.NOTPARALLEL:
+
+all:
+	@$(NEED) build
+	@$(call compile,$(BUILD),-DBUILD_TESTING=OFF)
+
+demo:
+	@$(NEED) build
+	@$(call compile,$(BUILD),-DBUILD_TESTING=OFF,oshrun oshcc stencil)
+	"$(BUILD)/bin/oshrun" -n 4 "$(BUILD)/examples/stencil"
+
+test:
+	@$(NEED) build test
+	@$(call compile,$(BUILD),-DBUILD_TESTING=ON)
+	@$(call run_tests,$(BUILD))
+
+lint:
+	@$(NEED) build test lint
+	@$(call compile,$(BUILD),-DBUILD_TESTING=ON -DFARSIDE_WERROR=ON)
+	@export CC=clang CXX=clang++; $(call compile,$(BUILD)-clang,-DFARSIDE_WERROR=ON)
+	@sh tools/scripts/lint.sh "$(BUILD)-clang" $(JOBS)
+
+sanitize: sanitize-address sanitize-thread
+
+ADDRESS_AND_UNDEFINED = address,undefined
+sanitize-address:
+	@$(NEED) build test
+	@$(call compile,$(BUILD)-asan,-DBUILD_TESTING=ON -DFARSIDE_SANITIZE=$(ADDRESS_AND_UNDEFINED))
+	@$(call run_tests,$(BUILD)-asan,-LE no-sanitizer)
+
+sanitize-thread:
+	@$(NEED) build test
+	@$(call compile,$(BUILD)-tsan,-DBUILD_TESTING=ON -DFARSIDE_SANITIZE=thread)
+	@$(call run_tests,$(BUILD)-tsan,-LE 'no-sanitizer|no-tsan')
+
+bench: all
+	@$(NEED) bench
+	bench/compare "$(BUILD)"
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+clean:
+	for folder in "$(BUILD)" "$(BUILD)-clang" "$(BUILD)-asan" "$(BUILD)-tsan"; do \
+		if [ -f "$$folder/CMakeCache.txt" ] && [ ! -f "$$folder/CMakeLists.txt" ]; then \
+			rm -rf "$$folder"; \
+		fi; \
+	done

@@ -1,0 +1,48 @@
+#!/bin/sh
+# lint.sh BUILD JOBS: runs every formatter and analyser, from the top of the source tree.
+# BUILD is a finished build with clang, tests included. A failure does not stop the later checks.
+set -eu
+build=$1
+jobs=$2
+failed=
+
+sources() {
+    for folder in .ci bench examples include src tests tools; do
+        if [ -d $folder ]; then
+            find $folder -name __pycache__ -prune -o -type f \( "$@" \) -print
+        fi
+    done
+}
+
+# scripts SUFFIX INTERPRETER: by name, or by first line.
+scripts() {
+    sources -name "*.$1"
+    sources ! -name '*.*' | while read -r file; do
+        if head -n 1 "$file" | grep -Eq "^#!.*[/ ]$2\$"; then
+            echo "$file"
+        fi
+    done
+}
+
+echo "clang-format"
+sources -name '*.[ch]' -o -name '*.cpp' | xargs -r clang-format --dry-run --Werror ||
+    failed="$failed clang-format"
+
+echo "shellcheck"
+scripts sh '(ba)?sh' | xargs -r shellcheck || failed="$failed shellcheck"
+
+echo "mypy"
+scripts py python3 | grep -v '^tests/' |
+    xargs -r mypy --strict --scripts-are-modules --cache-dir "$build/mypy" || failed="$failed mypy"
+
+# The extra arguments serve programs that tests compile for themselves, and quiet clang's tally.
+echo "clang-tidy"
+sources -name '*.c' -o -name '*.cpp' |
+    xargs -r -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics \
+        --extra-arg="-I$PWD/include" --extra-arg="-I$PWD/tests" || failed="$failed clang-tidy"
+
+if [ -n "$failed" ]; then
+    echo "Lint failed:$failed" >&2
+    exit 1
+fi
+echo "Lint passed"

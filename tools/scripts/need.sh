@@ -1,0 +1,99 @@
+#!/bin/sh
+# need.sh GROUP...: makes sure that the machine has what these groups of the table below need.
+# On Debian and Ubuntu it installs what is missing; elsewhere it names it.
+set -eu
+
+has() {
+    command -v "$1" >/dev/null 2>&1
+}
+
+has_header() {
+    echo "#include <$1>" | ${CC:-cc} -E -x c - >/dev/null 2>&1
+}
+
+required=
+optional=
+
+# need PACKAGE TEST...: Debian's name for what is missing if the test fails.
+need() {
+    package=$1
+    shift
+    "$@" || required="$required $package"
+}
+
+# The same, for what the group can do without.
+want() {
+    package=$1
+    shift
+    "$@" || optional="$optional $package"
+}
+
+survey() {
+    case $1 in
+    build)
+        need gcc has_compiler
+        need libc6-dev has_header stdio.h
+        need cmake has cmake
+        want libhwloc-dev has_header hwloc.h
+        ;;
+    test)
+        need g++ has c++
+        need libcmocka-dev has_header cmocka.h
+        need python3 has python3
+        want clang has clang
+        ;;
+    lint)
+        for program in clang clang-format clang-tidy shellcheck mypy; do
+            need $program has $program
+        done
+        ;;
+    bench)
+        need python3 has python3
+        want openmpi-bin has mpirun.openmpi
+        want libopenmpi-dev has mpicc.openmpi
+        ;;
+    *)
+        echo "need.sh: there is no group $1" >&2
+        exit 2
+        ;;
+    esac
+}
+
+has_compiler() {
+    ${CC:-cc} --version >/dev/null 2>&1
+}
+
+apt_get() {
+    if [ "$(id -u)" = 0 ]; then
+        DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 "$@"
+    else
+        sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 "$@"
+    fi
+}
+
+can_install() {
+    has apt-get && { [ "$(id -u)" = 0 ] || has sudo; }
+}
+
+install_packages() {
+    echo "Installing what is missing, with apt-get: $*"
+    apt_get update || echo "apt-get update failed; trying with the lists that are here" >&2
+    apt_get install -y --no-install-recommends "$@" >/dev/null
+}
+
+for group in "$@"; do
+    survey "$group"
+done
+[ -n "$required$optional" ] || exit 0
+
+# shellcheck disable=SC2086 # lists of words
+if can_install && install_packages $required $optional; then
+    exit 0
+fi
+if [ -n "$optional" ]; then
+    echo "Not installed, and optional (by Debian's names):$optional" >&2
+fi
+if [ -n "$required" ]; then
+    echo "Please install these (by Debian's names), and try again:$required" >&2
+    exit 1
+fi
