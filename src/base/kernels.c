@@ -1,7 +1,6 @@
 /* Picks the instruction set that the kernels use. */
 #include "base/kernels.h"
-#include <stdlib.h>
-#include <strings.h>
+#include "base/settings.h"
 
 enum instruction_set kernels_in_use = SET_PORTABLE;
 
@@ -22,7 +21,8 @@ enum instruction_set kernels_best(void)
 /* Not an ifunc, whose resolver would run before the environment or a sanitizer is ready. */
 __attribute__((constructor)) static void pick_kernels(void)
 {
-    const char *choice = getenv("FARSIDE_KERNELS");
-    if (!choice || strcasecmp(choice, "portable") != 0)
+    struct settings settings;
+    (void)settings_read(&settings); /* a bad value is reported when a job is joined */
+    if (settings.kernels != KERNELS_PORTABLE)
         kernels_in_use = kernels_best();
 }
