@@ -1,8 +1,49 @@
 /* Long and strided copies. */
 #include "base/kernels.h"
 
+#if defined(__x86_64__)
+/* The C library's copy is beaten in two ranges: where it starts a string instruction for data that
+ * is in the first-level cache, and where it gives that instruction up beyond the second. */
+enum { LINE = 64, LEAST_BY_LINES = 1024, MOST_BY_LINES = 16384, LEAST_BY_STRING = 512 * 1024 };
+
+__attribute__((target("avx512f"))) static void copy_by_lines(char *to, const char *from,
+                                                             size_t size)
+{
+    typedef char line __attribute__((vector_size(LINE), aligned(1), may_alias));
+    size_t last = size - LINE;
+    *(line *)to = *(const line *)from;
+#pragma GCC unroll 4
+    for (size_t at = LINE - (uintptr_t)to % LINE; at < last; at += LINE)
+        *(line *)(to + at) = *(const line *)(from + at);
+    *(line *)(to + last) = *(const line *)(from + last);
+}
+
+static void copy_by_string(void *to, const void *from, size_t size)
+{
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+static bool copied_by_own_means(void *to, const void *from, size_t size)
+{
+    uintptr_t apart = (uintptr_t)to - (uintptr_t)from;
+    if (size < LEAST_BY_LINES || kernels_in_use != SET_AVX512 || apart < size || -apart < size)
+        return false;
+    if (size <= MOST_BY_LINES)
+        copy_by_lines(to, from, size);
+    else if (size >= LEAST_BY_STRING && apart % LINE == 0) /* or some processors crawl */
+        copy_by_string(to, from, size);
+    else
+        return false;
+    return true;
+}
+#endif
+
 void copy_long(void *to, const void *from, size_t size)
 {
+#if defined(__x86_64__)
+    if (copied_by_own_means(to, from, size))
+        return;
+#endif
     memmove(to, from, size);
 }
 
