@@ -28,4 +28,7 @@ void pool_discard(void *base, size_t size);
  * enough to ask in every collective, and it writes to no shared cache line. */
 bool pool_holds(const void *base, size_t size);
 
+/* In a forked child, the parent's reservations stay mapped and shared but are no longer in the
+ * pool: releasing or discarding them changes only the child, which gets a pool of its own. */
+
 #endif

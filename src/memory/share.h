@@ -6,14 +6,26 @@
 
 /* A number and not a text, because it is told to peers. */
 typedef uint8_t share_reason;
-enum { SHARE_WHOLE = 0 };
+enum {
+    SHARE_WHOLE = 0,
+    SHARE_FORBIDDEN,
+    SHARE_SMALL,
+    SHARE_THREADS,
+    SHARE_EDGES,
+    SHARE_PINNED,
+    SHARE_STACK,
+    SHARE_NOT_PRIVATE,
+    SHARE_RUNTIME,
+    SHARE_MAPPINGS,
+    SHARE_REFUSED
+};
 
 struct share {
     char *begin; /* within the memory that was asked for, and in the pool until released */
     size_t size; /* zero if none of it is */
     share_reason reason;
     bool undisturbed;
-    struct adoption *adoption;
+    uint32_t epoch; /* not zero if it keeps pages adopted */
 };
 
 struct share_request {

@@ -14,4 +14,7 @@ struct static_segment {
 /* The executable's writable segments in address order, adopted or not. Returns how many. */
 int statics_segments(struct static_segment segments[MAX_STATIC_SEGMENTS]);
 
+/* Moves them into a new backing where that is safe and allowed. The caller holds its lock. */
+void statics_adopt(void);
+
 #endif

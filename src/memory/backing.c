@@ -1,0 +1,102 @@
+/* The pool's file. Programs close descriptors that they do not know, so each use checks it. */
+#include "memory/backing.h"
+
+#include "base/error.h"
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Clear of the standard streams, and of the low numbers that programs pick for themselves. */
+enum { PREFERRED_DESCRIPTOR = 48 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int descriptor = -1;
+static struct stat identity;
+
+void backing_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void backing_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+bool file_limit_lift(struct rlimit *saved)
+{
+    if (getrlimit(RLIMIT_FSIZE, saved) != 0)
+        return false;
+    struct rlimit lifted = {RLIM_INFINITY, RLIM_INFINITY};
+    return saved->rlim_cur == RLIM_INFINITY || setrlimit(RLIMIT_FSIZE, &lifted) == 0;
+}
+
+void file_limit_restore(const struct rlimit *saved)
+{
+    if (saved->rlim_cur != RLIM_INFINITY)
+        setrlimit(RLIMIT_FSIZE, saved);
+}
+
+static int grow(int file)
+{
+    struct rlimit saved;
+    if (!file_limit_lift(&saved))
+        return fail(FAR_ERR_SYSTEM, "shared memory is a large sparse file, which the hard limit on "
+                                    "file size forbids: use `ulimit -S -f` instead of `ulimit -f`");
+    int result = FAR_OK;
+    if (ftruncate(file, (off_t)BACKING_SIZE) != 0 || fstat(file, &identity) != 0)
+        result = fail_errno("cannot size the file for shared memory");
+    file_limit_restore(&saved);
+    return result;
+}
+
+int backing_create(void)
+{
+    int first = memfd_create("farside", MFD_CLOEXEC);
+    if (first < 0)
+        return fail_errno("cannot create the file for shared memory");
+    int file = fcntl(first, F_DUPFD_CLOEXEC, PREFERRED_DESCRIPTOR);
+    if (file < 0)
+        file = fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int result = file < 0 ? fail_errno("no descriptor for shared memory") : grow(file);
+    close(first);
+    if (result == FAR_OK)
+        descriptor = file;
+    else if (file >= 0)
+        close(file);
+    return result;
+}
+
+bool backing_exists(void)
+{
+    return descriptor >= 0;
+}
+
+bool backing_is(dev_t device, ino_t inode)
+{
+    return backing_exists() && device == identity.st_dev && inode == identity.st_ino;
+}
+
+int backing_descriptor(void)
+{
+    struct stat now;
+    bool valid =
+        backing_exists() && fstat(descriptor, &now) == 0 && backing_is(now.st_dev, now.st_ino);
+    return valid ? descriptor : -1;
+}
+
+void backing_abandon(void)
+{
+    if (backing_descriptor() >= 0)
+        close(descriptor);
+    descriptor = -1;
+}
+
+void backing_punch(struct range pages)
+{
+    if (!range_is_empty(pages) && backing_descriptor() >= 0)
+        fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)pages.begin,
+                  (off_t)range_size(pages));
+}

@@ -1,0 +1,124 @@
+/* Finds the memory controller's folder, and walks from there up to its mount. */
+#include "memory/cgroup.h"
+
+#include "memory/process.h"
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct version {
+    const char *filesystem, *limit, *usage, *active_cache, *inactive_cache;
+};
+
+static const struct version first = {"cgroup", "memory.limit_in_bytes", "memory.usage_in_bytes",
+                                     "total_active_file ", "total_inactive_file "};
+static const struct version second = {"cgroup2", "memory.max", "memory.current", "active_file ",
+                                      "inactive_file "};
+
+static bool lists_memory(char *list)
+{
+    for (char *word; (word = strsep(&list, ",\n"));)
+        if (strcmp(word, "memory") == 0)
+            return true;
+    return false;
+}
+
+/* Lines are NUMBER:CONTROLLERS:GROUP. A controller that version 1 has is missing from version 2. */
+static const struct version *find_group(char *text, const char **group)
+{
+    const struct version *version = NULL;
+    for (char *line; version != &first && (line = strsep(&text, "\n"));) {
+        strsep(&line, ":");
+        char *controllers = strsep(&line, ":");
+        if (!line)
+            continue;
+        bool unified = *controllers == '\0';
+        if (unified || lists_memory(controllers)) {
+            version = unified ? &second : &first;
+            *group = line;
+        }
+    }
+    return version;
+}
+
+/* A line is ID PARENT DEVICE ROOT MOUNT ... - FILESYSTEM SOURCE OPTIONS. Returns the length of the
+ * mount's part of `folder`, or zero if the group is not under this mount. */
+static size_t folder_under(char *line, const struct version *version, const char *group,
+                           char folder[PATH_MAX])
+{
+    char *tail = strstr(line, " - ");
+    if (!tail)
+        return 0;
+    tail += strlen(" - ");
+    const char *filesystem = strsep(&tail, " ");
+    strsep(&tail, " ");
+    if (strcmp(filesystem, version->filesystem) != 0 || (version == &first && !lists_memory(tail)))
+        return 0;
+    for (int skipped = 0; skipped < 3; skipped++)
+        strsep(&line, " ");
+    const char *root = strsep(&line, " ");
+    const char *mount = strsep(&line, " ");
+    if (!mount)
+        return 0;
+    size_t hidden = strcmp(root, "/") == 0 ? 0 : strlen(root);
+    if (strncmp(group, root, hidden) != 0 || (group[hidden] != '/' && group[hidden] != '\0'))
+        return 0;
+    return snprintf(folder, PATH_MAX, "%s%s", mount, group + hidden) < PATH_MAX ? strlen(mount) : 0;
+}
+
+static bool read_in(const char *folder, const char *name, char *text, size_t size)
+{
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX &&
+           read_text(path, text, size);
+}
+
+static size_t number_in(const char *folder, const char *name, size_t fallback)
+{
+    char text[32];
+    bool found = read_in(folder, name, text, sizeof text) && strncmp(text, "max", 3) != 0;
+    return found ? strtoull(text, NULL, 10) : fallback;
+}
+
+static void narrow_to(struct room *room, const struct version *version, const char *folder)
+{
+    size_t limit = number_in(folder, version->limit, SIZE_MAX);
+    if (limit > SIZE_MAX / 4) /* version 1 has no word for "none" */
+        return;
+    size_t used = number_in(folder, version->usage, 0);
+    char text[4096];
+    if (read_in(folder, "memory.stat", text, sizeof text))
+        used -= min_size(used, number_after(text, version->active_cache, 0) +
+                                   number_after(text, version->inactive_cache, 0));
+    room->total = min_size(room->total, limit);
+    room->left = min_size(room->left, limit - min_size(used, limit));
+}
+
+struct room cgroup_narrow(struct room room, const char *groups_path, const char *mounts_path)
+{
+    char groups[4096];
+    const char *group = NULL;
+    if (!read_text(groups_path, groups, sizeof groups))
+        return room;
+    const struct version *version = find_group(groups, &group);
+    FILE *mounts = version ? fopen(mounts_path, "re") : NULL;
+    if (!mounts)
+        return room;
+    char folder[PATH_MAX];
+    size_t mount_length = 0;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (mount_length == 0 && getline(&line, &capacity, mounts) > 0)
+        mount_length = folder_under(line, version, group, folder);
+    free(line);
+    (void)fclose(mounts);
+    while (mount_length > 0) {
+        narrow_to(&room, version, folder);
+        char *last = strrchr(folder + mount_length, '/');
+        if (!last)
+            break;
+        *last = '\0';
+    }
+    return room;
+}

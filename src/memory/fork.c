@@ -1,0 +1,163 @@
+/* The copies are made before the fork, since the parent runs on at once, and the child moves them
+ * into place. Until then it shares those pages, which may hold this folder's own variables. */
+#include "memory/fork.h"
+
+#include "base/error.h"
+#include "memory/alloc.h"
+#include "memory/backing.h"
+#include "memory/gate.h"
+#include "memory/held.h"
+#include "memory/move.h"
+#include "memory/spans.h"
+#include "memory/statics.h"
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { COPIES_PER_BATCH = 64, EXIT_NO_COPY = 127 };
+
+struct copy {
+    struct mapping mapping;
+    char *bytes;
+};
+
+/* Mapped, because the heap may lie in adopted pages. */
+struct batch {
+    struct batch *next;
+    size_t count;
+    struct copy copies[COPIES_PER_BATCH];
+};
+
+static FAST_THREAD_LOCAL struct {
+    struct batch *batches;
+    bool incomplete;
+    sigset_t signals;
+} forking;
+
+static bool watched;
+
+static void add_copy(const struct mapping *mapping)
+{
+    struct batch *batch = forking.batches;
+    if (!batch || batch->count == COPIES_PER_BATCH) {
+        batch =
+            mmap(NULL, sizeof *batch, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (batch == MAP_FAILED) {
+            forking.incomplete = true;
+            return;
+        }
+        batch->next = forking.batches;
+        forking.batches = batch;
+    }
+    char *bytes = move_copy(mapping);
+    if (bytes)
+        batch->copies[batch->count++] = (struct copy){*mapping, bytes};
+    else
+        forking.incomplete = true;
+}
+
+/* With no `mappings` to ask, the pages are taken to be as they were left. */
+static void copy_shared(struct mappings *mappings, struct range rest, bool statics)
+{
+    struct mapping mapping = {rest, rest, PROT_READ | PROT_WRITE, MAPPING_POOL};
+    if (!mappings && (!statics || pool_holds(pointer_to(rest.begin), range_size(rest))))
+        add_copy(&mapping);
+    while (mappings && mappings_next(mappings, &rest, &mapping))
+        if (mapping.kind == MAPPING_POOL || (statics && mapping.kind == MAPPING_ORPHANED))
+            add_copy(&mapping);
+}
+
+static void copy_statics(struct mappings *mappings)
+{
+    struct static_segment segments[MAX_STATIC_SEGMENTS];
+    int count = statics_segments(segments);
+    for (int i = 0; i < count; i++)
+        copy_shared(mappings,
+                    range_around(range_at(segments[i].base, segments[i].size), page_size()), true);
+}
+
+static void copy_spans(struct mappings *mappings)
+{
+    for (const struct span *span = spans_from(0); span; span = spans_from(span->pages.end)) {
+        struct range rest = span->pages;
+        for (struct range part; held_next_outside(&rest, &part);)
+            copy_shared(mappings, part, false);
+    }
+}
+
+static void copy_with(void (*copy)(struct mappings *))
+{
+    struct mappings mappings;
+    bool open = mappings_open(&mappings);
+    copy(open ? &mappings : NULL);
+    if (open) {
+        forking.incomplete |= mappings.failed;
+        mappings_close(&mappings);
+    }
+}
+
+static void before_fork(void)
+{
+    int saved = errno;
+    alloc_lock();
+    backing_lock();
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &forking.signals);
+    forking.batches = NULL;
+    forking.incomplete = false;
+    copy_with(copy_statics);
+    if (spans_from(0))
+        copy_with(copy_spans);
+    errno = saved;
+}
+
+static void finish(void)
+{
+    while (forking.batches) {
+        struct batch *batch = forking.batches;
+        forking.batches = batch->next;
+        munmap(batch, sizeof *batch);
+    }
+    backing_unlock();
+    alloc_unlock();
+    pthread_sigmask(SIG_SETMASK, &forking.signals, NULL);
+}
+
+static void in_parent(void)
+{
+    for (struct batch *batch = forking.batches; batch; batch = batch->next)
+        for (struct copy *copy = batch->copies; copy < batch->copies + batch->count; copy++)
+            munmap(copy->bytes, range_size(copy->mapping.pages));
+    finish();
+}
+
+static void in_child(void)
+{
+    for (struct batch *batch = forking.batches; batch; batch = batch->next)
+        for (struct copy *copy = batch->copies; copy < batch->copies + batch->count; copy++)
+            forking.incomplete |= !move_replace(&copy->mapping, copy->bytes);
+    if (forking.incomplete) {
+        /* A handler cannot make fork fail, and running on would write to the parent's memory. */
+        say("a forked child ends, because there is no room for its copy of the parent's memory");
+        _exit(EXIT_NO_COPY);
+    }
+    backing_abandon();
+    held_clear();
+    spans_forget();
+    alloc_reset_in_child();
+    gate_reset_in_child();
+    finish();
+}
+
+void fork_watch(void)
+{
+    watched = pthread_atfork(before_fork, in_parent, in_child) == 0;
+}
+
+bool fork_is_watched(void)
+{
+    return watched;
+}

@@ -1,0 +1,41 @@
+/* What the kernel says is mapped in this process. Everything here needs the backing's lock. */
+#ifndef FARSIDE_MEMORY_MAPPINGS_H
+#define FARSIDE_MEMORY_MAPPINGS_H
+
+#include "memory/range.h"
+
+enum mapping_kind {
+    MAPPING_ANONYMOUS, /* private, and zero where it was never touched */
+    MAPPING_POOL,      /* the backing, each byte at its own address */
+    MAPPING_DETACHED,  /* the same but private, as move_detach leaves it */
+    MAPPING_ORPHANED,  /* shared, from a backing that was closed or is a parent's */
+    MAPPING_STACK,
+    MAPPING_FILE, /* private */
+    MAPPING_SHARED
+};
+
+struct mapping {
+    struct range whole;
+    struct range pages; /* the part that was asked about */
+    int protection;
+    enum mapping_kind kind;
+};
+
+struct mappings {
+    int file;
+    bool as_text; /* the kernel cannot be asked for one mapping */
+    bool failed;
+    size_t used, filled;
+    struct mapping latest;
+    char text[1024];
+};
+
+/* False if /proc cannot be read. */
+bool mappings_open(struct mappings *mappings);
+void mappings_close(struct mappings *mappings);
+
+/* Finds the first mapping in `rest`, and moves the start of `rest` past it. Addresses must rise
+ * from call to call. False if there is none, or if `failed` has been set. */
+bool mappings_next(struct mappings *mappings, struct range *rest, struct mapping *mapping);
+
+#endif

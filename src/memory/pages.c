@@ -1,0 +1,58 @@
+/* Placing large sparse mappings, and asking for huge pages. */
+#include "memory/pages.h"
+
+#include "base/settings.h"
+#include <errno.h>
+#include <unistd.h>
+
+size_t page_size(void)
+{
+    return (size_t)getpagesize();
+}
+
+char *pages_place(size_t size, size_t alignment)
+{
+    size_t slack = alignment - page_size();
+    if (size > SIZE_MAX - slack) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    char *wide = mmap(NULL, size + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (wide == MAP_FAILED)
+        return NULL;
+    /* The highest place, because the kernel fills downward and neighbours can share a mapping. */
+    size_t before = round_down((uintptr_t)wide + slack, alignment) - (uintptr_t)wide;
+    if (before > 0)
+        munmap(wide, before);
+    if (before < slack)
+        munmap(wide + before + size, slack - before);
+    return wide + before;
+}
+
+bool pages_map_sparse(char *place, size_t size, int file, uint64_t offset)
+{
+    if (mmap(place, size, PROT_NONE, MAP_SHARED | MAP_FIXED, file, (off_t)offset) != MAP_FAILED) {
+        munlock(place, size);
+        madvise(place, size, MADV_DONTDUMP);
+        if (mprotect(place, size, PROT_READ | PROT_WRITE) == 0)
+            return true;
+    }
+    int cause = errno;
+    munmap(place, size);
+    errno = cause;
+    return false;
+}
+
+bool pages_huge_allowed(void)
+{
+    struct settings settings;
+    (void)settings_read(&settings); /* joining a job reports a bad value */
+    return settings.huge_pages;
+}
+
+bool pages_make_huge(uintptr_t address)
+{
+    /* The kernel collapses only what has at least one page. */
+    return madvise(pointer_to(address), page_size(), MADV_POPULATE_WRITE) == 0 &&
+           madvise(pointer_to(address), HUGE_PAGE, MADV_COLLAPSE) == 0;
+}

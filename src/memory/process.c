@@ -1,0 +1,137 @@
+/* Facts about this process, mostly from /proc. */
+#include "memory/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* More than glibc keeps for a thread, on either side of any address within that record. */
+enum { CONTROL_BLOCK = 2560 };
+
+bool read_text(const char *path, char *text, size_t size)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t got = read(file, text, size - 1);
+    close(file);
+    text[got < 0 ? 0 : got] = '\0';
+    return got > 0;
+}
+
+size_t number_after(const char *text, const char *key, size_t fallback)
+{
+    for (const char *at = strstr(text, key); at; at = strstr(at + 1, key))
+        if (at == text || at[-1] == '\n')
+            return strtoull(at + strlen(key), NULL, 10);
+    return fallback;
+}
+
+/* True too if the directory cannot be read. */
+static bool any_entry(const char *path, bool (*test)(int, const char *, void *), void *argument)
+{
+    DIR *directory = opendir(path);
+    if (!directory)
+        return true;
+    bool found = false;
+    for (struct dirent *entry; !found && (entry = readdir(directory));)
+        found = entry->d_name[0] != '.' && test(dirfd(directory), entry->d_name, argument);
+    closedir(directory);
+    return found;
+}
+
+/* GPU drivers pin pages without accounting for them, and io_uring writes to buffers on the way out
+ * of any system call of the thread that asked. */
+static bool writes_unseen(int directory, const char *name, void *unused)
+{
+    (void)unused;
+    static const char *const writers[] = {"anon_inode:[io_uring]", "/dev/nvidia", "/dev/kfd"};
+    char target[32] = "";
+    if (readlinkat(directory, name, target, sizeof target - 1) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(writers); i++)
+        if (strncmp(target, writers[i], strlen(writers[i])) == 0)
+            return true;
+    return false;
+}
+
+bool process_inspect(struct process *process)
+{
+    char status[4096];
+    if (!read_text("/proc/self/status", status, sizeof status))
+        return false;
+    process->threads = number_after(status, "Threads:", 0);
+    /* Some drivers account their pins as locks; and a move would undo the program's own mlock. */
+    process->pinned = number_after(status, "VmPin:", 0) > 0 ||
+                      number_after(status, "VmLck:", 0) > 0 ||
+                      any_entry("/proc/self/fd", writes_unseen, NULL);
+    return process->threads > 0;
+}
+
+struct suspect {
+    struct range mapping, pages;
+};
+
+/* A created thread's control block tops its stack. The first thread's lies among other data. */
+static bool holds_thread(const struct suspect *suspect, uintptr_t block, bool first)
+{
+    struct range used = {first ? block - CONTROL_BLOCK : 0, first ? block + CONTROL_BLOCK : block};
+    return range_has(suspect->mapping, block) &&
+           !range_is_empty(range_overlap(used, suspect->pages));
+}
+
+static bool holds_named_thread(int directory, const char *name, void *suspect)
+{
+    (void)directory;
+    long thread = strtol(name, NULL, 10);
+    uintptr_t list = 0; /* glibc keeps it in the control block */
+    size_t size = 0;
+    if (syscall(SYS_get_robust_list, thread, &list, &size) != 0)
+        return errno != ESRCH;
+    return holds_thread(suspect, list, thread == getpid());
+}
+
+bool process_runs_on(const struct process *process, struct range mapping, struct range pages)
+{
+    struct suspect suspect = {mapping, pages};
+    uintptr_t self = (uintptr_t)pthread_self();
+    bool first = syscall(SYS_gettid) == getpid();
+    /* A coroutine's stack has no known top, so all of its mapping is left alone. */
+    if (range_has(mapping, (uintptr_t)__builtin_frame_address(0)) &&
+        (first || !range_has(mapping, self)))
+        return true;
+    if (holds_thread(&suspect, self, first) || range_has(pages, (uintptr_t)&errno))
+        return true;
+    return process->threads > 1 && any_entry("/proc/self/task", holds_named_thread, &suspect);
+}
+
+bool process_has_static_libc(void)
+{
+    const ElfW(Phdr) *headers = (const void *)pointer_to(getauxval(AT_PHDR));
+    for (size_t i = getauxval(AT_PHNUM); i-- > 0;)
+        if (headers[i].p_type == PT_INTERP)
+            return false;
+    return true;
+}
+
+bool process_under_valgrind(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    return preloaded && strstr(preloaded, "vgpreload_core");
+}
+
+/* Every sanitizer that keeps shadow memory has an allocator with this function. */
+extern size_t sanitizer_heap_size(void) __asm__("__sanitizer_get_heap_size")
+    __attribute__((weak, visibility("default")));
+
+bool process_under_sanitizer(void)
+{
+    return sanitizer_heap_size != NULL;
+}

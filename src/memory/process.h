@@ -1,0 +1,26 @@
+/* What else in this process could write to a page while it is being moved. */
+#ifndef FARSIDE_MEMORY_PROCESS_H
+#define FARSIDE_MEMORY_PROCESS_H
+
+#include "memory/range.h"
+
+struct process {
+    size_t threads;
+    bool pinned; /* a device or the kernel may be keeping some of its pages */
+};
+
+/* False if /proc does not say. */
+bool process_inspect(struct process *process);
+/* Whether these pages of `mapping` hold a thread's stack or its control block. */
+bool process_runs_on(const struct process *process, struct range mapping, struct range pages);
+
+bool process_has_static_libc(void);
+bool process_under_valgrind(void);
+bool process_under_sanitizer(void);
+
+/* Reads the start of a small file as a string. */
+bool read_text(const char *path, char *text, size_t size);
+/* The number after `key`, which starts a line of `text`; or `fallback`. */
+size_t number_after(const char *text, const char *key, size_t fallback);
+
+#endif
