@@ -13,6 +13,7 @@ static int cores; /* zero: leave the PEs unbound */
 
 #define HWLOC_CALLS(X)               \
     X(topology_init)                 \
+    X(topology_set_components)       \
     X(topology_set_all_types_filter) \
     X(topology_set_type_filter)      \
     X(topology_load)                 \
@@ -48,27 +49,22 @@ static int load_hwloc(void)
 }
 
 /* hwloc's plug-ins and its tour of every processor would cost more than all the rest of a launch,
- * and tell nothing about cores. Only variables turn them off, which the PEs must not inherit. */
+ * and tell nothing new about cores. */
 static int discover(void)
 {
-    static const char *const economies[][2] = {{"HWLOC_PLUGINS_PATH", ""},
-                                               {"HWLOC_COMPONENTS", "-x86"}};
-    bool ours[COUNT_OF(economies)];
-    for (size_t i = 0; i < COUNT_OF(economies); i++)
-        ours[i] = !getenv(economies[i][0]) && setenv(economies[i][0], economies[i][1], 0) == 0;
-    int status = FAR_OK;
-    if (hwloc.topology_init(&topology) == 0) {
-        /* Refused for the types that hwloc always keeps, which is as wanted. */
-        hwloc.topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-        hwloc.topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
-    }
-    if (!topology || hwloc.topology_load(topology) != 0)
-        status = fail_errno("hwloc cannot read this machine's layout");
-    for (size_t i = 0; i < COUNT_OF(economies); i++) {
-        if (ours[i])
-            unsetenv(economies[i][0]);
-    }
-    return status;
+    static const char plugins[] = "HWLOC_PLUGINS_PATH";
+    bool ours = !getenv(plugins) && setenv(plugins, "", 0) == 0;
+    int started = hwloc.topology_init(&topology);
+    if (ours)
+        unsetenv(plugins);
+    if (started != 0)
+        return fail_errno("hwloc cannot start");
+    hwloc.topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    hwloc.topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+    hwloc.topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    if (hwloc.topology_load(topology) != 0)
+        return fail_errno("hwloc cannot read this machine's layout");
+    return FAR_OK;
 }
 
 static int count_cores(void)
@@ -104,7 +100,7 @@ static int bind_to_core(int core)
 
 static int count_cores(void)
 {
-    return fail(FAR_ERR_UNSUPPORTED, "oshrun was built without hwloc's header");
+    return fail(FAR_ERR_UNSUPPORTED, "oshrun was built without hwloc's headers");
 }
 
 static int bind_to_core(int core)

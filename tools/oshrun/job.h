@@ -19,7 +19,7 @@ struct job {
     sigset_t first_mask; /* for the PEs */
     pid_t *children;     /* for each PE: the command's process, or 0 */
     int running;         /* how many of them */
-    bool forced;         /* oshrun has begun to kill them */
+    bool warned;         /* oshrun has warned them of the end */
     int status;          /* of the first failure */
     bool death_explained;
     char verdict[ERROR_MESSAGE_SIZE]; /* what oshrun says at the end, if anything */

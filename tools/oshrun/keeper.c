@@ -51,7 +51,7 @@ static void pass_on(struct job *job, struct schedule *schedule, int signal)
 static void warn_all(struct job *job)
 {
     struct claim claim = board_read_claim(job->board);
-    job->forced = true;
+    job->warned = true;
     for (int pe = 0; pe < job->options.pes; pe++) {
         if (claim.cause != CAUSE_PE || claim.pe != pe) /* that one is on its way out */
             signal_pe(job, pe, BOARD_ENDING_SIGNAL, SIGTERM);
@@ -107,6 +107,17 @@ static int64_t follow_schedule(struct job *job, struct schedule *schedule)
     return is_due(&schedule->kill, now, &next) ? -1 : next - now;
 }
 
+/* Peers see a death before the kernel has freed the PE's memory, which may take a long time. */
+static void await_cause(struct job *job)
+{
+    struct claim claim = board_read_claim(job->board);
+    pid_t child = job->children[claim.pe];
+    int status;
+    if (claim.cause == CAUSE_DEATH && child && child == job->board->slots[claim.pe].owner &&
+        kill(child, SIGKILL) == 0 && waitpid(child, &status, 0) == child)
+        verdict_on_exit(job, claim.pe, status);
+}
+
 static bool is_orphaned(const struct job *job)
 {
     return getppid() != job->front;
@@ -118,8 +129,10 @@ static void watch(struct job *job, struct schedule *schedule)
     sigaddset(&awaited, SIGCHLD);
     while (job->running > 0 && !is_orphaned(job)) {
         int64_t sleep_ns = follow_schedule(job, schedule);
-        if (sleep_ns < 0)
+        if (sleep_ns < 0) {
+            await_cause(job);
             return;
+        }
         struct timespec limit = timespec_of(sleep_ns);
         siginfo_t info;
         int signal = sigtimedwait(&awaited, &info, &limit);

@@ -67,13 +67,16 @@ void verdict_on_exit(struct job *job, int pe, int wait_status)
         board_claim(board, CAUSE_DEATH, pe, status ? status : EXIT_FAILURE);
 
     struct claim claim = board_read_claim(board);
-    bool is_cause = (claim.cause == CAUSE_PE || claim.cause == CAUSE_DEATH) && claim.pe == pe;
+    bool wrapped = board->slots[pe].owner != job->children[pe];
+    bool obeyed = job->warned && (status == EXIT_BY_SIGNAL + SIGTERM ||
+                                  status == EXIT_BY_SIGNAL + BOARD_ENDING_SIGNAL);
+    bool is_cause = claim.cause == CAUSE_DEATH && claim.pe == pe && !(wrapped && obeyed);
     /* The peer that claimed the ending may only have been the first to notice this death. */
-    bool hidden = claim.cause == CAUSE_PE && !is_cause && killed;
+    bool is_hidden_cause = claim.cause == CAUSE_PE && claim.pe != pe && killed && !obeyed;
     if (claim.cause == CAUSE_NONE)
         note_failure(job, status);
-    else if ((hidden || (is_cause && claim.cause == CAUSE_DEATH)) && !(killed && job->forced))
-        describe_death(job, pe, wait_status, board->slots[pe].owner != job->children[pe]);
+    else if (is_cause || is_hidden_cause)
+        describe_death(job, pe, wait_status, wrapped);
 
     board_mark_ended(board, pe);
     if (claim.cause != CAUSE_NONE)
