@@ -28,6 +28,8 @@ enum { KERNELS_AUTO, KERNELS_PORTABLE };
       "portable copies and reduces without the processor's newer instructions")               \
     X(c_compiler, "FARSIDE_CC", TEXT, "", "cc", "the compiler that oshcc runs")               \
     X(cxx_compiler, "FARSIDE_CXX", TEXT, "", "c++", "the compiler that oshc++ runs")          \
+    X(node_size, "FARSIDE_NODE_SIZE", NUMBER, "", "0",                                        \
+      "treat every so many processes as a node of their own; 0 uses the real nodes")          \
     X(symmetric_size, "SHMEM_SYMMETRIC_SIZE", SIZE, "", "0",                                  \
       "the least room for the symmetric heap, which grows by itself")                         \
     X(print_version, "SHMEM_VERSION", PRESENT, "", "", "print the version at start-up")       \

@@ -4,8 +4,10 @@
 
 #include "base/list.h"
 #include "base/settings.h"
+#include "base/table.h"
 #include "boot/boot.h"
 #include "memory/view.h"
+#include "transport/ring.h"
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -13,7 +15,6 @@
 struct neighbour {
     int process;
     struct views *views; /* NULL for this process */
-    uint64_t inbox_address;
 };
 
 struct far_job {
@@ -24,35 +25,57 @@ struct far_job {
     struct boot *launcher; /* NULL if the caller supplied the all-gather */
     void (*idle)(void *argument);
     void *idle_argument;
+    uint64_t serial; /* unique in this process */
+    uint64_t secret; /* random; every message carries it */
+    bool ordered;    /* the caller asked for more order than a fence gives */
 
     int node_count;
     int *node_of;      /* for each process: nodes count from 0, in order of their first process */
     int *neighbour_of; /* for each process: its index in `neighbours`, or -1 */
     int neighbour_count;
     struct neighbour *neighbours;
-    bool crowded; /* the node has more processes than they have cores */
+    struct inbox *inbox, **inboxes; /* this process's, and each neighbour's */
+    int crowding;                   /* processes for each core of this host, rounded up */
+    bool crowded;                   /* more than one */
 
-    uint64_t serial;           /* unique in this process */
-    _Atomic int busy_contexts; /* those with commands that are not known to be complete */
-    _Atomic int deaths;
+    _Atomic int deaths; /* zero, or changes whenever there is more to clear up after */
     _Atomic bool *dead; /* for each process */
+    _Atomic bool leaving;
 
     struct roll *roll;
     struct post *post;
-    struct agent *agent;
+    struct agent *_Atomic agent;
     struct executor *executor;
     struct mailbox *mailbox;
     struct table *regions, *lanes;
+    /* Newest first. Recycled, and freed only with the job, so it can be walked with no lock. */
+    far_context *_Atomic contexts;
 
-    pthread_mutex_t lock; /* guards what follows */
-    struct link teams, region_list, queues, counters;
+    /* Those with commands that are not known to be complete, or with a failure to report. */
+    _Alignas(CACHE_PAIR) _Atomic int busy_contexts;
+
+    _Alignas(CACHE_PAIR) _Atomic bool progressing; /* a thread is receiving messages */
+    int deaths_handled;                            /* that thread's */
+
+    _Alignas(CACHE_PAIR) pthread_mutex_t lock; /* guards what follows; never held across a wait */
+    struct link teams, region_list, queues, spare_queues, counters;
+    far_context *spare_contexts;
     uint32_t teams_led;
-    pthread_mutex_t context_lock;
-    struct link contexts;
+
+    struct link in_process; /* this and `visitors` are guarded by the list of living jobs */
+    int visitors;
 };
 
 /* Where the `size` bytes at `address` in a neighbour's pool are here, until job_unmap. */
 int job_map(far_job *job, int process, uint64_t address, size_t size, char **local);
 void job_unmap(far_job *job, int process, const char *local);
+
+static inline bool job_is_dead(const far_job *job, int process)
+{
+    return atomic_load(&job->dead[process]);
+}
+
+/* FAR_ERR_ARGUMENT unless the `size` bytes of a public structure's `reserved` field are zero. */
+int check_reserved(const char *structure, const void *reserved, size_t size);
 
 #endif

@@ -16,8 +16,15 @@ int note_allgather(far_team *team, const void *mine, void *all, size_t size);
  * code and message of the lowest rank that failed. */
 int note_agree(far_team *team, int status);
 
-/* For the job: takes delivery of a message, and drops the notes that nobody received. */
-void note_arrived(far_job *job, int process, uint64_t tag, const void *data, size_t size);
-void notes_discard(far_job *job);
+/* The same outside any team's own order. A team's id is its tag, so other tags have this bit. */
+#define NOTE_TAG_BIT (UINT64_C(1) << 63)
+int note_send_tagged(far_job *job, int process, uint64_t tag, const void *data, size_t size);
+int note_receive_tagged(const far_team *team, int process, uint64_t tag, void *data, size_t size);
+
+int notes_open(far_job *job);
+void notes_close(far_job *job);
+/* For the progressing thread. */
+struct message;
+void note_arrived(far_job *job, const struct message *message, size_t size);
 
 #endif

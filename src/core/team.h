@@ -6,6 +6,9 @@
 #include <farside.h>
 #include <stdatomic.h>
 
+/* Other ids hold the first member's process + 1 above its count of teams, so never these. */
+enum { WORLD_TEAM_ID = 1, NODE_TEAM_ID = 2 };
+
 struct far_team {
     far_job *job;
     int rank, size;

@@ -3,36 +3,26 @@
 #ifndef FARSIDE_CORE_WAIT_H
 #define FARSIDE_CORE_WAIT_H
 
-#include "base/compiler.h"
+#include "base/bell.h"
 #include <farside.h>
-#include <stdatomic.h>
-
-/* Lets a waker cut a sleep short. It may live in shared memory; zero is its first state. */
-struct bell {
-    _Atomic uint32_t armed;
-};
-
-/* Call after making a waiter's condition true, and order_doorbell or a seq_cst update. */
-void bell_wake(struct bell *bell);
-static inline void bell_ring(struct bell *bell)
-{
-    if (UNLIKELY(atomic_load(&bell->armed)))
-        bell_wake(bell);
-}
 
 struct waiter {
     far_job *job;
     const char *what;     /* "a barrier": for messages */
     const far_team *team; /* the wait fails if one of its members dies; may be NULL */
     struct bell *bell;    /* optional; without one, sleeps are short */
+    bool holding_back;    /* a poster waits for room, and will go on filling its batches */
     bool timed;
     int64_t timeout_ns;
     /* The rest starts as zero. */
-    uint32_t rounds;
-    bool polling, armed, last_look;
-    int64_t began_ns;
+    uint32_t rounds, armed;
+    bool polling, patient;
+    int verdict;
+    int64_t began_ns, worked_ns;
 };
 
+/* Optional, before sending what will be answered: the answer then does not wake the agent. */
+void wait_expect_answer(struct waiter *waiter);
 /* Lets a little time pass. Before it fails, it gives the caller one more look at its condition. */
 int wait_step(struct waiter *waiter);
 void wait_end(struct waiter *waiter);

@@ -1,0 +1,42 @@
+/* A bell lets a waker cut a sleep short. It may live in shared memory; zero is its first state. */
+#ifndef FARSIDE_BASE_BELL_H
+#define FARSIDE_BASE_BELL_H
+
+#include "base/compiler.h"
+#include "base/order.h"
+#include "base/sleep.h"
+
+/* Odd while somebody means to sleep. It only counts up, so a ring cannot be hidden by the next
+ * sleeper arming the bell again. */
+struct bell {
+    _Atomic uint32_t state;
+};
+
+/* A sleeper arms the bell, looks at its condition once more, and then sleeps on the result. */
+static inline uint32_t bell_arm(struct bell *bell)
+{
+    uint32_t armed = atomic_fetch_or(&bell->state, 1) | 1;
+    order_doorbell();
+    return armed;
+}
+
+static inline void bell_sleep(struct bell *bell, uint32_t armed, int64_t ns)
+{
+    sleep_on(&bell->state, armed, ns);
+}
+
+/* True for the one caller that is to wake the sleepers. */
+static inline bool bell_disarm(struct bell *bell)
+{
+    uint32_t state = atomic_load(&bell->state);
+    return UNLIKELY(state & 1) && atomic_compare_exchange_strong(&bell->state, &state, state + 1);
+}
+
+/* Call after making a sleeper's condition true, and order_doorbell or a seq_cst update. */
+static inline void bell_ring(struct bell *bell)
+{
+    if (bell_disarm(bell))
+        wake_sleepers(&bell->state);
+}
+
+#endif

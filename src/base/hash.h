@@ -1,0 +1,23 @@
+/* A 64-bit hash for naming things that several processes must name alike. Not for secrets. */
+#ifndef FARSIDE_BASE_HASH_H
+#define FARSIDE_BASE_HASH_H
+
+#include "base/compiler.h"
+
+static inline uint64_t hash_add(uint64_t hash, uint64_t value)
+{
+    for (int round = 0; round < 2; round++) {
+        hash = ((hash ^ value) + 1) * UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 29;
+    }
+    return hash;
+}
+
+static inline uint64_t hash_add_text(uint64_t hash, const char *text)
+{
+    for (; *text; text++)
+        hash = hash_add(hash, (unsigned char)*text);
+    return hash;
+}
+
+#endif

@@ -1,0 +1,11 @@
+/* The agent: the thread that makes progress while the application is away. */
+#ifndef FARSIDE_CORE_AGENT_H
+#define FARSIDE_CORE_AGENT_H
+
+#include "core/job.h"
+
+/* Does nothing if it runs already. */
+int agent_start(far_job *job);
+void agent_stop(far_job *job);
+
+#endif

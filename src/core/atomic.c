@@ -1,0 +1,178 @@
+/* Atomics at their origin: single elements, accumulates, and the signal after a put. */
+#include "base/error.h"
+#include "core/transfer.h"
+#include "core/update.h"
+#include "core/wait.h"
+#include <sched.h>
+
+static COLD void wait_for_lock(far_job *job, struct region_header *header)
+{
+    int status;
+    WAIT_UNTIL(status,
+               atomic_load_explicit(&header->atomics_lock, memory_order_relaxed) == 0 &&
+                   update_try_lock(header, job->rank),
+               .job = job, .what = "a target's lock for atomics");
+    /* In a callback. The holder is in the middle of one update, and waits for nothing. */
+    while (status != FAR_OK && !update_try_lock(header, job->rank))
+        sched_yield();
+}
+
+static ALWAYS_INLINE void update_directly(far_region *region, int rank, char *elements,
+                                          const struct update *update, size_t size)
+{
+    if (!region->locks_atomics) {
+        update_lock_free(elements, update, size);
+        return;
+    }
+    struct region_header *header = region->targets[rank].header;
+    if (UNLIKELY(!update_try_lock(header, region->job->rank)))
+        wait_for_lock(region->job, header);
+    update_locked(elements, update, size);
+    update_unlock(header);
+}
+
+static void update_by_command(struct operation *operation, far_region *region, int rank,
+                              size_t offset, const struct update *update, size_t size)
+{
+    struct command command = {.kind = update->expected ? COMMAND_COMPARE_SWAP : COMMAND_ACCUMULATE,
+                              .type = (uint8_t)update->type,
+                              .op = (uint8_t)update->op,
+                              .size = (uint16_t)size,
+                              .offset = offset};
+    char *payload = operation_command(operation, region, rank, command,
+                                      update->old ? &(struct landing){.local = update->old} : NULL);
+    if (update->expected) {
+        copy_bytes(payload, update->expected, size);
+        payload += size;
+    }
+    if (update->op != FAR_READ)
+        copy_bytes(payload, update->operands, size);
+}
+
+static void update_parts(struct operation *operation, far_region *region, int rank, size_t offset,
+                         struct update update, size_t size)
+{
+    size_t each = element_size(update.type);
+    for (size_t part; size > 0; size -= part, offset += part) {
+        struct span span = operation_route(operation, region, rank, offset);
+        part = round_down(min_size(size, span.end - offset), each);
+        if (span.pointer && part > 0) {
+            update_directly(region, rank, span.pointer + (offset - span.begin), &update, part);
+        } else {
+            part = min_size(max_size(part, each), MAX_COMMAND_SIZE);
+            update_by_command(operation, region, rank, offset, &update, part);
+        }
+        if (update.op != FAR_READ)
+            update.operands += part;
+        if (update.old)
+            update.old += part;
+    }
+}
+
+static int check_update(struct operation *operation, far_region *region, int rank, size_t offset,
+                        const struct update *update, size_t count, size_t *size)
+{
+    if (!element_has_op(update->type, update->op))
+        return fail(FAR_ERR_ARGUMENT, "far_type %d has no far_op %d", (int)update->type,
+                    (int)update->op);
+    size_t each = element_size(update->type);
+    if (__builtin_mul_overflow(each, count, size))
+        return fail(FAR_ERR_RANGE, "%zu elements are more than any region holds", count);
+    if (count > 0 && update->op != FAR_READ && !update->operands)
+        return fail(FAR_ERR_ARGUMENT, "the operand is NULL");
+    if (!region->locks_atomics && each > LARGEST_LOCK_FREE)
+        return fail(FAR_ERR_UNSUPPORTED,
+                    "atomics on elements of %zu bytes need FAR_REGION_LOCKED_ATOMICS", each);
+    if (!region->locks_atomics && count > 0 &&
+        ((region->targets[rank].misalignment + offset) & (each - 1)) != 0)
+        return fail(FAR_ERR_ALIGNMENT,
+                    "the element of %zu bytes at offset %zu of member %d is not aligned", each,
+                    offset, rank);
+    return operation_check(operation, region, rank, offset, *size);
+}
+
+static NOINLINE int update_slowly(far_context *context, far_region *region, int rank, size_t offset,
+                                  const struct update *update, size_t count,
+                                  const far_completion *completion)
+{
+    struct operation operation;
+    size_t size;
+    TRY(operation_begin(&operation, context, region, rank, completion, update->old != NULL));
+    TRY(check_update(&operation, region, rank, offset, update, count, &size));
+    TRY(operation_start(&operation));
+    update_parts(&operation, region, rank, offset, *update, size);
+    return operation_finish(&operation);
+}
+
+static ALWAYS_INLINE int update_one(far_context *context, far_region *region, int rank,
+                                    size_t offset, const struct update *update,
+                                    const far_completion *completion)
+{
+    if (LIKELY(element_has_op(update->type, update->op) && !completion_reports(completion) &&
+               (update->operands || update->op == FAR_READ))) {
+        size_t size = element_size(update->type);
+        char *element = region_quick(region, rank, offset, size);
+        if (LIKELY(element &&
+                   (region->locks_atomics ||
+                    (size <= LARGEST_LOCK_FREE && ((uintptr_t)element & (size - 1)) == 0)))) {
+            update_directly(region, rank, element, update, size);
+            return FAR_OK;
+        }
+    }
+    return update_slowly(context, region, rank, offset, update, 1, completion);
+}
+
+int far_atomic(far_context *context, far_region *region, int rank, size_t offset, far_type type,
+               far_op op, const void *operand, void *old, const far_completion *completion)
+{
+    return update_one(context, region, rank, offset, &(struct update){type, op, operand, NULL, old},
+                      completion);
+}
+
+int far_compare_swap(far_context *context, far_region *region, int rank, size_t offset,
+                     far_type type, const void *expected, const void *desired, void *old,
+                     const far_completion *completion)
+{
+    if (UNLIKELY(!expected))
+        return fail(FAR_ERR_ARGUMENT, "the expected value is NULL");
+    return update_one(context, region, rank, offset,
+                      &(struct update){type, FAR_REPLACE, desired, expected, old}, completion);
+}
+
+int far_accumulate(far_context *context, far_region *region, int rank, size_t offset, far_type type,
+                   far_op op, const void *operands, void *old, size_t count,
+                   const far_completion *completion)
+{
+    if (count == 1)
+        return far_atomic(context, region, rank, offset, type, op, operands, old, completion);
+    return update_slowly(context, region, rank, offset,
+                         &(struct update){type, op, operands, NULL, old}, count, completion);
+}
+
+int far_put_signal(far_context *context, far_region *region, int rank, size_t offset,
+                   const void *source, size_t size, const far_signal *signal,
+                   const far_completion *completion)
+{
+    struct operation operation;
+    TRY(operation_begin(&operation, context, region, rank, completion, false));
+    if (UNLIKELY(!signal))
+        return fail(FAR_ERR_ARGUMENT, "the signal is NULL");
+    far_region *signal_region = signal->region ? signal->region : region;
+    int signal_rank = signal_region->team == region->team
+                          ? rank
+                          : team_rank_of(signal_region->team, operation.process);
+    if (UNLIKELY(signal_region->job != region->job || signal_rank < 0))
+        return fail(FAR_ERR_RANK, "member %d has no part in the signal's region", rank);
+    struct update update = {
+        .type = FAR_UINT64, .op = signal->op, .operands = (const char *)&signal->value};
+    size_t signal_size;
+    TRY(transfer_check(&operation, region, offset, source, size));
+    TRY(check_update(&operation, signal_region, signal_rank, signal->offset, &update, 1,
+                     &signal_size));
+    TRY(operation_start(&operation));
+    transfer_bytes(&operation, region, PUT, offset, source, size);
+    /* Behind a command the signal must be one too. Either way the update itself is a release. */
+    operation.keeps_order = operation.keeps_order || operation.has_commands;
+    update_parts(&operation, signal_region, signal_rank, signal->offset, update, signal_size);
+    return operation_finish(&operation);
+}

@@ -1,0 +1,281 @@
+/* Attaching and detaching memory, and remembering where other members' attachments are. */
+#include "core/attachment.h"
+
+#include "base/allocate.h"
+#include "core/completion.h"
+#include <search.h>
+
+/* The first field of both kinds of node. Ranges that overlap count as equal. */
+struct range {
+    size_t begin, end;
+};
+
+struct own_attachment {
+    struct range range;
+    struct share share;
+};
+
+struct known_attachment {
+    struct range range;
+    struct attachment_record record;
+    uint64_t detaches;
+    char *pointer;
+};
+
+/* They cover nothing, so they may lie anywhere, even within another. */
+struct empty_attachment {
+    struct empty_attachment *next;
+    void *base;
+};
+
+struct attachments {
+    pthread_rwlock_t own_lock;
+    void *own;
+    struct empty_attachment *empties;
+    pthread_mutex_t known_lock;
+};
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct range *a = left;
+    const struct range *b = right;
+    return (a->begin >= b->end) - (a->end <= b->begin);
+}
+
+static void *find(void *const *tree, size_t begin, size_t end)
+{
+    void **node = begin < end ? tfind(&(struct range){begin, end}, tree, compare_ranges) : NULL;
+    return node ? *node : NULL;
+}
+
+int attachments_open(far_region *region)
+{
+    region->attachments = calloc(1, sizeof *region->attachments);
+    if (!region->attachments)
+        return fail_memory("a dynamic region");
+    pthread_rwlock_init(&region->attachments->own_lock, NULL);
+    pthread_mutex_init(&region->attachments->known_lock, NULL);
+    return FAR_OK;
+}
+
+static void release(void *node)
+{
+    struct own_attachment *attachment = node;
+    if (attachment->share.size > 0)
+        share_release(&attachment->share);
+    free(attachment);
+}
+
+static void forget_overlapping(far_region *region, struct target *target, size_t begin, size_t end)
+{
+    for (struct known_attachment *known; (known = find(&target->known_attachments, begin, end));) {
+        tdelete(known, &target->known_attachments, compare_ranges);
+        if (known->pointer)
+            job_unmap(region->job, target->process, known->pointer);
+        free(known);
+    }
+}
+
+void attachments_close(far_region *region)
+{
+    struct attachments *attachments = region->attachments;
+    if (!attachments)
+        return;
+    for (unsigned rank = 0; rank < region->members; rank++)
+        forget_overlapping(region, &region->targets[rank], 0, SIZE_MAX);
+    tdestroy(attachments->own, release);
+    for (struct empty_attachment *empty = attachments->empties, *next; empty; empty = next) {
+        next = empty->next;
+        free(empty);
+    }
+    pthread_mutex_destroy(&attachments->known_lock);
+    pthread_rwlock_destroy(&attachments->own_lock);
+    free(attachments);
+}
+
+void attachments_hold(far_region *region)
+{
+    pthread_rwlock_rdlock(&region->attachments->own_lock);
+}
+
+bool attachments_try_hold(far_region *region)
+{
+    return pthread_rwlock_tryrdlock(&region->attachments->own_lock) == 0;
+}
+
+void attachments_let_go(far_region *region)
+{
+    pthread_rwlock_unlock(&region->attachments->own_lock);
+}
+
+bool attachments_cover(const far_region *region, size_t address, size_t size)
+{
+    if (size > SIZE_MAX - address)
+        return false;
+    for (size_t at = address; at < address + size;) {
+        const struct range *range = find(&region->attachments->own, at, at + 1);
+        if (!range)
+            return false;
+        at = range->end;
+    }
+    return true;
+}
+
+bool attachments_describe(const far_region *region, size_t address,
+                          struct attachment_record *record)
+{
+    const struct own_attachment *own = find(&region->attachments->own, address, address + 1);
+    if (own)
+        *record = (struct attachment_record){own->range.begin, own->range.end - own->range.begin,
+                                             (uintptr_t)own->share.begin, own->share.size};
+    return own != NULL;
+}
+
+static int check_dynamic(const far_region *region, const char *call)
+{
+    if (!region || !region->is_dynamic)
+        return fail(FAR_ERR_ARGUMENT, "%s needs a dynamic region", call);
+    return completion_forbid_in_callback(call);
+}
+
+static int attach_empty(struct attachments *attachments, void *base)
+{
+    struct empty_attachment *empty = malloc(sizeof *empty);
+    if (!empty)
+        return fail_memory("an attachment");
+    pthread_rwlock_wrlock(&attachments->own_lock);
+    *empty = (struct empty_attachment){attachments->empties, base};
+    attachments->empties = empty;
+    pthread_rwlock_unlock(&attachments->own_lock);
+    return FAR_OK;
+}
+
+static int insert(struct attachments *attachments, struct own_attachment *attachment)
+{
+    int status = FAR_OK;
+    pthread_rwlock_wrlock(&attachments->own_lock);
+    struct range **node = tsearch(attachment, &attachments->own, compare_ranges);
+    if (!node)
+        status = fail_memory("an attachment");
+    else if (*node != &attachment->range)
+        status = fail(FAR_ERR_RANGE, "the memory overlaps the %zu bytes that are attached at %#zx",
+                      (*node)->end - (*node)->begin, (*node)->begin);
+    pthread_rwlock_unlock(&attachments->own_lock);
+    return status;
+}
+
+int far_region_attach(far_region *region, void *base, size_t size)
+{
+    TRY(check_dynamic(region, "far_region_attach"));
+    if (size == 0)
+        return attach_empty(region->attachments, base);
+    if (!base || size > UINTPTR_MAX - (uintptr_t)base)
+        return fail(FAR_ERR_ARGUMENT, "there are no %zu bytes at address %p to attach", size, base);
+    struct own_attachment *attachment = calloc(1, sizeof *attachment);
+    if (!attachment)
+        return fail_memory("an attachment");
+    attachment->range = (struct range){(uintptr_t)base, (uintptr_t)base + size};
+    int status = share_acquire(base, size, &region->request, &attachment->share);
+    if (status == FAR_OK)
+        status = insert(region->attachments, attachment);
+    if (status != FAR_OK)
+        release(attachment);
+    return status;
+}
+
+static bool detach_empty_locked(struct attachments *attachments, const void *base)
+{
+    for (struct empty_attachment **place = &attachments->empties; *place; place = &(*place)->next) {
+        struct empty_attachment *empty = *place;
+        if (empty->base == base) {
+            *place = empty->next;
+            free(empty);
+            return true;
+        }
+    }
+    return false;
+}
+
+int far_region_detach(far_region *region, void *base)
+{
+    TRY(check_dynamic(region, "far_region_detach"));
+    struct attachments *attachments = region->attachments;
+    size_t address = (uintptr_t)base;
+    pthread_rwlock_wrlock(&attachments->own_lock);
+    bool was_empty = detach_empty_locked(attachments, base);
+    struct own_attachment *own = was_empty ? NULL : find(&attachments->own, address, address + 1);
+    if (own && own->range.begin == address) {
+        tdelete(own, &attachments->own, compare_ranges);
+        atomic_fetch_add(&region->header->detaches, 1);
+    } else {
+        own = NULL;
+    }
+    pthread_rwlock_unlock(&attachments->own_lock);
+    if (own)
+        release(own);
+    return own || was_empty ? FAR_OK : fail(FAR_ERR_RANGE, "nothing is attached at %p", base);
+}
+
+static struct span span_at(const struct known_attachment *known, size_t address)
+{
+    size_t direct_begin = known->record.direct_base;
+    size_t direct_end = direct_begin + known->record.direct_size;
+    if (!known->pointer)
+        return (struct span){known->range.begin, known->range.end, NULL};
+    if (address < direct_begin)
+        return (struct span){known->range.begin, direct_begin, NULL};
+    if (address >= direct_end)
+        return (struct span){direct_end, known->range.end, NULL};
+    return (struct span){direct_begin, direct_end, known->pointer};
+}
+
+bool attachments_recall(far_region *region, int rank, size_t address, uint64_t detaches,
+                        struct span *span)
+{
+    pthread_mutex_lock(&region->attachments->known_lock);
+    struct known_attachment *known =
+        find(&region->targets[rank].known_attachments, address, address + 1);
+    bool is_good = known && known->detaches == detaches;
+    if (is_good)
+        *span = span_at(known, address);
+    pthread_mutex_unlock(&region->attachments->known_lock);
+    return is_good;
+}
+
+/* What cannot be mapped or remembered is reached by commands, which need neither. */
+static struct known_attachment *remember(far_region *region, struct target *target,
+                                         const struct attachment_record *record)
+{
+    far_job *job = region->job;
+    struct known_attachment *known = malloc(sizeof *known);
+    if (!known)
+        return NULL;
+    *known = (struct known_attachment){.range = {record->base, record->base + record->size},
+                                       .record = *record};
+    forget_overlapping(region, target, known->range.begin, known->range.end);
+    if (!tsearch(known, &target->known_attachments, compare_ranges)) {
+        free(known);
+        return NULL;
+    }
+    if (target->header && job->settings.way != WAY_AGENT && record->direct_size > 0 &&
+        job_map(job, target->process, record->direct_base, record->direct_size, &known->pointer) !=
+            FAR_OK)
+        known->pointer = NULL;
+    return known;
+}
+
+void attachments_learn(far_region *region, int rank, const struct attachment_record *record,
+                       uint64_t detaches, size_t address, struct span *span)
+{
+    struct target *target = &region->targets[rank];
+    pthread_mutex_lock(&region->attachments->known_lock);
+    /* One that is still there keeps its mapping, which other threads may be using. */
+    struct known_attachment *known = find(&target->known_attachments, address, address + 1);
+    if (!known || memcmp(&known->record, record, sizeof *record) != 0)
+        known = remember(region, target, record);
+    if (known)
+        known->detaches = detaches;
+    *span = known ? span_at(known, address)
+                  : (struct span){record->base, record->base + record->size, NULL};
+    pthread_mutex_unlock(&region->attachments->known_lock);
+}

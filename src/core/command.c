@@ -1,0 +1,159 @@
+/* Checking and carrying out one command. Nothing that a peer sends is taken on trust. */
+#include "core/command.h"
+
+#include "core/attachment.h"
+#include "core/queue.h"
+#include "core/strides.h"
+#include "core/update.h"
+
+static bool is_well_formed(const struct command *command)
+{
+    const struct command_strides *strides = (const void *)(command + 1);
+    bool fetches = command->flags & COMMAND_FETCHES;
+    if (command->flags > (COMMAND_ANSWERED | COMMAND_FETCHES) || command->flags == COMMAND_FETCHES)
+        return false;
+    switch (command->kind) {
+    case COMMAND_PUT:
+    case COMMAND_GET:
+        return fetches == (command->kind == COMMAND_GET);
+    case COMMAND_PUT_STRIDED:
+    case COMMAND_GET_STRIDED:
+        return fetches == (command->kind == COMMAND_GET_STRIDED) && strides->block > 0 &&
+               command->size > 0 && command->size % strides->block == 0;
+    case COMMAND_ACCUMULATE:
+        return element_has_op(command->type, command->op) &&
+               command->size % element_size(command->type) == 0;
+    case COMMAND_COMPARE_SWAP:
+        return command->type < TYPE_COUNT && command->size == element_size(command->type);
+    case COMMAND_LOOK_UP:
+        return fetches && command->size == sizeof(struct attachment_record);
+    case COMMAND_NOTIFY:
+        return !fetches;
+    case COMMAND_LOCK:
+    case COMMAND_UNLOCK:
+        return !fetches && command->op <= FAR_LOCK_SHARED;
+    default:
+        return false;
+    }
+}
+
+bool batch_is_well_formed(const struct message *batch, size_t size)
+{
+    size_t reply_length = 0;
+    for (size_t at = sizeof *batch; at < size;) {
+        const struct command *command = (const void *)((const char *)batch + at);
+        if (size - at < sizeof *command || size - at < command_length(command) ||
+            !is_well_formed(command))
+            return false;
+        reply_length += command_answer_length(command);
+        at += command_length(command);
+    }
+    return reply_length <= MAX_BODY;
+}
+
+static bool holds(const far_region *region, size_t offset, size_t size)
+{
+    return region->is_dynamic ? attachments_cover(region, offset, size)
+                              : range_fits(offset, size, region->size);
+}
+
+static char *address_of(const far_region *region, size_t offset)
+{
+    return (char *)((uintptr_t)region->base + offset);
+}
+
+static int run_strided(const far_region *region, const struct command *command, char *fetched)
+{
+    const struct command_strides *strides = (const void *)(command + 1);
+    size_t block = strides->block;
+    size_t count = command->size / block;
+    size_t lowest;
+    size_t extent;
+    if (!strides_extent(command->offset, strides->stride, block, count, &lowest, &extent) ||
+        !holds(region, lowest, extent))
+        return FAR_ERR_RANGE;
+    char *first = address_of(region, command->offset);
+    if (command->kind == COMMAND_PUT_STRIDED)
+        copy_strided(first, strides->stride, strides + 1, (ptrdiff_t)block, block, count);
+    else
+        copy_strided(fetched, (ptrdiff_t)block, first, strides->stride, block, count);
+    return FAR_OK;
+}
+
+static int run_atomic(far_region *region, const struct command *command, char *fetched)
+{
+    const char *payload = (const char *)(command + 1);
+    char *elements = address_of(region, command->offset);
+    struct update update = {command->type, command->op, payload, NULL,
+                            command->flags & COMMAND_FETCHES ? fetched : NULL};
+    if (command->kind == COMMAND_COMPARE_SWAP) {
+        update.expected = payload;
+        update.operands = payload + command->size;
+    }
+    if (region->locks_atomics) {
+        if (!update_try_lock(region->header, region->job->rank))
+            return FAR_ERR_BUSY;
+        update_locked(elements, &update, command->size);
+        update_unlock(region->header);
+        return FAR_OK;
+    }
+    size_t each = element_size(update.type);
+    if (each > LARGEST_LOCK_FREE)
+        return FAR_ERR_UNSUPPORTED;
+    if (((uintptr_t)elements & (each - 1)) != 0)
+        return FAR_ERR_ALIGNMENT;
+    update_lock_free(elements, &update, command->size);
+    return FAR_OK;
+}
+
+static int notify(far_region *region, int origin, uint64_t value)
+{
+    if (!region->notifications)
+        return FAR_ERR_STATE;
+    /* Once the job is being left, nobody will read the queue again. */
+    if (!queue_try_promise(region->notifications))
+        return atomic_load(&region->job->leaving) ? FAR_OK : FAR_ERR_BUSY;
+    queue_push(region->notifications, &(far_event){value, team_rank_of(region->team, origin),
+                                                   FAR_OK, FAR_EVENT_NOTIFICATION});
+    return FAR_OK;
+}
+
+static int look_up(const far_region *region, size_t address, char *fetched)
+{
+    struct attachment_record record;
+    if (!region->is_dynamic || !attachments_describe(region, address, &record))
+        return FAR_ERR_RANGE;
+    memcpy(fetched, &record, sizeof record);
+    return FAR_OK;
+}
+
+static int run_on_memory(far_region *region, const struct command *command, char *fetched)
+{
+    if (command->kind == COMMAND_LOOK_UP)
+        return look_up(region, command->offset, fetched);
+    if (command->kind == COMMAND_PUT_STRIDED || command->kind == COMMAND_GET_STRIDED)
+        return run_strided(region, command, fetched);
+    if (!holds(region, command->offset, command->size))
+        return FAR_ERR_RANGE;
+    if (command->kind == COMMAND_PUT)
+        copy_bytes(address_of(region, command->offset), command + 1, command->size);
+    else if (command->kind == COMMAND_GET)
+        copy_bytes(fetched, address_of(region, command->offset), command->size);
+    else
+        return run_atomic(region, command, fetched);
+    return FAR_OK;
+}
+
+int command_run(far_region *region, int origin, const struct command *command, char *fetched)
+{
+    /* A fence between two commands of a lane is not sent, so each acts as if one came first. */
+    order_payload_before_flag();
+    if (command->kind == COMMAND_NOTIFY)
+        return notify(region, origin, command->offset);
+    if (region->is_dynamic && !attachments_try_hold(region))
+        return FAR_ERR_BUSY;
+    int status = run_on_memory(region, command, fetched);
+    if (region->is_dynamic)
+        attachments_let_go(region);
+    return status;
+}

@@ -1,0 +1,163 @@
+/* Completions, and counters. */
+#include "core/completion.h"
+
+#include "base/allocate.h"
+#include "core/queue.h"
+#include "core/roll.h"
+#include "core/wait.h"
+
+struct later_callback {
+    struct later_callback *next;
+    far_callback *callback;
+    void *argument;
+    far_event event;
+};
+
+/* Callbacks of operations that a callback posts run after it, so a chain needs no stack. */
+struct callback_frame {
+    struct later_callback *first, **end;
+};
+
+FAST_THREAD_LOCAL struct callback_frame *running_callback;
+
+int completion_forbid_in_callback(const char *what)
+{
+    if (completion_in_callback())
+        return fail(FAR_ERR_STATE, "%s may wait, which a callback may not", what);
+    return FAR_OK;
+}
+
+static NOINLINE void call_back(const far_completion *completion, const far_event *event)
+{
+    if (running_callback) {
+        struct later_callback *later = allocate_or_wait(sizeof *later);
+        *later = (struct later_callback){NULL, completion->callback, completion->argument, *event};
+        *running_callback->end = later;
+        running_callback->end = &later->next;
+        return;
+    }
+    struct callback_frame frame = {NULL, &frame.first};
+    running_callback = &frame;
+    completion->callback(event, completion->argument);
+    while (frame.first) {
+        struct later_callback *later = frame.first;
+        later->callback(&later->event, later->argument);
+        frame.first = later->next;
+        if (!frame.first)
+            frame.end = &frame.first;
+        free(later);
+    }
+    running_callback = NULL;
+}
+
+static int promise(far_job *job, const far_completion *completion)
+{
+    if (UNLIKELY(queue_job(completion->queue) != job))
+        return fail(FAR_ERR_ARGUMENT, "the completion's queue belongs to another job");
+    if (LIKELY(queue_try_promise(completion->queue)))
+        return FAR_OK;
+    if (completion->flags & FAR_NO_WAIT || completion_in_callback())
+        return fail(FAR_ERR_BUSY, "the completion's queue is full");
+    return queue_promise(completion->queue);
+}
+
+int completion_prepare(far_job *job, const far_completion *completion)
+{
+    if (UNLIKELY(completion->flags & ~(uint64_t)FAR_NO_WAIT))
+        return fail(FAR_ERR_ARGUMENT, "far_completion.flags has unknown bits");
+    if (UNLIKELY(completion->counter && completion->counter->job != job))
+        return fail(FAR_ERR_ARGUMENT, "the completion's counter belongs to another job");
+    if (completion->queue)
+        TRY(promise(job, completion));
+    if (completion->counter)
+        atomic_fetch_add_explicit(&completion->counter->posted, 1, memory_order_relaxed);
+    return FAR_OK;
+}
+
+static void count(far_counter *counter, int process, int status)
+{
+    /* The counter may be gone once it has counted, so the bell is the job's. */
+    struct bell *bell = &counter->job->inbox->doorbell.waiters;
+    if (status != FAR_OK)
+        atomic_compare_exchange_strong(&counter->failure, &(uint64_t){0},
+                                       (uint64_t)process << 32 | (uint32_t)-status);
+    atomic_fetch_add(&counter->count, 1);
+    bell_ring(bell);
+}
+
+void completion_report(const far_completion *completion, int rank, int process, int status)
+{
+    /* Copied, because the first to hear may free it. */
+    far_completion told = *completion;
+    far_event event = {told.value, rank, (int16_t)status, FAR_EVENT_COMPLETION};
+    order_completion();
+    if (told.queue)
+        queue_push(told.queue, &event);
+    if (told.counter)
+        count(told.counter, process, status);
+    if (told.callback)
+        call_back(&told, &event);
+}
+
+int completion_fail(const far_job *job, int process, int status)
+{
+    if (status == FAR_ERR_PEER)
+        return roll_fail(job, process);
+    return fail(status, "process %d refused an operation: %s", process, far_strerror(status));
+}
+
+int counter_failure(const far_counter *counter)
+{
+    uint64_t failure = atomic_load(&counter->failure);
+    return failure ? completion_fail(counter->job, (int)(failure >> 32), -(int)(uint32_t)failure)
+                   : FAR_OK;
+}
+
+int far_counter_create(far_job *job, far_counter **counter)
+{
+    if (!job || !counter)
+        return fail(FAR_ERR_ARGUMENT, "a counter needs a job, and somewhere to go");
+    far_counter *made = allocate_apart(sizeof *made);
+    if (!made)
+        return fail_memory("a counter");
+    made->job = job;
+    pthread_mutex_lock(&job->lock);
+    list_append(&job->counters, &made->in_job);
+    pthread_mutex_unlock(&job->lock);
+    *counter = made;
+    return FAR_OK;
+}
+
+int far_counter_destroy(far_counter *counter)
+{
+    if (!counter)
+        return fail(FAR_ERR_ARGUMENT, "the counter is NULL");
+    if (atomic_load(&counter->posted) > atomic_load(&counter->count))
+        return fail(FAR_ERR_STATE, "operations that report to this counter are not complete");
+    pthread_mutex_lock(&counter->job->lock);
+    list_remove(&counter->in_job);
+    pthread_mutex_unlock(&counter->job->lock);
+    free(counter);
+    return FAR_OK;
+}
+
+void counters_free(far_job *job)
+{
+    LIST_EACH (item, &job->counters)
+        free(CONTAINER_OF(item, far_counter, in_job));
+}
+
+uint64_t far_counter_read(const far_counter *counter)
+{
+    return counter ? atomic_load(&counter->count) : 0;
+}
+
+int far_counter_wait(far_counter *counter, uint64_t count, int64_t timeout_ns)
+{
+    if (!counter)
+        return fail(FAR_ERR_ARGUMENT, "the counter is NULL");
+    int status;
+    WAIT_UNTIL(status, atomic_load(&counter->count) >= count, .job = counter->job,
+               .what = "a counter", .timed = timeout_ns >= 0, .timeout_ns = timeout_ns);
+    return status == FAR_OK ? counter_failure(counter) : status;
+}

@@ -1,0 +1,235 @@
+/* Running batches, replying to them, and keeping what cannot be done yet. It never waits. */
+#include "core/executor.h"
+
+#include "base/allocate.h"
+#include "core/command.h"
+#include "core/post.h"
+#include "core/ticket.h"
+
+/* ThreadSanitizer cannot see the other processes that order these accesses, just as it cannot see
+ * their direct ones. These are defined only when it is there, if only in the user's program. */
+__attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesBegin(const char *file,
+                                                                            int line);
+__attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesEnd(const char *file,
+                                                                          int line);
+
+struct run {
+    const struct message *batch;
+    size_t size, done;
+    size_t reply_length;
+    struct message *reply;
+};
+
+struct put_off {
+    struct link in_executor;
+    bool is_first_of_lane;
+    struct run run;
+    uint64_t storage[];
+};
+
+/* A lock that was asked for by a command, and is not yet granted. */
+struct lock_waiter {
+    struct link in_executor;
+    uint32_t region;
+    uint64_t region_serial, ticket, tag;
+    int process, mode;
+};
+
+struct executor {
+    struct link put_off, lock_waiters;
+    _Atomic bool has_put_off;
+    struct {
+        struct message header;
+        char body[MAX_BODY];
+    } reply;
+};
+
+int executor_open(far_job *job)
+{
+    job->executor = allocate_apart(sizeof *job->executor);
+    if (!job->executor)
+        return fail_memory("the job's executor");
+    list_init(&job->executor->put_off);
+    list_init(&job->executor->lock_waiters);
+    return FAR_OK;
+}
+
+void executor_close(far_job *job)
+{
+    if (!job->executor)
+        return;
+    LIST_EACH (item, &job->executor->put_off)
+        free(CONTAINER_OF(item, struct put_off, in_executor));
+    LIST_EACH (item, &job->executor->lock_waiters)
+        free(CONTAINER_OF(item, struct lock_waiter, in_executor));
+    free(job->executor);
+}
+
+static int run_lock(far_region *region, int origin, const struct command *command)
+{
+    if (command->kind == COMMAND_UNLOCK) {
+        ticket_return(region->header, command->op);
+        return FAR_OK;
+    }
+    /* Counted first: a direct unlock sees this and nudges, or grant_locks sees the unlock. */
+    atomic_fetch_add(&region->header->lock_waiters_by_agent, 1);
+    struct lock_waiter *waiter = allocate_or_wait(sizeof *waiter);
+    *waiter = (struct lock_waiter){.region = region->id,
+                                   .region_serial = region->serial,
+                                   .ticket = ticket_take(region->header, command->op),
+                                   .tag = command->offset,
+                                   .process = origin,
+                                   .mode = command->op};
+    list_append(&region->job->executor->lock_waiters, &waiter->in_executor);
+    return FAR_OK;
+}
+
+static int grant_locks(far_job *job)
+{
+    int granted = 0;
+    LIST_EACH (item, &job->executor->lock_waiters) {
+        struct lock_waiter *waiter = CONTAINER_OF(item, struct lock_waiter, in_executor);
+        far_region *region = table_find(job->regions, waiter->region);
+        if (region && region->serial == waiter->region_serial) {
+            if (!ticket_is_called(region->header, waiter->mode, waiter->ticket))
+                continue;
+            atomic_fetch_sub(&region->header->lock_waiters_by_agent, 1);
+            struct message grant = {.kind = MESSAGE_NOTE, .tag = waiter->tag};
+            post_send(job, waiter->process, &grant, sizeof grant);
+            granted++;
+        }
+        list_remove(item);
+        free(waiter);
+    }
+    return granted;
+}
+
+static void answer(struct run *run, const struct command *command, int64_t status)
+{
+    size_t length = command_answer_length(command);
+    char *place = (char *)run->reply + run->reply_length;
+    if (length == 0) {
+        if (status != FAR_OK && run->reply->status == FAR_OK)
+            run->reply->status = (int16_t)status;
+        return;
+    }
+    size_t written =
+        sizeof status + (status == FAR_OK && length > sizeof status ? command->size : 0);
+    memcpy(place, &status, sizeof status);
+    memset(place + written, 0, length - written);
+    run->reply_length += length;
+}
+
+static bool run_commands(far_job *job, struct run *run)
+{
+    int origin = (int)run->batch->from;
+    far_region *region = NULL;
+    while (run->done < run->size) {
+        const struct command *command = (const void *)((const char *)run->batch + run->done);
+        if (!region || region->id != command->region) {
+            region = table_find(job->regions, command->region);
+            if (region && team_rank_of(region->team, origin) < 0)
+                region = NULL;
+        }
+        int status = FAR_ERR_ARGUMENT;
+        if (region && (command->kind == COMMAND_LOCK || command->kind == COMMAND_UNLOCK))
+            status = run_lock(region, origin, command);
+        else if (region)
+            status = command_run(region, origin, command,
+                                 (char *)run->reply + run->reply_length + sizeof(int64_t));
+        if (status == FAR_ERR_BUSY)
+            return false;
+        answer(run, command, status);
+        run->done += command_length(command);
+    }
+    return true;
+}
+
+/* False if it has to be taken up again. */
+static bool carry_on(far_job *job, struct run *run)
+{
+    if (AnnotateIgnoreWritesBegin)
+        AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    bool is_done = run_commands(job, run);
+    if (AnnotateIgnoreWritesEnd)
+        AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    if (is_done && (run->batch->wants_reply || run->reply->status != FAR_OK)) {
+        order_completion();
+        post_send(job, (int)run->batch->from, run->reply, run->reply_length);
+    }
+    return is_done;
+}
+
+static struct put_off *next_of_lane(struct executor *executor, struct link *after,
+                                    const struct message *batch)
+{
+    for (struct link *item = after->next; item != &executor->put_off; item = item->next) {
+        struct put_off *other = CONTAINER_OF(item, struct put_off, in_executor);
+        if (other->run.batch->from == batch->from && other->run.batch->lane == batch->lane)
+            return other;
+    }
+    return NULL;
+}
+
+static COLD void put_off(far_job *job, const struct run *run, bool is_first_of_lane)
+{
+    size_t reply_room = run->reply_length;
+    for (size_t at = run->done; at < run->size;) {
+        const struct command *command = (const void *)((const char *)run->batch + at);
+        reply_room += command_answer_length(command);
+        at += command_length(command);
+    }
+    struct put_off *kept =
+        allocate_or_wait(sizeof *kept + run->size + reply_room + sizeof(int64_t));
+    kept->is_first_of_lane = is_first_of_lane;
+    kept->run = *run;
+    kept->run.batch = memcpy(kept->storage, run->batch, run->size);
+    kept->run.reply = memcpy((char *)kept->storage + run->size, run->reply, run->reply_length);
+    list_append(&job->executor->put_off, &kept->in_executor);
+    if (!atomic_exchange(&job->executor->has_put_off, true))
+        doorbell_wake_agent(&job->inbox->doorbell);
+}
+
+void executor_take(far_job *job, const struct message *batch, size_t size)
+{
+    struct executor *executor = job->executor;
+    if (!batch_is_well_formed(batch, size))
+        return;
+    executor->reply.header =
+        (struct message){.kind = MESSAGE_REPLY, .tag = batch->tag, .lane = batch->lane};
+    struct run run = {batch, size, sizeof *batch, sizeof(struct message), &executor->reply.header};
+    if (next_of_lane(executor, &executor->put_off, batch))
+        put_off(job, &run, false);
+    else if (!carry_on(job, &run))
+        put_off(job, &run, true);
+}
+
+int executor_retry(far_job *job)
+{
+    struct executor *executor = job->executor;
+    int moved = 0;
+    LIST_EACH (item, &executor->put_off) {
+        struct put_off *kept = CONTAINER_OF(item, struct put_off, in_executor);
+        size_t done_before = kept->run.done;
+        if (!kept->is_first_of_lane)
+            continue;
+        if (!carry_on(job, &kept->run)) {
+            moved += kept->run.done != done_before;
+            continue;
+        }
+        struct put_off *next = next_of_lane(executor, item, kept->run.batch);
+        if (next)
+            next->is_first_of_lane = true;
+        list_remove(item);
+        free(kept);
+        moved++;
+    }
+    if (moved > 0 && list_is_empty(&executor->put_off))
+        atomic_store(&executor->has_put_off, false);
+    return moved + grant_locks(job);
+}
+
+bool executor_has_put_off(const far_job *job)
+{
+    return atomic_load(&job->executor->has_put_off);
+}

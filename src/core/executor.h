@@ -1,0 +1,18 @@
+/* The executor: carries out other processes' commands on this one's memory. */
+#ifndef FARSIDE_CORE_EXECUTOR_H
+#define FARSIDE_CORE_EXECUTOR_H
+
+#include "core/job.h"
+#include "core/message.h"
+
+int executor_open(far_job *job);
+void executor_close(far_job *job);
+
+/* For the progressing thread. A batch that meets a held lock or a full queue is put off, with all
+ * that follow it in its lane, and executor_retry says how many things have since moved on. */
+void executor_take(far_job *job, const struct message *batch, size_t size);
+int executor_retry(far_job *job);
+
+bool executor_has_put_off(const far_job *job);
+
+#endif

@@ -1,0 +1,102 @@
+/* The one format of everything that processes send each other, on any transport. */
+#ifndef FARSIDE_CORE_MESSAGE_H
+#define FARSIDE_CORE_MESSAGE_H
+
+#include "transport/transport.h"
+#include <farside.h>
+
+enum message_kind {
+    MESSAGE_BATCH, /* commands follow */
+    MESSAGE_REPLY, /* the batch and all before it on its lane are done; answers follow */
+    MESSAGE_NOTE,  /* part of a note follows */
+    MESSAGE_NUDGE  /* only makes the target look at what it has put off */
+};
+
+struct message {
+    uint64_t secret;
+    uint64_t tag; /* a note's, or a batch's position in its lane */
+    uint32_t from;
+    uint32_t lane;
+    uint8_t kind;
+    uint8_t wants_reply;
+    int16_t status;     /* a reply's: the first failure of a command that has no answer */
+    uint32_t continues; /* a note's: 1 if more of it follows */
+};
+
+enum { MAX_BODY = MAX_MESSAGE - sizeof(struct message) };
+
+enum command_kind {
+    COMMAND_PUT,
+    COMMAND_GET,
+    COMMAND_PUT_STRIDED, /* the payload starts with a struct command_strides */
+    COMMAND_GET_STRIDED,
+    COMMAND_ACCUMULATE,
+    COMMAND_COMPARE_SWAP, /* the payload is the expected element, then the desired one */
+    COMMAND_NOTIFY,       /* `offset` is the value */
+    COMMAND_LOOK_UP,      /* answered with the struct attachment_record that holds `offset` */
+    COMMAND_LOCK,         /* `op` is the mode; the grant is a note whose tag is `offset` */
+    COMMAND_UNLOCK,
+    COMMAND_KINDS
+};
+
+enum {
+    COMMAND_ANSWERED = 1, /* the reply holds a status for it, in 8 bytes */
+    COMMAND_FETCHES = 2   /* and after that, `size` bytes */
+};
+
+/* Followed by its payload. Commands and answers are padded to 8 bytes. */
+struct command {
+    uint8_t kind, flags, type, op;
+    uint16_t size; /* the bytes that it reads or writes at the target */
+    uint16_t region;
+    uint64_t offset;
+};
+
+enum { MAX_REGIONS = UINT16_MAX };
+
+struct command_strides {
+    int64_t stride;
+    uint64_t block;
+};
+
+struct attachment_record {
+    uint64_t base, size, direct_base, direct_size;
+};
+
+/* The most that a command moves: a whole number of any element, and it fits an empty batch. */
+enum {
+    MAX_COMMAND_SIZE =
+        (MAX_BODY - sizeof(struct command) - sizeof(struct command_strides)) / 64 * 64
+};
+
+static inline size_t command_payload_size(const struct command *command)
+{
+    switch (command->kind) {
+    case COMMAND_PUT:
+        return command->size;
+    case COMMAND_PUT_STRIDED:
+        return sizeof(struct command_strides) + command->size;
+    case COMMAND_GET_STRIDED:
+        return sizeof(struct command_strides);
+    case COMMAND_ACCUMULATE:
+        return command->op == FAR_READ ? 0 : command->size;
+    case COMMAND_COMPARE_SWAP:
+        return 2 * (size_t)command->size;
+    default:
+        return 0;
+    }
+}
+
+static inline size_t command_length(const struct command *command)
+{
+    return sizeof *command + round_up(command_payload_size(command), 8);
+}
+
+static inline size_t command_answer_length(const struct command *command)
+{
+    if (!(command->flags & COMMAND_ANSWERED))
+        return 0;
+    return sizeof(int64_t) + (command->flags & COMMAND_FETCHES ? round_up(command->size, 8) : 0);
+}
+
+#endif

@@ -1,0 +1,216 @@
+/* Notes travel in pieces of one message, which wait in a mailbox until they are received. */
+#include "core/note.h"
+
+#include "base/allocate.h"
+#include "base/hash.h"
+#include "core/post.h"
+#include "core/wait.h"
+
+enum { PIGEONHOLES = 64 };
+
+struct piece {
+    struct link in_pigeonhole;
+    int process;
+    bool continues;
+    uint64_t tag;
+    size_t size;
+    char data[];
+};
+
+struct mailbox {
+    _Atomic uint64_t arrivals; /* so that a receiver need not take the lock to see nothing new */
+    pthread_mutex_t lock;
+    struct link pigeonholes[PIGEONHOLES];
+};
+
+int notes_open(far_job *job)
+{
+    job->mailbox = allocate_apart(sizeof *job->mailbox);
+    if (!job->mailbox)
+        return fail_memory("the job's mailbox");
+    pthread_mutex_init(&job->mailbox->lock, NULL);
+    for (int i = 0; i < PIGEONHOLES; i++)
+        list_init(&job->mailbox->pigeonholes[i]);
+    return FAR_OK;
+}
+
+void notes_close(far_job *job)
+{
+    if (!job->mailbox)
+        return;
+    for (int i = 0; i < PIGEONHOLES; i++)
+        LIST_EACH (item, &job->mailbox->pigeonholes[i])
+            free(CONTAINER_OF(item, struct piece, in_pigeonhole));
+    pthread_mutex_destroy(&job->mailbox->lock);
+    free(job->mailbox);
+}
+
+static struct link *pigeonhole(struct mailbox *mailbox, int process, uint64_t tag)
+{
+    return &mailbox->pigeonholes[hash_add(tag, (uint64_t)process) % PIGEONHOLES];
+}
+
+void note_arrived(far_job *job, const struct message *message, size_t size)
+{
+    struct mailbox *mailbox = job->mailbox;
+    size -= sizeof *message;
+    struct piece *piece = allocate_or_wait(sizeof *piece + size);
+    piece->process = (int)message->from;
+    piece->continues = message->continues != 0;
+    piece->tag = message->tag;
+    piece->size = size;
+    memcpy(piece->data, message + 1, size);
+    pthread_mutex_lock(&mailbox->lock);
+    list_append(pigeonhole(mailbox, piece->process, piece->tag), &piece->in_pigeonhole);
+    atomic_fetch_add(&mailbox->arrivals, 1);
+    pthread_mutex_unlock(&mailbox->lock);
+}
+
+static struct piece *take(struct mailbox *mailbox, int process, uint64_t tag, uint64_t *arrivals)
+{
+    if (atomic_load(&mailbox->arrivals) == *arrivals)
+        return NULL;
+    struct piece *found = NULL;
+    pthread_mutex_lock(&mailbox->lock);
+    *arrivals = atomic_load(&mailbox->arrivals);
+    LIST_EACH (item, pigeonhole(mailbox, process, tag)) {
+        struct piece *piece = CONTAINER_OF(item, struct piece, in_pigeonhole);
+        if (piece->process == process && piece->tag == tag) {
+            list_remove(item);
+            found = piece;
+            break;
+        }
+    }
+    pthread_mutex_unlock(&mailbox->lock);
+    return found;
+}
+
+int note_send_tagged(far_job *job, int process, uint64_t tag, const void *data, size_t size)
+{
+    struct {
+        struct message header;
+        char body[MAX_BODY];
+    } note;
+    size_t sent = 0;
+    do {
+        size_t part = min_size(size - sent, MAX_BODY);
+        note.header =
+            (struct message){.kind = MESSAGE_NOTE, .tag = tag, .continues = sent + part < size};
+        if (part > 0)
+            memcpy(note.body, (const char *)data + sent, part);
+        post_send(job, process, &note.header, sizeof note.header + part);
+        sent += part;
+        /* There may be no agent to send it later. */
+        int status;
+        WAIT_UNTIL(status, !post_is_backlogged(job, process), .job = job,
+                   .what = "room for a note");
+        TRY(status);
+    } while (sent < size);
+    return FAR_OK;
+}
+
+int note_receive_tagged(const far_team *team, int process, uint64_t tag, void *data, size_t size)
+{
+    far_job *job = team->job;
+    size_t received = 0;
+    for (bool continues = true; continues;) {
+        struct piece *piece = NULL;
+        uint64_t arrivals = 0;
+        int status;
+        WAIT_UNTIL(status, (piece = take(job->mailbox, process, tag, &arrivals)) != NULL,
+                   .job = job, .team = team, .what = "a peer's part in a collective");
+        TRY(status);
+        if (piece->size > 0 && range_fits(received, piece->size, size))
+            memcpy((char *)data + received, piece->data, piece->size);
+        received += piece->size;
+        continues = piece->continues;
+        free(piece);
+    }
+    if (received == size)
+        return FAR_OK;
+    return fail(FAR_ERR_ARGUMENT,
+                "process %d sent %zu bytes where %zu were expected: the members disagree about a "
+                "collective call",
+                process, received, size);
+}
+
+int note_send(far_team *team, int rank, const void *data, size_t size)
+{
+    return note_send_tagged(team->job, team_process(team, rank), team->id, data, size);
+}
+
+int note_receive(far_team *team, int rank, void *data, size_t size)
+{
+    return note_receive_tagged(team, team_process(team, rank), team->id, data, size);
+}
+
+static void reverse(char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size / 2; i++) {
+        char byte = bytes[i];
+        bytes[i] = bytes[size - 1 - i];
+        bytes[size - 1 - i] = byte;
+    }
+}
+
+/* Bruck's algorithm: a member holds the blocks of those from itself on, and doubles them. */
+int note_allgather(far_team *team, const void *mine, void *all, size_t size)
+{
+    int members = team->size;
+    char *blocks = all;
+    memmove(blocks, mine, size);
+    for (int held = 1; held < members; held *= 2) {
+        size_t bytes = min_size((size_t)held, (size_t)(members - held)) * size;
+        TRY(note_send(team, (team->rank - held + members) % members, blocks, bytes));
+        TRY(note_receive(team, (team->rank + held) % members, blocks + (size_t)held * size, bytes));
+    }
+    /* Three reversals rotate with no second buffer, whose allocation could fail on one member. */
+    size_t total = (size_t)members * size;
+    size_t before = (size_t)team->rank * size;
+    reverse(blocks, total);
+    reverse(blocks, before);
+    reverse(blocks + before, total - before);
+    return FAR_OK;
+}
+
+struct verdict {
+    int32_t status, rank;
+};
+
+/* Dissemination: after the last step every member has heard, at some remove, from every other. */
+static int spread(far_team *team, struct verdict *verdict, char *message)
+{
+    int members = team->size;
+    for (int distance = 1; distance < members; distance *= 2) {
+        int to = (team->rank + distance) % members;
+        int from = (team->rank - distance + members) % members;
+        struct verdict heard;
+        char heard_message[ERROR_MESSAGE_SIZE];
+        TRY(note_send(team, to, verdict, sizeof *verdict));
+        if (verdict->status != FAR_OK)
+            TRY(note_send(team, to, message, ERROR_MESSAGE_SIZE));
+        TRY(note_receive(team, from, &heard, sizeof heard));
+        if (heard.status == FAR_OK)
+            continue;
+        TRY(note_receive(team, from, heard_message, sizeof heard_message));
+        if (verdict->status == FAR_OK || heard.rank < verdict->rank) {
+            *verdict = heard;
+            memcpy(message, heard_message, ERROR_MESSAGE_SIZE - 1);
+        }
+    }
+    return FAR_OK;
+}
+
+int note_agree(far_team *team, int status)
+{
+    struct verdict verdict = {status, team->rank};
+    char message[ERROR_MESSAGE_SIZE] = "";
+    if (status != FAR_OK)
+        snprintf(message, sizeof message, "%s", far_error_message());
+    TRY(spread(team, &verdict, message));
+    if (verdict.status == FAR_OK)
+        return FAR_OK;
+    if (verdict.rank == team->rank)
+        return fail(verdict.status, "%s", message);
+    return fail(verdict.status, "on process %d: %s", team_process(team, verdict.rank), message);
+}

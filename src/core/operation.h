@@ -1,0 +1,48 @@
+/* An operation that is not on the quick path: it is checked whole, and then each of its parts goes
+ * directly or by a command. Nothing can fail between operation_start and operation_finish. */
+#ifndef FARSIDE_CORE_OPERATION_H
+#define FARSIDE_CORE_OPERATION_H
+
+#include "core/completion.h"
+#include "core/lane.h"
+#include "core/region.h"
+
+struct operation {
+    far_context *context;
+    far_job *job;
+    int rank, process;
+    const far_completion *completion;
+    bool fetches;
+    bool needs_lane;  /* some part was found not to be direct */
+    bool keeps_order; /* every part goes by a command, behind those that are outstanding */
+    bool has_commands, holds_lock;
+    struct lane *lane;
+    struct pending *report;
+    far_counter arrival; /* for a fetch that has no completion */
+};
+
+int operation_begin(struct operation *operation, far_context *context, far_region *region, int rank,
+                    const far_completion *completion, bool fetches);
+/* For each range that the operation will touch. */
+int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
+                    size_t size);
+int operation_start(struct operation *operation);
+
+/* The span that holds a checked offset. If it has a pointer, the caller may use it at once. */
+struct span operation_route(struct operation *operation, far_region *region, int rank,
+                            size_t offset);
+/* Fills in the command's region and flags, and returns where its payload goes. */
+void *operation_command(struct operation *operation, const far_region *region, int rank,
+                        struct command command, const struct landing *landing);
+
+int operation_finish(struct operation *operation);
+
+/* For the quick path: an operation that was carried out in the call that posted it. */
+static inline int operation_report(const far_region *region, int rank,
+                                   const far_completion *completion)
+{
+    completion_report(completion, rank, region->targets[rank].process, FAR_OK);
+    return FAR_OK;
+}
+
+#endif

@@ -1,0 +1,142 @@
+/* Sending messages, and the backlog of those that found their transport full. */
+#include "core/post.h"
+
+#include "base/allocate.h"
+
+struct letter {
+    struct link in_backlog;
+    int process;
+    size_t size;
+    uint64_t message[];
+};
+
+struct destination {
+    _Atomic uint32_t letters;
+    uint32_t refused_in_pass;
+};
+
+struct post {
+    struct transport *ring;
+    struct destination *destinations;
+    _Atomic size_t backlog_size;
+    pthread_mutex_t lock; /* guards the backlog */
+    struct link backlog;
+    uint32_t pass;
+};
+
+int post_open(far_job *job)
+{
+    struct post *post = allocate_apart(sizeof *post);
+    if (!post)
+        return fail_memory("the job's messages");
+    job->post = post;
+    pthread_mutex_init(&post->lock, NULL);
+    list_init(&post->backlog);
+    post->destinations = calloc((size_t)job->size, sizeof *post->destinations);
+    if (!post->destinations)
+        return fail_memory("the job's messages");
+    if (job->node_count > 1)
+        return fail(FAR_ERR_UNSUPPORTED,
+                    "the job spans %d nodes, and there is no network transport", job->node_count);
+    return ring_open(job->rank, job->neighbour_of, job->inboxes, job->neighbour_count, &post->ring);
+}
+
+void post_close(far_job *job)
+{
+    struct post *post = job->post;
+    if (!post)
+        return;
+    if (post->ring)
+        post->ring->close(post->ring);
+    LIST_EACH (item, &post->backlog)
+        free(CONTAINER_OF(item, struct letter, in_backlog));
+    pthread_mutex_destroy(&post->lock);
+    free(post->destinations);
+    free(post);
+}
+
+/* False if the message has to be offered again. */
+static bool offer(far_job *job, int process, const void *message, size_t size)
+{
+    struct transport *transport = job->post->ring;
+    return job_is_dead(job, process) ||
+           transport->send(transport, process, message, size) != FAR_ERR_BUSY;
+}
+
+static COLD void keep(far_job *job, int process, const void *message, size_t size)
+{
+    struct post *post = job->post;
+    struct letter *letter = allocate_or_wait(sizeof *letter + size);
+    letter->process = process;
+    letter->size = size;
+    memcpy(letter->message, message, size);
+    pthread_mutex_lock(&post->lock);
+    list_append(&post->backlog, &letter->in_backlog);
+    atomic_fetch_add(&post->destinations[process].letters, 1);
+    bool is_first = atomic_fetch_add(&post->backlog_size, size) == 0;
+    pthread_mutex_unlock(&post->lock);
+    if (is_first)
+        doorbell_wake_agent(&job->inbox->doorbell);
+}
+
+void post_send(far_job *job, int process, struct message *message, size_t size)
+{
+    message->secret = job->secret;
+    message->from = (uint32_t)job->rank;
+    if (post_is_backlogged(job, process) || !offer(job, process, message, size))
+        keep(job, process, message, size);
+}
+
+int post_retry(far_job *job)
+{
+    struct post *post = job->post;
+    if (post_backlog(job) == 0)
+        return 0;
+    int sent = 0;
+    pthread_mutex_lock(&post->lock);
+    post->pass++;
+    LIST_EACH (item, &post->backlog) {
+        struct letter *letter = CONTAINER_OF(item, struct letter, in_backlog);
+        struct destination *destination = &post->destinations[letter->process];
+        if (destination->refused_in_pass == post->pass)
+            continue;
+        if (!offer(job, letter->process, letter->message, letter->size)) {
+            destination->refused_in_pass = post->pass;
+            continue;
+        }
+        /* Only now may a later message go straight to the transport. */
+        atomic_fetch_sub(&destination->letters, 1);
+        atomic_fetch_sub(&post->backlog_size, letter->size);
+        list_remove(item);
+        free(letter);
+        sent++;
+    }
+    pthread_mutex_unlock(&post->lock);
+    return sent;
+}
+
+int post_receive(far_job *job, deliver_fn *deliver)
+{
+    return job->post->ring->receive(job->post->ring, deliver, job);
+}
+
+void post_forget(far_job *job, int process)
+{
+    if (job->neighbour_of[process] >= 0)
+        job->post->ring->forget(job->post->ring, process);
+}
+
+bool post_is_worth_checking(const far_job *job)
+{
+    return inbox_has_messages(job->inbox);
+}
+
+size_t post_backlog(const far_job *job)
+{
+    return atomic_load(&job->post->backlog_size);
+}
+
+bool post_is_backlogged(const far_job *job, int process)
+{
+    return atomic_load(&job->post->destinations[process].letters) != 0;
+}

@@ -1,0 +1,80 @@
+/* Sorting the messages that arrive, and clearing up after a death. */
+#include "core/progress.h"
+
+#include "core/context.h"
+#include "core/executor.h"
+#include "core/lane.h"
+#include "core/note.h"
+#include "core/post.h"
+#include "core/region.h"
+#include "memory/gate.h"
+#include <sched.h>
+
+static void deliver(void *owner, const void *bytes, size_t size)
+{
+    far_job *job = owner;
+    const struct message *message = bytes;
+    if (size < sizeof *message || size > MAX_MESSAGE || message->secret != job->secret ||
+        message->from >= (uint32_t)job->size)
+        return;
+    if (message->kind == MESSAGE_BATCH)
+        executor_take(job, message, size);
+    else if (message->kind == MESSAGE_REPLY)
+        lane_take_reply(job, message, size);
+    else if (message->kind == MESSAGE_NOTE)
+        note_arrived(job, message, size);
+}
+
+static COLD int clear_up_after_deaths(far_job *job)
+{
+    job->deaths_handled = atomic_load(&job->deaths);
+    for (int process = 0; process < job->size; process++)
+        if (job_is_dead(job, process)) {
+            post_forget(job, process);
+            regions_forget(job, process);
+        }
+    contexts_fail_the_dead(job);
+    return 1;
+}
+
+int progress(far_job *job)
+{
+    /* Acquire and release hand the receiving side's state from thread to thread. */
+    if (atomic_load_explicit(&job->progressing, memory_order_relaxed) ||
+        atomic_exchange_explicit(&job->progressing, true, memory_order_acquire))
+        return PROGRESS_REFUSED;
+    int moved = PROGRESS_REFUSED;
+    if (gate_try_enter()) {
+        moved = post_retry(job);
+        moved += post_receive(job, deliver);
+        moved += executor_retry(job);
+        if (UNLIKELY(job->deaths_handled != atomic_load(&job->deaths)))
+            moved += clear_up_after_deaths(job);
+        gate_leave();
+    }
+    atomic_store_explicit(&job->progressing, false, memory_order_release);
+    if (moved > 0) {
+        order_doorbell();
+        bell_ring(&job->inbox->doorbell.waiters);
+    }
+    return moved;
+}
+
+void progress_let_finish(far_job *job)
+{
+    while (atomic_exchange(&job->progressing, true))
+        sched_yield();
+    atomic_store(&job->progressing, false);
+}
+
+bool progress_has_put_off(const far_job *job)
+{
+    return post_backlog(job) != 0 || executor_has_put_off(job);
+}
+
+int progress_if_due(far_job *job)
+{
+    bool is_due = post_is_worth_checking(job) || progress_has_put_off(job) ||
+                  atomic_load_explicit(&job->deaths, memory_order_relaxed) != 0;
+    return is_due ? progress(job) : 0;
+}

@@ -1,0 +1,18 @@
+/* Progress: the agent's work, which whichever thread gets there first does. */
+#ifndef FARSIDE_CORE_PROGRESS_H
+#define FARSIDE_CORE_PROGRESS_H
+
+#include "core/job.h"
+
+enum { PROGRESS_REFUSED = -1 }; /* another thread is at it, or memory is being adopted */
+
+/* Receives messages and retries what was put off. Returns how many things moved on. */
+int progress(far_job *job);
+/* The same after a look that writes nothing, for threads that spin. */
+int progress_if_due(far_job *job);
+/* Returns once no progress that began before this call is still going on. */
+void progress_let_finish(far_job *job);
+/* Whether something waits that no doorbell will announce. */
+bool progress_has_put_off(const far_job *job);
+
+#endif

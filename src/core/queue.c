@@ -1,0 +1,251 @@
+/* A bounded queue of events for any number of writers and readers.
+ *
+ * Three counts only grow: head <= tail <= promised <= head + capacity. A writer with a promise
+ * takes the next ticket from `tail`, and that ticket's cell is free, because a reader copies a
+ * cell before it moves `head` past it. */
+#include "core/queue.h"
+
+#include "base/allocate.h"
+#include "core/wait.h"
+#include <sys/eventfd.h>
+
+#define MAX_CAPACITY ((size_t)1 << 30)
+
+struct cell {
+    _Atomic uint64_t ticket_after; /* the event's ticket + 1, once it is whole */
+    _Atomic uint64_t words[2];     /* atomic, as a reader that is about to lose may be copying */
+};
+
+_Static_assert(sizeof(far_event) == 2 * sizeof(uint64_t), "an event fills a cell");
+
+/* A writer touches this after its event can be read, and so after the reader may have destroyed
+ * the queue. It is therefore recycled, with its descriptor, and freed only with the job. */
+struct far_queue {
+    far_job *job;
+    struct cell *cells;
+    uint64_t capacity;
+    struct bell arrival, room;
+    _Atomic int descriptor;
+    _Atomic bool is_watched, wants_signal;
+    _Atomic int regions;
+    struct link in_job;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t promised, tail;
+    _Atomic uint64_t known_head; /* the writers' copy, refreshed when the queue seems full */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t head;
+};
+
+far_job *queue_job(const far_queue *queue)
+{
+    return queue->job;
+}
+
+void queue_count_region(far_queue *queue, int change)
+{
+    atomic_fetch_add(&queue->regions, change);
+}
+
+/* The acquires pair with a reader's update of `head`, directly or through another writer. */
+bool queue_try_promise(far_queue *queue)
+{
+    uint64_t promised = atomic_load_explicit(&queue->promised, memory_order_relaxed);
+    do {
+        if (promised >=
+            atomic_load_explicit(&queue->known_head, memory_order_acquire) + queue->capacity) {
+            uint64_t head = atomic_load_explicit(&queue->head, memory_order_acquire);
+            if (promised >= head + queue->capacity)
+                return false;
+            atomic_store_explicit(&queue->known_head, head, memory_order_release);
+        }
+    } while (!atomic_compare_exchange_weak(&queue->promised, &promised, promised + 1));
+    return true;
+}
+
+int queue_promise(far_queue *queue)
+{
+    int status;
+    WAIT_UNTIL(status, queue_try_promise(queue), .job = queue->job, .what = "room in a queue",
+               .bell = &queue->room);
+    return status;
+}
+
+void queue_push(far_queue *queue, const far_event *event)
+{
+    uint64_t words[2];
+    memcpy(words, event, sizeof words);
+    /* Sequentially consistent: the ticket may rest on the room that another writer saw. */
+    uint64_t ticket = atomic_fetch_add(&queue->tail, 1);
+    struct cell *cell = &queue->cells[ticket & (queue->capacity - 1)];
+    atomic_store_explicit(&cell->words[0], words[0], memory_order_relaxed);
+    atomic_store_explicit(&cell->words[1], words[1], memory_order_relaxed);
+    atomic_store_explicit(&cell->ticket_after, ticket + 1, memory_order_release);
+    order_doorbell();
+    bell_ring(&queue->arrival);
+    if (UNLIKELY(atomic_load(&queue->wants_signal)) && atomic_exchange(&queue->wants_signal, false))
+        eventfd_write(atomic_load(&queue->descriptor), 1);
+}
+
+static int take(far_queue *queue, far_event *events, int limit)
+{
+    uint64_t head = atomic_load_explicit(&queue->head, memory_order_relaxed);
+    for (;;) {
+        int count = 0;
+        uint64_t ticket_after = 0;
+        for (; count < limit; count++) {
+            struct cell *cell = &queue->cells[(head + (uint64_t)count) & (queue->capacity - 1)];
+            /* Acquire pairs with queue_push's release. */
+            ticket_after = atomic_load_explicit(&cell->ticket_after, memory_order_acquire);
+            if (ticket_after != head + (uint64_t)count + 1)
+                break;
+            uint64_t words[] = {atomic_load_explicit(&cell->words[0], memory_order_relaxed),
+                                atomic_load_explicit(&cell->words[1], memory_order_relaxed)};
+            memcpy(&events[count], words, sizeof words);
+        }
+        if (count == 0 && ticket_after <= head)
+            return 0;
+        if (count == 0) {
+            head = atomic_load_explicit(&queue->head, memory_order_relaxed);
+        } else if (atomic_compare_exchange_weak(&queue->head, &head, head + (uint64_t)count)) {
+            bell_ring(&queue->room);
+            return count;
+        }
+    }
+}
+
+static NOINLINE int wait_and_take(far_queue *queue, far_event *events, int limit,
+                                  int64_t timeout_ns)
+{
+    int count = 0;
+    int status;
+    WAIT_UNTIL(status, (count = take(queue, events, limit)) > 0, .job = queue->job,
+               .what = "an event", .bell = &queue->arrival, .timed = timeout_ns >= 0,
+               .timeout_ns = timeout_ns);
+    if (status != FAR_ERR_TIMEOUT)
+        return status == FAR_OK ? count : status;
+    if (!atomic_load(&queue->is_watched))
+        return 0;
+    /* Pairs with queue_push: it sees the wish for a signal, or its event is seen here. */
+    eventfd_read(atomic_load(&queue->descriptor), &(eventfd_t){0});
+    atomic_store(&queue->wants_signal, true);
+    order_doorbell();
+    return take(queue, events, limit);
+}
+
+int far_queue_read(far_queue *queue, far_event *events, int limit, int64_t timeout_ns)
+{
+    if (UNLIKELY(!queue || !events || limit < 1))
+        return fail(FAR_ERR_ARGUMENT, "far_queue_read needs a queue, and room for an event");
+    int count = take(queue, events, limit);
+    return count > 0 ? count : wait_and_take(queue, events, limit, timeout_ns);
+}
+
+static int watch_locked(far_queue *queue)
+{
+    if (atomic_load(&queue->descriptor) < 0) {
+        int descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        if (descriptor < 0)
+            return fail_errno("cannot make a descriptor for the queue");
+        atomic_store(&queue->descriptor, descriptor);
+    }
+    if (!atomic_exchange(&queue->is_watched, true)) {
+        eventfd_read(atomic_load(&queue->descriptor), &(eventfd_t){0});
+        atomic_store(&queue->wants_signal, true);
+        if (atomic_load(&queue->tail) != atomic_load(&queue->head))
+            eventfd_write(atomic_load(&queue->descriptor), 1);
+    }
+    return atomic_load(&queue->descriptor);
+}
+
+int far_queue_descriptor(far_queue *queue)
+{
+    if (!queue)
+        return fail(FAR_ERR_ARGUMENT, "the queue is NULL");
+    pthread_mutex_lock(&queue->job->lock);
+    int descriptor = watch_locked(queue);
+    pthread_mutex_unlock(&queue->job->lock);
+    return descriptor;
+}
+
+static far_queue *find_spare_locked(far_job *job)
+{
+    if (!list_is_empty(&job->spare_queues))
+        return CONTAINER_OF(job->spare_queues.next, far_queue, in_job);
+    far_queue *queue = allocate_apart(sizeof *queue);
+    if (queue) {
+        queue->job = job;
+        queue->descriptor = -1;
+        list_init(&queue->in_job);
+    }
+    return queue;
+}
+
+int far_queue_create(far_job *job, size_t capacity, far_queue **queue)
+{
+    if (!job || !queue)
+        return fail(FAR_ERR_ARGUMENT, "a queue needs a job, and somewhere to go");
+    if (capacity == 0 || capacity > MAX_CAPACITY)
+        return fail(FAR_ERR_ARGUMENT, "a queue holds from 1 to %zu events, not %zu", MAX_CAPACITY,
+                    capacity);
+    size_t rounded = 1;
+    while (rounded < capacity)
+        rounded *= 2;
+    struct cell *cells = calloc(rounded, sizeof *cells);
+    pthread_mutex_lock(&job->lock);
+    far_queue *made = cells ? find_spare_locked(job) : NULL;
+    if (made) {
+        made->cells = cells;
+        made->capacity = rounded;
+        made->promised = made->tail = made->known_head = made->head = 0;
+        list_remove(&made->in_job);
+        list_append(&job->queues, &made->in_job);
+        *queue = made;
+    } else {
+        free(cells);
+    }
+    pthread_mutex_unlock(&job->lock);
+    return made ? FAR_OK : fail_memory("a queue");
+}
+
+static bool expects_events(far_queue *queue)
+{
+    uint64_t promised = atomic_load(&queue->promised);
+    for (uint64_t ticket = atomic_load(&queue->head); ticket < promised; ticket++)
+        if (atomic_load(&queue->cells[ticket & (queue->capacity - 1)].ticket_after) != ticket + 1)
+            return true;
+    return false;
+}
+
+int far_queue_destroy(far_queue *queue)
+{
+    if (!queue || !queue->cells)
+        return fail(FAR_ERR_ARGUMENT, "the queue is NULL, or destroyed already");
+    if (atomic_load(&queue->regions) > 0)
+        return fail(FAR_ERR_STATE, "a region still sends its notifications to this queue");
+    if (expects_events(queue))
+        return fail(FAR_ERR_STATE, "operations that report to this queue are not complete");
+    far_job *job = queue->job;
+    free(queue->cells);
+    queue->cells = NULL;
+    queue->is_watched = queue->wants_signal = false;
+    pthread_mutex_lock(&job->lock);
+    list_remove(&queue->in_job);
+    list_append(&job->spare_queues, &queue->in_job);
+    pthread_mutex_unlock(&job->lock);
+    return FAR_OK;
+}
+
+static void free_all(struct link *queues)
+{
+    LIST_EACH (item, queues) {
+        far_queue *queue = CONTAINER_OF(item, far_queue, in_job);
+        if (queue->descriptor >= 0)
+            close(queue->descriptor);
+        free(queue->cells);
+        free(queue);
+    }
+}
+
+void queues_free(far_job *job)
+{
+    free_all(&job->queues);
+    free_all(&job->spare_queues);
+}

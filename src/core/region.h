@@ -1,0 +1,78 @@
+/* Regions: the memory that each member of a team exposes, and how this process reaches it. */
+#ifndef FARSIDE_CORE_REGION_H
+#define FARSIDE_CORE_REGION_H
+
+#include "core/context.h"
+#include "core/message.h"
+#include "core/team.h"
+#include "memory/share.h"
+
+/* Each member's, in memory that its neighbours map. */
+struct region_header {
+    _Alignas(CACHE_PAIR) _Atomic uint32_t atomics_lock;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t lock_requests, lock_releases;
+    _Atomic uint32_t lock_waiters_by_agent;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t detaches;
+};
+
+struct target {
+    /* `direct_size`, or zero while operations have more to do than to touch the memory. */
+    _Atomic size_t quick_size;
+    size_t direct_offset, direct_size;
+    char *pointer; /* where `direct_offset` is mapped */
+    size_t size;
+    struct region_header *header; /* NULL on another node */
+    void *known_attachments;      /* a tree */
+    int process;
+    uint16_t id; /* the target's own number for the region */
+    share_reason reason;
+    uint8_t misalignment : 3; /* of its base address */
+    bool takes_notifications : 1;
+};
+
+struct far_region {
+    far_job *job;
+    far_team *team;
+    unsigned members;
+    bool locks_atomics, is_dynamic;
+    bool all_direct; /* every member maps all of every other's memory */
+    uint64_t serial; /* unique in this process */
+
+    /* This member's part. */
+    char *base;
+    size_t size;
+    bool is_allocated, has_id;
+    uint32_t id;
+    struct share_request request;
+    struct share share;
+    struct region_header *header;
+    far_queue *notifications;
+    struct attachments *attachments;
+
+    struct link in_job;
+    struct target targets[];
+};
+
+/* Where the bytes are mapped, or NULL if there is more to do, errors included. */
+static ALWAYS_INLINE char *region_quick(far_region *region, int rank, size_t offset, size_t size)
+{
+    if (UNLIKELY(!region || (unsigned)rank >= region->members))
+        return NULL;
+    const struct target *target = &region->targets[rank];
+    size_t quick_size = atomic_load_explicit(&target->quick_size, memory_order_relaxed);
+    size_t at = offset - target->direct_offset;
+    if (UNLIKELY(at >= quick_size || size > quick_size - at))
+        return NULL;
+    if (!target->pointer)
+        __builtin_unreachable();
+    return target->pointer + at;
+}
+
+/* Checks a range of this member's own part, and gives its address. */
+int region_own_address(far_region *region, size_t offset, size_t size, char **address);
+
+/* Sends operations on a dead process to the slow path, which refuses them. */
+void regions_forget(far_job *job, int process);
+void region_free(far_region *region);
+
+#endif

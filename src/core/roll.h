@@ -1,0 +1,22 @@
+/* The roll: which processes of the job have died. */
+#ifndef FARSIDE_CORE_ROLL_H
+#define FARSIDE_CORE_ROLL_H
+
+#include "core/job.h"
+
+/* The node's first process makes the file. Each then signs it, which takes over the descriptor,
+ * and from then on counts as dead if it ends before roll_close. */
+int roll_create_file(int neighbour_count);
+int roll_sign(far_job *job, int descriptor);
+void roll_close(far_job *job, bool cleanly);
+
+/* Looks for dead neighbours, unless somebody on the node has done so lately. */
+void roll_call(far_job *job, int64_t now_ns);
+void roll_mark_dead(far_job *job, int process);
+
+/* FAR_ERR_PEER, with a message that names the process. */
+COLD int roll_fail(const far_job *job, int process);
+/* The same for the first dead member of the team, or FAR_OK. */
+int roll_check_team(const far_team *team);
+
+#endif

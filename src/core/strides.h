@@ -1,0 +1,24 @@
+/* The range that strided blocks lie in. */
+#ifndef FARSIDE_CORE_STRIDES_H
+#define FARSIDE_CORE_STRIDES_H
+
+#include "base/compiler.h"
+
+static inline size_t stride_magnitude(ptrdiff_t stride)
+{
+    return stride < 0 ? 0 - (size_t)stride : (size_t)stride;
+}
+
+/* For at least one block, the first at `offset`. False if they run off either end of size_t. */
+static inline bool strides_extent(size_t offset, ptrdiff_t stride, size_t block, size_t count,
+                                  size_t *lowest, size_t *extent)
+{
+    size_t reach;
+    if (__builtin_mul_overflow(stride_magnitude(stride), count - 1, &reach) ||
+        __builtin_add_overflow(reach, block, extent) || (stride < 0 && reach > offset))
+        return false;
+    *lowest = stride < 0 ? offset - reach : offset;
+    return *extent <= SIZE_MAX - *lowest;
+}
+
+#endif

@@ -1,0 +1,190 @@
+/* Making and destroying teams, and translating their ranks. */
+#include "core/team.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "core/completion.h"
+#include "core/job.h"
+#include "core/note.h"
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_by_process(const void *left, const void *right, void *processes)
+{
+    return ((const int *)processes)[*(const int *)left] -
+           ((const int *)processes)[*(const int *)right];
+}
+
+int team_rank_of(const far_team *team, int process)
+{
+    if (!team->processes) {
+        int rank = (process - team->first) / team->step;
+        return rank >= 0 && rank < team->size && team_process(team, rank) == process ? rank : -1;
+    }
+    for (int low = 0, high = team->size; low < high;) {
+        int middle = low + (high - low) / 2;
+        int rank = team->by_process[middle];
+        if (team->processes[rank] == process)
+            return rank;
+        if (team->processes[rank] < process)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return -1;
+}
+
+static int list_members(far_team *team, const int *processes)
+{
+    size_t count = (size_t)team->size;
+    team->first = processes[0];
+    team->step = count > 1 ? processes[1] - processes[0] : 1;
+    bool is_strided = team->step != 0;
+    for (size_t i = 1; i < count; i++)
+        is_strided = is_strided && processes[i] - processes[i - 1] == team->step;
+    if (is_strided)
+        return FAR_OK;
+
+    team->processes = malloc(count * sizeof(int));
+    team->by_process = malloc(count * sizeof(int));
+    if (!team->processes || !team->by_process)
+        return fail_memory("a team");
+    memcpy(team->processes, processes, count * sizeof(int));
+    for (int rank = 0; rank < team->size; rank++)
+        team->by_process[rank] = rank;
+    qsort_r(team->by_process, count, sizeof(int), compare_by_process, team->processes);
+    for (size_t i = 1; i < count; i++)
+        if (processes[team->by_process[i]] == processes[team->by_process[i - 1]])
+            return fail(FAR_ERR_ARGUMENT, "the team lists process %d twice",
+                        processes[team->by_process[i]]);
+    return FAR_OK;
+}
+
+int team_assemble(far_job *job, const int *processes, int count, uint64_t id, far_team **team)
+{
+    far_team *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory("a team");
+    made->job = job;
+    made->size = count;
+    made->id = id;
+    list_init(&made->in_job);
+    int status = list_members(made, processes);
+    if (status == FAR_OK) {
+        made->rank = team_rank_of(made, job->rank);
+        if (made->rank < 0)
+            status =
+                fail(FAR_ERR_ARGUMENT, "only the new team's members make it, and this is none");
+    }
+    if (status != FAR_OK) {
+        team_free(made);
+        return status;
+    }
+    made->on_one_node = true;
+    for (int i = 0; i < count; i++)
+        made->on_one_node = made->on_one_node && job->neighbour_of[processes[i]] >= 0;
+    pthread_mutex_lock(&job->lock);
+    list_append(&job->teams, &made->in_job);
+    pthread_mutex_unlock(&job->lock);
+    *team = made;
+    return FAR_OK;
+}
+
+void team_free(far_team *team)
+{
+    if (team->collective)
+        team->free_collective(team->collective);
+    pthread_mutex_lock(&team->job->lock);
+    list_remove(&team->in_job);
+    pthread_mutex_unlock(&team->job->lock);
+    free(team->by_process);
+    free(team->processes);
+    free(team);
+}
+
+/* The team is made with an id that its members can all work out, but that a later team of the
+ * same members would get too. Its first member picks the lasting one, and sends it down a tree. */
+static int agree_on_id(far_team *team)
+{
+    far_job *job = team->job;
+    uint64_t id;
+    int reach = 1;
+    while (reach <= team->rank)
+        reach *= 2;
+    if (team->rank == 0) {
+        pthread_mutex_lock(&job->lock);
+        id = (uint64_t)(job->rank + 1) << 32 | job->teams_led++;
+        pthread_mutex_unlock(&job->lock);
+    } else {
+        TRY(note_receive(team, team->rank - reach / 2, &id, sizeof id));
+    }
+    for (; reach < team->size - team->rank; reach *= 2)
+        TRY(note_send(team, team->rank + reach, &id, sizeof id));
+    team->id = id;
+    return FAR_OK;
+}
+
+int far_team_create(far_team *parent, const int *ranks, int count, uint64_t tag, far_team **team)
+{
+    if (!parent || !ranks || !team || count < 1)
+        return fail(FAR_ERR_ARGUMENT,
+                    "a team needs a parent, at least one rank, and somewhere to go");
+    TRY(completion_forbid_in_callback("far_team_create"));
+    for (int i = 0; i < count; i++)
+        if (ranks[i] < 0 || ranks[i] >= parent->size)
+            return fail(FAR_ERR_RANK, "rank %d is not in a team of %d", ranks[i], parent->size);
+    int *processes = malloc((size_t)count * sizeof *processes);
+    if (!processes)
+        return fail_memory("a team");
+    uint64_t id = hash_add(hash_add(0, parent->id), tag);
+    for (int i = 0; i < count; i++) {
+        processes[i] = team_process(parent, ranks[i]);
+        id = hash_add(id, (uint64_t)processes[i]);
+    }
+    far_team *made = NULL;
+    int status = team_assemble(parent->job, processes, count, id | NOTE_TAG_BIT, &made);
+    free(processes);
+    TRY(status);
+    status = agree_on_id(made);
+    if (status == FAR_OK)
+        *team = made;
+    else
+        team_free(made);
+    return status;
+}
+
+int far_team_destroy(far_team *team)
+{
+    if (!team)
+        return fail(FAR_ERR_ARGUMENT, "the team is NULL");
+    if (team == team->job->world || team == team->job->node_team)
+        return fail(FAR_ERR_ARGUMENT, "this team belongs to the job, and ends with it");
+    TRY(completion_forbid_in_callback("far_team_destroy"));
+    int regions = atomic_load(&team->regions);
+    if (regions > 0)
+        return fail(FAR_ERR_STATE, "the team still has %d regions", regions);
+    int status = team->collective ? note_agree(team, FAR_OK) : FAR_OK;
+    team_free(team);
+    return status;
+}
+
+int far_team_rank(const far_team *team)
+{
+    return team ? team->rank : fail(FAR_ERR_ARGUMENT, "the team is NULL");
+}
+
+int far_team_size(const far_team *team)
+{
+    return team ? team->size : fail(FAR_ERR_ARGUMENT, "the team is NULL");
+}
+
+int far_team_translate(const far_team *from, int rank, const far_team *to)
+{
+    if (!from || !to || from->job != to->job)
+        return fail(FAR_ERR_ARGUMENT, "ranks are translated between two teams of one job");
+    if (rank < 0 || rank >= from->size)
+        return fail(FAR_ERR_RANK, "rank %d is not in a team of %d", rank, from->size);
+    int translated = team_rank_of(to, team_process(from, rank));
+    return translated >= 0 ? translated
+                           : fail(FAR_ERR_RANK, "member %d is not in the other team", rank);
+}

@@ -1,0 +1,33 @@
+/* A fair lock for readers and writers, in a region's header.
+ *
+ * Requests and releases are counted alike: writers in the low half, readers in the high. A ticket
+ * is the count of requests before it. A writer goes when all of those have been released, and a
+ * reader when the writers among them have. */
+#ifndef FARSIDE_CORE_TICKET_H
+#define FARSIDE_CORE_TICKET_H
+
+#include "core/region.h"
+
+static inline uint64_t ticket_weight(int mode)
+{
+    return mode == FAR_LOCK_SHARED ? UINT64_C(1) << 32 : 1;
+}
+
+static inline uint64_t ticket_take(struct region_header *header, int mode)
+{
+    return atomic_fetch_add(&header->lock_requests, ticket_weight(mode));
+}
+
+/* Pairs with ticket_return. */
+static inline bool ticket_is_called(const struct region_header *header, int mode, uint64_t ticket)
+{
+    uint64_t releases = atomic_load(&header->lock_releases);
+    return mode == FAR_LOCK_SHARED ? (uint32_t)releases == (uint32_t)ticket : releases == ticket;
+}
+
+static inline void ticket_return(struct region_header *header, int mode)
+{
+    atomic_fetch_add(&header->lock_releases, ticket_weight(mode));
+}
+
+#endif

@@ -1,0 +1,15 @@
+/* The parts of a contiguous transfer, for operations that begin with one. */
+#ifndef FARSIDE_CORE_TRANSFER_H
+#define FARSIDE_CORE_TRANSFER_H
+
+#include "core/operation.h"
+
+enum direction { PUT, GET };
+
+int transfer_check(struct operation *operation, far_region *region, size_t offset,
+                   const void *local, size_t size);
+/* `local` is written to only by a GET. */
+void transfer_bytes(struct operation *operation, far_region *region, enum direction direction,
+                    size_t offset, const void *local, size_t size);
+
+#endif

@@ -1,0 +1,202 @@
+/* The steps of a wait, and the public calls that are nothing but one. */
+#include "core/wait.h"
+
+#include "base/error.h"
+#include "core/completion.h"
+#include "core/context.h"
+#include "core/progress.h"
+#include "core/region.h"
+#include "core/roll.h"
+#include <sched.h>
+
+enum { SPINS = 256 };
+/* A thread that has yielded may not run again for a time slice, so it stops standing in for the
+ * agent soon. */
+#define POLL_FOR (100 * MICROSECOND)
+#define YIELD_FOR (2 * MILLISECOND)
+#define SHORTEST_SLEEP (50 * MICROSECOND)
+/* Nothing rings for a plain remote store. */
+#define LONGEST_SLEEP MILLISECOND
+#define LONGEST_SLEEP_ON_A_BELL (10 * MILLISECOND)
+
+static void start_polling(struct waiter *waiter)
+{
+    if (!waiter->polling && atomic_load_explicit(&waiter->job->agent, memory_order_relaxed)) {
+        atomic_fetch_add(&waiter->job->inbox->doorbell.pollers, 1);
+        waiter->polling = true;
+    }
+}
+
+static void stop_polling(struct waiter *waiter)
+{
+    if (!waiter->polling)
+        return;
+    far_job *job = waiter->job;
+    waiter->polling = false;
+    atomic_fetch_sub(&job->inbox->doorbell.pollers, 1);
+    /* Pairs with doorbell_ring: a sender saw no poller, or its message is seen here. */
+    order_doorbell();
+    if (inbox_has_messages(job->inbox) && progress(job) == PROGRESS_REFUSED)
+        doorbell_wake_agent(&job->inbox->doorbell);
+}
+
+void wait_expect_answer(struct waiter *waiter)
+{
+    if (!waiter->job->crowded)
+        start_polling(waiter);
+}
+
+static void begin(struct waiter *waiter)
+{
+    far_job *job = waiter->job;
+    bool only_looking = waiter->timed && waiter->timeout_ns == 0;
+    if (!waiter->holding_back)
+        contexts_before_wait(job);
+    waiter->patient = job->crowded || only_looking;
+    if (!waiter->patient)
+        start_polling(waiter);
+}
+
+static void doze(struct waiter *waiter, int64_t waited)
+{
+    far_job *job = waiter->job;
+    struct bell *bell = waiter->bell ? waiter->bell : &job->inbox->doorbell.waiters;
+    if (!waiter->armed) {
+        waiter->armed = bell_arm(bell);
+        return;
+    }
+    int64_t longest = waiter->bell ? LONGEST_SLEEP_ON_A_BELL : LONGEST_SLEEP;
+    longest *= 1 + job->crowding / 8; /* or a crowd's waking would itself fill the cores */
+    int64_t ns = waiter->bell ? waited : waited / 16;
+    ns = ns < SHORTEST_SLEEP ? SHORTEST_SLEEP : ns;
+    ns = ns > longest ? longest : ns;
+    if (waiter->timed && ns > waiter->timeout_ns - waited)
+        ns = waiter->timeout_ns - waited;
+    bell_sleep(bell, waiter->armed, ns);
+    waiter->armed = 0;
+}
+
+static int give_verdict(const struct waiter *waiter)
+{
+    if (waiter->verdict == FAR_ERR_PEER) {
+        (void)roll_check_team(waiter->team);
+        return fail(FAR_ERR_PEER, "%s, while this one waited for %s", far_error_message(),
+                    waiter->what);
+    }
+    /* Polling is meant to time out, often, so it is not worth a message. */
+    if (waiter->timeout_ns != 0)
+        error_describe("the time-out passed while waiting for %s", waiter->what);
+    return waiter->verdict;
+}
+
+static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
+{
+    far_job *job = waiter->job;
+    int64_t now = clock_ns();
+    if (waiter->began_ns == 0)
+        waiter->began_ns = now;
+    int64_t waited = now - waiter->began_ns;
+    if (worked)
+        waiter->worked_ns = waited;
+    int64_t idle = waited - waiter->worked_ns;
+
+    roll_call(job, now);
+    if (idle > POLL_FOR)
+        stop_polling(waiter);
+    if (job->idle)
+        job->idle(job->idle_argument);
+    if (waiter->team && roll_check_team(waiter->team) != FAR_OK) {
+        progress(job); /* what it sent before it died still counts */
+        waiter->verdict = FAR_ERR_PEER;
+    } else if (waiter->timed && waited >= waiter->timeout_ns) {
+        if (job->crowded && !worked)
+            sched_yield();
+        waiter->verdict = FAR_ERR_TIMEOUT;
+    } else if (worked) {
+        return;
+    } else if (idle < YIELD_FOR) {
+        sched_yield();
+    } else {
+        doze(waiter, waited);
+    }
+}
+
+int wait_step(struct waiter *waiter)
+{
+    if (UNLIKELY(waiter->verdict != FAR_OK))
+        return give_verdict(waiter);
+    if (waiter->rounds == 0) {
+        if (UNLIKELY(completion_in_callback()))
+            return waiter->timed && waiter->timeout_ns == 0
+                       ? FAR_ERR_TIMEOUT
+                       : fail(FAR_ERR_STATE, "a callback may not wait for %s", waiter->what);
+        begin(waiter);
+    }
+    bool worked = progress_if_due(waiter->job) > 0;
+    if (waiter->patient) {
+        waiter->rounds = 1;
+        step_patiently(waiter, worked);
+    } else {
+        waiter->patient = ++waiter->rounds > SPINS;
+        cpu_relax();
+    }
+    return FAR_OK;
+}
+
+void wait_end(struct waiter *waiter)
+{
+    stop_polling(waiter);
+}
+
+int far_wait(far_team *team, int (*done)(void *argument), void *argument, int64_t timeout_ns)
+{
+    if (!team || !done)
+        return fail(FAR_ERR_ARGUMENT, "far_wait needs a team and a condition");
+    int status;
+    WAIT_UNTIL(status, done(argument), .job = team->job, .team = team, .what = "a condition",
+               .timed = timeout_ns >= 0, .timeout_ns = timeout_ns);
+    return status;
+}
+
+static bool compares(uint64_t seen, far_comparison comparison, uint64_t value)
+{
+    switch (comparison) {
+    case FAR_EQ:
+        return seen == value;
+    case FAR_NE:
+        return seen != value;
+    case FAR_LT:
+        return seen < value;
+    case FAR_LE:
+        return seen <= value;
+    case FAR_GT:
+        return seen > value;
+    default:
+        return seen >= value;
+    }
+}
+
+int far_wait_signal(far_region *region, size_t offset, far_comparison comparison, uint64_t value,
+                    int64_t timeout_ns, uint64_t *seen)
+{
+    if (!region)
+        return fail(FAR_ERR_ARGUMENT, "the region is NULL");
+    if ((unsigned)comparison > FAR_GE)
+        return fail(FAR_ERR_ARGUMENT, "%d is no comparison", (int)comparison);
+    char *address;
+    TRY(region_own_address(region, offset, sizeof value, &address));
+    if ((uintptr_t)address % sizeof value != 0)
+        return fail(FAR_ERR_ALIGNMENT, "the signal at offset %zu is not aligned to 8 bytes",
+                    offset);
+    const uint64_t *signal = (void *)address;
+    uint64_t latest;
+    int status;
+    /* Acquire pairs with the signal's update, which follows its data. */
+    WAIT_UNTIL(status,
+               compares(latest = __atomic_load_n(signal, __ATOMIC_ACQUIRE), comparison, value),
+               .job = region->job, .team = region->team, .what = "a signal",
+               .timed = timeout_ns >= 0, .timeout_ns = timeout_ns);
+    if (seen)
+        *seen = latest;
+    return status;
+}

@@ -1,0 +1,32 @@
+/* The transport within a node: each process has one inbox, to which all its neighbours write. */
+#ifndef FARSIDE_TRANSPORT_RING_H
+#define FARSIDE_TRANSPORT_RING_H
+
+#include "transport/doorbell.h"
+#include "transport/transport.h"
+
+enum { RING_SIZE = 256 * 1024 };
+
+/* In shared memory; zero is its first state. `tail` and `head` count bytes, and never wrap. */
+struct inbox {
+    /* Writers take turns, rather than each claiming a slot, so that one which dies in the middle
+     * of a message leaves no gap that the reader could never pass. */
+    _Alignas(CACHE_PAIR) _Atomic uint32_t writer; /* its process + 1, or zero */
+    uint64_t known_head;                          /* the writers' copy, refreshed when full */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t tail;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t head;
+    struct doorbell doorbell;
+    _Alignas(CACHE_PAIR) char records[RING_SIZE];
+};
+
+/* `inboxes[index_of[process]]` is where that process's inbox is mapped. Both outlive the ring. */
+int ring_open(int self, const int *index_of, struct inbox **inboxes, int count,
+              struct transport **transport);
+
+static inline bool inbox_has_messages(const struct inbox *inbox)
+{
+    return atomic_load_explicit(&inbox->tail, memory_order_relaxed) !=
+           atomic_load_explicit(&inbox->head, memory_order_relaxed);
+}
+
+#endif
