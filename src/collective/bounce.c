@@ -1,0 +1,29 @@
+/* The few bounce buffers that a process keeps between calls. */
+#include "collective/bounce.h"
+#include "base/error.h"
+#include "memory/pool.h"
+#include <stdatomic.h>
+
+/* Taking acquires what giving back released. */
+static char *_Atomic spares[4];
+
+int bounce_take(char **buffer)
+{
+    for (size_t i = 0; i < COUNT_OF(spares); i++) {
+        *buffer = atomic_exchange_explicit(&spares[i], NULL, memory_order_acquire);
+        if (*buffer)
+            return FAR_OK;
+    }
+    void *memory;
+    TRY(pool_reserve(BOUNCE_SIZE, 0, &memory));
+    *buffer = memory;
+    return FAR_OK;
+}
+
+void bounce_give_back(char *buffer)
+{
+    for (size_t i = 0; buffer && i < COUNT_OF(spares); i++)
+        buffer = atomic_exchange_explicit(&spares[i], buffer, memory_order_acq_rel);
+    if (buffer)
+        pool_release(buffer, BOUNCE_SIZE);
+}

@@ -1,0 +1,292 @@
+/* The algorithms between nodes. A send never waits for its receive, so each step sends first. */
+#include "collective/circle.h"
+#include "base/error.h"
+#include "base/kernels.h"
+#include "collective/bounce.h"
+#include "core/job.h"
+#include "core/note.h"
+#include <stdlib.h>
+
+/* Notes that arrive early wait in the receiver's memory. These bound how much they take. */
+#define SEGMENT BOUNCE_SIZE
+#define RUN_AHEAD_LIMIT (8 * MIB)
+#define NOTE_OVERHEAD ((size_t)256)
+/* Above this, a reduction's bytes cost more than twice as many steps do. */
+#define SHORT_VECTOR (16 * KIB)
+
+/* `place` may be up to one turn out of range, either way. */
+static int rank_at(const struct circle *circle, int place)
+{
+    place = (place + circle->places) % circle->places;
+    return circle->ranks ? circle->ranks[place] : place;
+}
+
+static int send_to(const struct circle *circle, int place, const void *data, size_t size)
+{
+    return note_send(circle->team, rank_at(circle, place), data, size);
+}
+
+static int receive_from(const struct circle *circle, int place, void *data, size_t size)
+{
+    return note_receive(circle->team, rank_at(circle, place), data, size);
+}
+
+/* Dissemination. */
+int circle_barrier(struct circle *circle)
+{
+    char nothing = 0;
+    for (int distance = 1; distance < circle->places; distance *= 2) {
+        TRY(send_to(circle, circle->place + distance, &nothing, 0));
+        TRY(receive_from(circle, circle->place - distance, &nothing, 0));
+    }
+    circle->run_ahead = 0;
+    return FAR_OK;
+}
+
+/* For collectives in which some members receive nothing, and could run ahead without end. */
+static int hold_back(struct circle *circle, size_t size)
+{
+    circle->run_ahead += size + NOTE_OVERHEAD;
+    return circle->run_ahead < RUN_AHEAD_LIMIT ? FAR_OK : circle_barrier(circle);
+}
+
+/* Segments flow down a binary tree, so no member sends the data more than twice. */
+int circle_broadcast(struct circle *circle, char *data, size_t size, int root)
+{
+    int position = (circle->place - root + circle->places) % circle->places;
+    for (size_t done = 0; done < size; done += SEGMENT) {
+        size_t piece = min_size(SEGMENT, size - done);
+        if (position > 0)
+            TRY(receive_from(circle, root + (position - 1) / 2, data + done, piece));
+        for (int child = 2 * position + 1; child <= 2 * position + 2; child++)
+            if (child < circle->places)
+                TRY(send_to(circle, root + child, data + done, piece));
+        TRY(hold_back(circle, piece));
+    }
+    return FAR_OK;
+}
+
+/* A vector with a part for each place: at `bounds`, or else `count` elements divided evenly. */
+struct parts {
+    char *data;
+    const size_t *bounds;
+    size_t count;
+    far_type type;
+    far_op op;
+    char *scratch; /* SEGMENT bytes, for combining */
+};
+
+enum motion { SEND, RECEIVE, RECEIVE_AND_COMBINE };
+
+static size_t bound(const struct circle *circle, const struct parts *parts, int place)
+{
+    if (parts->bounds)
+        return parts->bounds[place];
+    return parts->count * (size_t)place / (size_t)circle->places * element_size(parts->type);
+}
+
+static int move_range(const struct circle *circle, const struct parts *parts, enum motion motion,
+                      int peer, int first, int end)
+{
+    size_t limit = bound(circle, parts, end);
+    for (size_t at = bound(circle, parts, first); at < limit; at += SEGMENT) {
+        size_t size = min_size(SEGMENT, limit - at);
+        char *data = parts->data + at;
+        if (motion == SEND) {
+            TRY(send_to(circle, peer, data, size));
+        } else if (motion == RECEIVE) {
+            TRY(receive_from(circle, peer, data, size));
+        } else {
+            TRY(receive_from(circle, peer, parts->scratch, size));
+            combine(data, data, parts->scratch, size / element_size(parts->type), parts->type,
+                    parts->op);
+        }
+    }
+    return FAR_OK;
+}
+
+/* The parts of the `distance` places from `first` on round the circle, short of a whole turn. */
+static int move_parts(const struct circle *circle, const struct parts *parts, enum motion motion,
+                      int peer, int first, int distance)
+{
+    int places = circle->places;
+    first %= places;
+    int end = first + (distance < places - distance ? distance : places - distance);
+    TRY(move_range(circle, parts, motion, peer, first, end < places ? end : places));
+    return end > places ? move_range(circle, parts, motion, peer, 0, end - places) : FAR_OK;
+}
+
+/* Bruck's all-gather: each step doubles the run of parts that a place has, starting at its own. */
+static int gather_parts(const struct circle *circle, const struct parts *parts)
+{
+    int here = circle->place;
+    for (int distance = 1; distance < circle->places; distance *= 2) {
+        TRY(move_parts(circle, parts, SEND, here - distance, here, distance));
+        TRY(move_parts(circle, parts, RECEIVE, here + distance, here + distance, distance));
+    }
+    return FAR_OK;
+}
+
+/* The same run backwards, which leaves each place with the total of its own part. */
+static int reduce_parts(const struct circle *circle, const struct parts *parts)
+{
+    int here = circle->place;
+    int distance = 1;
+    while (2 * distance < circle->places)
+        distance *= 2;
+    for (; distance > 0; distance /= 2) {
+        TRY(move_parts(circle, parts, SEND, here + distance, here + distance, distance));
+        TRY(move_parts(circle, parts, RECEIVE_AND_COMBINE, here - distance, here, distance));
+    }
+    return FAR_OK;
+}
+
+int circle_gather(struct circle *circle, char *data, const size_t *bounds)
+{
+    return gather_parts(circle, &(struct parts){.data = data, .bounds = bounds});
+}
+
+/* Recursive doubling among a power of two of places, to which the rest hand their vectors.
+ * Partners put the same operand on the left, so they get the same bits. */
+static int reduce_short(const struct circle *circle, const struct parts *parts)
+{
+    char *data = parts->data;
+    size_t size = parts->count * element_size(parts->type);
+    int here = circle->place;
+    int core = 1;
+    while (2 * core <= circle->places)
+        core *= 2;
+    if (here >= core) {
+        TRY(send_to(circle, here - core, data, size));
+        return receive_from(circle, here - core, data, size);
+    }
+    bool stands_in = here + core < circle->places;
+    if (stands_in) {
+        TRY(receive_from(circle, here + core, parts->scratch, size));
+        combine(data, data, parts->scratch, parts->count, parts->type, parts->op);
+    }
+    for (int bit = 1; bit < core; bit *= 2) {
+        TRY(send_to(circle, here ^ bit, data, size));
+        TRY(receive_from(circle, here ^ bit, parts->scratch, size));
+        combine(data, here & bit ? parts->scratch : data, here & bit ? data : parts->scratch,
+                parts->count, parts->type, parts->op);
+    }
+    return stands_in ? send_to(circle, here + core, data, size) : FAR_OK;
+}
+
+static int reduce_long(const struct circle *circle, struct parts parts)
+{
+    size_t element = element_size(parts.type);
+    for (size_t left = parts.count; left > 0; left -= parts.count) {
+        parts.count = min_size(left, RUN_AHEAD_LIMIT / element);
+        TRY(reduce_parts(circle, &parts));
+        TRY(gather_parts(circle, &parts));
+        parts.data += parts.count * element;
+    }
+    return FAR_OK;
+}
+
+int circle_reduce(struct circle *circle, char *data, size_t count, far_type type, far_op op)
+{
+    struct parts parts = {.data = data, .count = count, .type = type, .op = op};
+    TRY(bounce_take(&parts.scratch));
+    int status = count * element_size(type) <= SHORT_VECTOR ? reduce_short(circle, &parts)
+                                                            : reduce_long(circle, parts);
+    bounce_give_back(parts.scratch);
+    return status;
+}
+
+/* Each step doubles the run of places, ending at this one, that `data` covers. */
+static int scan_parts(const struct circle *circle, const struct parts *parts, char *before)
+{
+    size_t size = parts->count * element_size(parts->type);
+    int here = circle->place;
+    for (int distance = 1; distance < circle->places; distance *= 2) {
+        if (here + distance < circle->places)
+            TRY(send_to(circle, here + distance, parts->data, size));
+        if (here < distance)
+            continue;
+        char *earlier = distance == 1 ? before : parts->scratch;
+        TRY(receive_from(circle, here - distance, earlier, size));
+        combine(parts->data, earlier, parts->data, parts->count, parts->type, parts->op);
+        if (earlier != before)
+            combine(before, earlier, before, parts->count, parts->type, parts->op);
+    }
+    return FAR_OK;
+}
+
+int circle_scan(struct circle *circle, char *data, char *before, size_t count, far_type type,
+                far_op op)
+{
+    struct parts parts = {.data = data, .count = count, .type = type, .op = op};
+    TRY(bounce_take(&parts.scratch));
+    int status = scan_parts(circle, &parts, before);
+    bounce_give_back(parts.scratch);
+    return status == FAR_OK ? hold_back(circle, count * element_size(type)) : status;
+}
+
+/* Block i of `turned` has i places to travel, and goes one bit of i in each step. */
+static int forward_blocks(const struct circle *circle, char *turned, char *packed, size_t block)
+{
+    size_t places = (size_t)circle->places;
+    for (size_t bit = 1; bit < places; bit *= 2) {
+        size_t size = 0;
+        for (size_t i = bit; i < places; i = (i + 1) | bit, size += block)
+            copy_bytes(packed + size, turned + i * block, block);
+        TRY(send_to(circle, circle->place + (int)bit, packed, size));
+        TRY(receive_from(circle, circle->place - (int)bit, packed, size));
+        size = 0;
+        for (size_t i = bit; i < places; i = (i + 1) | bit, size += block)
+            copy_bytes(turned + i * block, packed + size, block);
+    }
+    return FAR_OK;
+}
+
+/* Bruck's all-to-all. */
+int circle_alltoall(struct circle *circle, char *destination, const char *source, size_t block)
+{
+    size_t places = (size_t)circle->places;
+    size_t here = (size_t)circle->place;
+    char *turned = malloc((places + places / 2) * block);
+    if (!turned)
+        return fail_memory("an all-to-all");
+    for (size_t i = 0; i < places; i++)
+        copy_bytes(turned + i * block, source + (here + i) % places * block, block);
+    int status = forward_blocks(circle, turned, turned + places * block, block);
+    for (size_t i = 0; status == FAR_OK && i < places; i++)
+        copy_bytes(destination + (here + places - i) % places * block, turned + i * block, block);
+    free(turned);
+    return status;
+}
+
+/* Partners choose each other, so a block has left before the one that replaces it arrives.
+ * Returns -1 for a partner on this node. */
+static int partner_in_step(const far_team *team, int step)
+{
+    int partner = (step - team->rank + team->size) % team->size;
+    const int *node_of = team->job->node_of;
+    return node_of[team_process(team, partner)] != node_of[team->job->rank] ? partner : -1;
+}
+
+static int exchange_pieces(far_team *team, char *destination, const char *source, size_t block,
+                           size_t size)
+{
+    int window = (int)(SEGMENT / (size + NOTE_OVERHEAD)) + 1;
+    for (int step = 0; step < team->size + window; step++) {
+        int to = step < team->size ? partner_in_step(team, step) : -1;
+        if (to >= 0)
+            TRY(note_send(team, to, source + (size_t)to * block, size));
+        int from = step >= window ? partner_in_step(team, step - window) : -1;
+        if (from >= 0)
+            TRY(note_receive(team, from, destination + (size_t)from * block, size));
+    }
+    return FAR_OK;
+}
+
+int exchange_between_nodes(far_team *team, char *destination, const char *source, size_t block)
+{
+    for (size_t done = 0; done < block; done += SEGMENT)
+        TRY(exchange_pieces(team, destination + done, source + done, block,
+                            min_size(SEGMENT, block - done)));
+    return FAR_OK;
+}

@@ -1,0 +1,33 @@
+/* Collectives made of notes, among members that share no memory. They keep nothing for a peer. */
+#ifndef FARSIDE_COLLECTIVE_CIRCLE_H
+#define FARSIDE_COLLECTIVE_CIRCLE_H
+
+#include "core/team.h"
+#include <stddef.h>
+
+/* Some of a team's members. "Places" number them. */
+struct circle {
+    far_team *team;
+    int place, places;
+    int *ranks;       /* of each place; NULL if the circle is the whole team */
+    size_t run_ahead; /* bytes that a member may have sent since all last waited for each other */
+};
+
+int circle_barrier(struct circle *circle);
+/* `data` is only read at the root, which is a place. */
+int circle_broadcast(struct circle *circle, char *data, size_t size, int root);
+/* Place i has the bytes from bounds[i] to bounds[i + 1] of `data`, and gets the rest. */
+int circle_gather(struct circle *circle, char *data, const size_t *bounds);
+/* In place, with the same bits for all. */
+int circle_reduce(struct circle *circle, char *data, size_t count, far_type type, far_op op);
+/* Turns `data` into the combination of the places up to this one, and `before` into that of the
+ * earlier ones; place 0 leaves `before` alone. At most BOUNCE_SIZE bytes. */
+int circle_scan(struct circle *circle, char *data, char *before, size_t count, far_type type,
+                far_op op);
+
+/* All-to-all in a logarithmic number of steps, which move each block as many times. */
+int circle_alltoall(struct circle *circle, char *destination, const char *source, size_t block);
+/* All-to-all by moving each block once, between the members of a team on different nodes only. */
+int exchange_between_nodes(far_team *team, char *destination, const char *source, size_t block);
+
+#endif

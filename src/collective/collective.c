@@ -1,0 +1,157 @@
+/* The collectives of farside.h: checks their arguments, and picks one level or two. */
+#include "base/element.h"
+#include "collective/spanning.h"
+
+enum call { BARRIER, BROADCAST, REDUCTION, SCAN, GATHER, ALLTOALL };
+
+static const char *const call_names[] = {
+    [BARRIER] = "a barrier", [BROADCAST] = "a broadcast", [REDUCTION] = "a reduction",
+    [SCAN] = "a scan",       [GATHER] = "a gather",       [ALLTOALL] = "an all-to-all",
+};
+
+static int check_team(const far_team *team, enum call call)
+{
+    return LIKELY(team) ? FAR_OK
+                        : fail(FAR_ERR_ARGUMENT, "the team of %s is NULL", call_names[call]);
+}
+
+static int measure(enum call call, size_t count, size_t each, size_t *size)
+{
+    if (UNLIKELY(__builtin_mul_overflow(count, each, size) || *size > PTRDIFF_MAX / 2))
+        return fail(FAR_ERR_ARGUMENT, "%s of %zu times %zu bytes is larger than any memory",
+                    call_names[call], count, each);
+    return FAR_OK;
+}
+
+static int check_buffer(enum call call, const char *role, const void *buffer, size_t size)
+{
+    if (UNLIKELY(!buffer && size > 0))
+        return fail(FAR_ERR_ARGUMENT, "the %s of %s is NULL", role, call_names[call]);
+    return FAR_OK;
+}
+
+static ALWAYS_INLINE int check_buffers(enum call call, const void *destination, const void *source,
+                                       size_t size)
+{
+    TRY(check_buffer(call, "destination", destination, size));
+    TRY(check_buffer(call, "source", source, size));
+    uintptr_t apart = (uintptr_t)destination - (uintptr_t)source;
+    if (UNLIKELY(apart != 0 && (apart < size || -apart < size)))
+        return fail(FAR_ERR_ARGUMENT, "the source and the destination of %s overlap in part",
+                    call_names[call]);
+    return FAR_OK;
+}
+
+/* `size` and `detail` are what all members must agree on. */
+static ALWAYS_INLINE int begin(far_team *team, enum call call, size_t size, unsigned detail)
+{
+    if (UNLIKELY(!team->collective))
+        TRY(layout_create(team));
+    struct collective *collective = team->collective;
+    if (UNLIKELY(collective->failure))
+        return fail(collective->failure, "%s is impossible, because %s of its team has failed",
+                    call_names[call], collective->forum.call);
+    const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
+    collective->forum.call = call_names[call];
+    collective->forum.signature =
+        (uint32_t)((size * mixer + ((uint64_t)detail << 3 | call)) * mixer >> 32);
+    return FAR_OK;
+}
+
+static int end(far_team *team, int status)
+{
+    if (UNLIKELY(status != FAR_OK)) {
+        team->collective->failure = status;
+        forum_give_up(&team->collective->forum, status);
+    }
+    return status;
+}
+
+int far_barrier(far_team *team)
+{
+    TRY(check_team(team, BARRIER));
+    if (team->size == 1)
+        return FAR_OK;
+    TRY(begin(team, BARRIER, 0, 0));
+    return end(team, team->on_one_node ? forum_meet(&team->collective->forum)
+                                       : spanning_barrier(team->collective));
+}
+
+int far_broadcast(far_team *team, void *destination, const void *source, size_t size, int root)
+{
+    TRY(check_team(team, BROADCAST));
+    if (root < 0 || root >= team->size)
+        return fail(FAR_ERR_RANK, "the root of a broadcast is rank %d, in a team of %d", root,
+                    team->size);
+    TRY(measure(BROADCAST, 1, size, &size));
+    if (team->rank != root)
+        TRY(check_buffer(BROADCAST, "destination", destination, size));
+    else if (destination)
+        TRY(check_buffers(BROADCAST, destination, source, size));
+    else
+        TRY(check_buffer(BROADCAST, "source", source, size));
+    if (size == 0)
+        return FAR_OK;
+    TRY(begin(team, BROADCAST, size, (unsigned)root));
+    struct collective *collective = team->collective;
+    return end(team, team->on_one_node
+                         ? node_broadcast(&collective->forum, destination, source, size, root)
+                         : spanning_broadcast(collective, destination, source, size, root));
+}
+
+static ALWAYS_INLINE int run_fold(far_team *team, enum call call, const struct fold *fold)
+{
+    TRY(check_team(team, call));
+    if (UNLIKELY(!element_has_op(fold->type, fold->op) || fold->op < FAR_SUM))
+        return fail(FAR_ERR_ARGUMENT, "%s cannot apply operation %d to type %d", call_names[call],
+                    (int)fold->op, (int)fold->type);
+    size_t size;
+    TRY(measure(call, fold->count, element_size(fold->type), &size));
+    TRY(check_buffers(call, fold->destination, fold->source, size));
+    if (size == 0)
+        return FAR_OK;
+    TRY(begin(team, call, size, (fold->kind * TYPE_COUNT + fold->type) * OP_COUNT + fold->op));
+    return end(team, team->on_one_node ? node_fold(&team->collective->forum, fold)
+                                       : spanning_fold(team->collective, fold));
+}
+
+int far_reduce(far_team *team, void *destination, const void *source, size_t count, far_type type,
+               far_op op)
+{
+    return run_fold(team, REDUCTION,
+                    &(struct fold){destination, source, count, type, op, FOLD_TO_ALL});
+}
+
+int far_scan(far_team *team, void *destination, const void *source, size_t count, far_type type,
+             far_op op, int exclusive)
+{
+    enum fold_kind kind = exclusive ? FOLD_EXCLUSIVE : FOLD_INCLUSIVE;
+    return run_fold(team, SCAN, &(struct fold){destination, source, count, type, op, kind});
+}
+
+int far_gather(far_team *team, void *destination, const void *source, size_t size)
+{
+    TRY(check_team(team, GATHER));
+    TRY(measure(GATHER, 1, size, &size));
+    TRY(check_buffer(GATHER, "source", source, size));
+    TRY(check_gathered(destination, size));
+    TRY(begin(team, GATHER, 0, 0));
+    struct collective *collective = team->collective;
+    return end(team, team->on_one_node ? node_gather(&collective->forum, destination, source, size)
+                                       : spanning_gather(collective, destination, source, size));
+}
+
+int far_alltoall(far_team *team, void *destination, const void *source, size_t block)
+{
+    TRY(check_team(team, ALLTOALL));
+    size_t size;
+    TRY(measure(ALLTOALL, (size_t)team->size, block, &size));
+    TRY(check_buffers(ALLTOALL, destination, source, size));
+    if (size == 0)
+        return FAR_OK;
+    TRY(begin(team, ALLTOALL, size, 0));
+    struct collective *collective = team->collective;
+    return end(team, team->on_one_node
+                         ? node_alltoall(&collective->forum, destination, source, block)
+                         : spanning_alltoall(collective, destination, source, block));
+}

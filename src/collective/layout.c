@@ -1,0 +1,107 @@
+/* Works out which of a team's members share a node. */
+#include "collective/layout.h"
+#include "core/job.h"
+#include "core/note.h"
+#include <stdlib.h>
+
+static int job_node_of(const far_team *team, int rank)
+{
+    return team->job->node_of[team_process(team, rank)];
+}
+
+int layout_node_of(const struct collective *collective, int rank)
+{
+    const struct circle *leaders = &collective->leaders;
+    int node = 0;
+    while (job_node_of(leaders->team, leaders->ranks[node]) != job_node_of(leaders->team, rank))
+        node++;
+    return node;
+}
+
+int layout_seat_of(const struct collective *collective, int rank)
+{
+    int seat = 0;
+    while (collective->forum.ranks[seat] != rank)
+        seat++;
+    return seat;
+}
+
+/* A counting sort. `numbers` has a zero for each node of the job, and gets the team's number for
+ * it, plus one. */
+static void sort_by_node(struct collective *collective, const far_team *team, int *numbers)
+{
+    struct circle *leaders = &collective->leaders;
+    int *starts = collective->node_starts;
+    for (int rank = 0; rank < team->size; rank++) {
+        int *number = &numbers[job_node_of(team, rank)];
+        if (*number == 0) {
+            leaders->ranks[leaders->places++] = rank;
+            *number = leaders->places;
+        }
+        starts[*number - 1]++;
+    }
+    for (int node = 0; node < leaders->places; node++)
+        starts[node + 1] += starts[node];
+    collective->consecutive = true;
+    for (int rank = team->size - 1; rank >= 0; rank--) {
+        int position = --starts[numbers[job_node_of(team, rank)] - 1];
+        collective->by_node[position] = rank;
+        collective->consecutive &= position == rank;
+    }
+    leaders->place = numbers[job_node_of(team, team->rank)] - 1;
+}
+
+static int lay_out(struct collective *collective, far_team *team)
+{
+    size_t most_nodes = min_size((size_t)team->job->node_count, (size_t)team->size);
+    int *numbers = calloc((size_t)team->job->node_count, sizeof *numbers);
+    collective->by_node = calloc((size_t)team->size + 2 * most_nodes + 1, sizeof(int));
+    if (!numbers || !collective->by_node) {
+        free(numbers);
+        return fail_memory("a team's collectives");
+    }
+    collective->node_starts = collective->by_node + team->size;
+    collective->leaders.team = team;
+    collective->leaders.ranks = collective->node_starts + most_nodes + 1;
+    collective->everybody =
+        (struct circle){.team = team, .place = team->rank, .places = team->size};
+    sort_by_node(collective, team, numbers);
+    free(numbers);
+
+    struct forum *forum = &collective->forum;
+    const int *start = &collective->node_starts[collective->leaders.place];
+    forum->team = team;
+    forum->ranks = collective->by_node + start[0];
+    forum->seats = start[1] - start[0];
+    forum->seat = layout_seat_of(collective, team->rank);
+    return FAR_OK;
+}
+
+static void layout_free(struct collective *collective)
+{
+    if (!collective)
+        return;
+    forum_close(&collective->forum);
+    free(collective->by_node);
+    free(collective);
+}
+
+int layout_create(far_team *team)
+{
+    /* Threads on different teams write to no common cache line. */
+    struct collective *collective =
+        aligned_alloc(CACHE_PAIR, round_up(sizeof *collective, CACHE_PAIR));
+    if (!collective)
+        return note_agree(team, fail_memory("a team's collectives"));
+    *collective = (struct collective){0};
+    int status = note_agree(team, lay_out(collective, team));
+    if (status == FAR_OK)
+        status = forum_open(&collective->forum);
+    if (status != FAR_OK) {
+        layout_free(collective);
+        return status;
+    }
+    team->collective = collective;
+    team->free_collective = layout_free;
+    return FAR_OK;
+}

@@ -1,0 +1,243 @@
+/* Broadcast, gather and all-to-all on one node: members offer rows, and each takes what it needs.
+ */
+#include "base/kernels.h"
+#include "collective/bounce.h"
+#include "collective/node.h"
+#include "memory/pool.h"
+
+enum { EVERY_SEAT = -1 };
+
+/* Where the rows are: in the outbox, in the member's own buffer, or a piece of each at a time in
+ * alternate halves of a bounce buffer. */
+enum place { ENCLOSED, IN_PLACE, STAGED };
+
+struct offer {
+    uint64_t size : 62, place : 2;
+    uint64_t address;
+};
+
+struct exchange {
+    struct forum *forum;
+    char *destination;
+    const char *source;
+    size_t size;   /* of each of this member's rows */
+    int root;      /* the only seat that offers, or EVERY_SEAT */
+    bool personal; /* there is a row for each seat, not one for all */
+    bool only_gives;
+
+    enum place place;
+    char *bounce;
+    size_t done, piece; /* this round moves up to `piece` bytes of each row, from `done` on */
+    size_t longest;
+    bool any_lent, any_staged;
+};
+
+int check_gathered(const void *destination, size_t size)
+{
+    if (!destination && size > 0)
+        return fail(FAR_ERR_ARGUMENT, "the destination of a gather is NULL");
+    return FAR_OK;
+}
+
+static size_t row_count(const struct exchange *exchange)
+{
+    return exchange->personal ? (size_t)exchange->forum->seats : 1;
+}
+
+/* Where the row for or from `seat` is in a member's own buffer. */
+static size_t row_offset(const struct exchange *exchange, int seat)
+{
+    return exchange->personal ? (size_t)exchange->forum->ranks[seat] * exchange->size : 0;
+}
+
+static size_t staged_piece(const struct exchange *exchange)
+{
+    return BOUNCE_SIZE / 2 / row_count(exchange);
+}
+
+static struct offer *offer_of(const struct forum *forum, int seat)
+{
+    return forum_outbox(forum, seat, 0, sizeof(struct offer));
+}
+
+static char *enclosure_of(const struct exchange *exchange, int seat, size_t size)
+{
+    return forum_outbox(exchange->forum, seat, sizeof(struct offer), size * row_count(exchange));
+}
+
+static int choose_place(struct exchange *exchange)
+{
+    const struct forum *forum = exchange->forum;
+    size_t extent = row_offset(exchange, forum->seats - 1) + exchange->size;
+    bool overwritten = exchange->personal && exchange->destination == exchange->source;
+    if (exchange->size * row_count(exchange) <= forum->spill_size)
+        exchange->place = ENCLOSED;
+    else if (!overwritten && pool_holds(exchange->source, extent))
+        exchange->place = IN_PLACE;
+    else
+        exchange->place = STAGED;
+    return exchange->place == STAGED ? bounce_take(&exchange->bounce) : FAR_OK;
+}
+
+static void pack_rows(const struct exchange *exchange, char *to, size_t stride)
+{
+    if (exchange->done >= exchange->size)
+        return;
+    size_t size = min_size(stride, exchange->size - exchange->done);
+    for (size_t row = 0; row < row_count(exchange); row++)
+        copy_bytes(to + row * stride,
+                   exchange->source + row_offset(exchange, (int)row) + exchange->done, size);
+}
+
+static void make_offer(const struct exchange *exchange)
+{
+    const struct forum *forum = exchange->forum;
+    const char *rows = exchange->source;
+    if (exchange->place == ENCLOSED) {
+        pack_rows(exchange, enclosure_of(exchange, forum->seat, exchange->size), exchange->size);
+    } else if (exchange->place == STAGED) {
+        char *half = exchange->bounce + forum->stamp % 2 * (BOUNCE_SIZE / 2);
+        pack_rows(exchange, half, staged_piece(exchange));
+        rows = half;
+    }
+    *offer_of(forum, forum->seat) = (struct offer){
+        .size = exchange->size & (UINT64_MAX >> 2),
+        .place = exchange->place & 3,
+        .address = (uintptr_t)rows,
+    };
+}
+
+/* Copies this round's piece of a seat's row to its place in the row at `to`. */
+static int take_row(const struct exchange *exchange, int seat, struct offer offer, char *to)
+{
+    const struct forum *forum = exchange->forum;
+    size_t done = exchange->done;
+    if (done >= offer.size)
+        return FAR_OK;
+    size_t size = min_size(exchange->piece, offer.size - done);
+    size_t row = exchange->personal ? (size_t)forum->seat : 0;
+    size_t offset = row_offset(exchange, forum->seat) + done;
+    if (seat == forum->seat) {
+        if (to + done != exchange->source + offset)
+            copy_bytes(to + done, exchange->source + offset, size);
+    } else if (offer.place == ENCLOSED) {
+        copy_bytes(to, enclosure_of(exchange, seat, size) + row * size, size);
+    } else {
+        char *from;
+        if (offer.place == STAGED)
+            offset = row * exchange->piece;
+        TRY(forum_map(forum, seat, offer.address + offset, size, &from));
+        copy_bytes(to + done, from, size);
+        forum_unmap(forum, seat, from);
+    }
+    return FAR_OK;
+}
+
+/* Every member comes to the same `piece`, `longest` and `any_lent`, and so to the same rounds. */
+static int take_rows(struct exchange *exchange)
+{
+    const struct forum *forum = exchange->forum;
+    int first = exchange->root == EVERY_SEAT ? 0 : exchange->root;
+    int end = exchange->root == EVERY_SEAT ? forum->seats : first + 1;
+    int start = exchange->root == EVERY_SEAT ? forum->seat : first;
+    size_t gathered = 0;
+    for (int seat = first; seat < end; seat++) {
+        TRY(forum_check(forum, seat));
+        struct offer offer = *offer_of(forum, seat);
+        exchange->longest = max_size(exchange->longest, offer.size);
+        exchange->any_lent |= offer.place != ENCLOSED;
+        exchange->any_staged |= offer.place == STAGED;
+        gathered += seat < start ? (size_t)offer.size : 0;
+    }
+    exchange->piece = exchange->any_staged ? staged_piece(exchange) : exchange->longest;
+    if (exchange->only_gives || exchange->longest == 0)
+        return FAR_OK;
+    TRY(check_gathered(exchange->destination, exchange->longest));
+
+    /* Each starts at its own seat, so that they do not all read one member's memory at once. */
+    int seat = start;
+    do {
+        struct offer offer = *offer_of(forum, seat);
+        size_t offset = exchange->personal ? row_offset(exchange, seat) : gathered;
+        TRY(take_row(exchange, seat, offer, exchange->destination + offset));
+        gathered += offer.size;
+        if (++seat == end) {
+            seat = first;
+            gathered = 0;
+        }
+    } while (seat != start);
+    return FAR_OK;
+}
+
+static int run_rounds(struct exchange *exchange)
+{
+    struct forum *forum = exchange->forum;
+    bool offers = exchange->root == EVERY_SEAT || exchange->root == forum->seat;
+    if (offers)
+        TRY(choose_place(exchange));
+    do {
+        TRY(forum_begin(forum));
+        if (offers)
+            make_offer(exchange);
+        forum_arrive(forum);
+        if (exchange->root == EVERY_SEAT) {
+            TRY(forum_wait_all(forum));
+        } else {
+            forum_wake(forum);
+            TRY(forum_wait_for(forum, exchange->root));
+        }
+        TRY(take_rows(exchange));
+        exchange->done += exchange->piece;
+    } while (exchange->done < exchange->longest);
+    /* A lender learns that its rows have been read; a reader, that they were still on loan. */
+    return exchange->any_lent ? forum_meet(forum) : FAR_OK;
+}
+
+static int run(struct exchange *exchange)
+{
+    if (exchange->forum->seats == 1) {
+        size_t offset = row_offset(exchange, 0);
+        if (exchange->size && !exchange->only_gives && exchange->destination != exchange->source)
+            copy_bytes(exchange->destination + offset, exchange->source + offset, exchange->size);
+        return FAR_OK;
+    }
+    int status = run_rounds(exchange);
+    bounce_give_back(exchange->bounce);
+    return status;
+}
+
+int node_broadcast(struct forum *forum, void *destination, const void *source, size_t size,
+                   int root)
+{
+    return run(&(struct exchange){.forum = forum,
+                                  .destination = destination,
+                                  .source = source,
+                                  .size = size,
+                                  .root = root,
+                                  .only_gives = !destination});
+}
+
+int node_gather(struct forum *forum, void *destination, const void *source, size_t size)
+{
+    return run(&(struct exchange){.forum = forum,
+                                  .destination = destination,
+                                  .source = source,
+                                  .size = size,
+                                  .root = EVERY_SEAT});
+}
+
+int node_contribute(struct forum *forum, const void *source, size_t size)
+{
+    return run(&(struct exchange){
+        .forum = forum, .source = source, .size = size, .root = EVERY_SEAT, .only_gives = true});
+}
+
+int node_alltoall(struct forum *forum, void *destination, const void *source, size_t block)
+{
+    return run(&(struct exchange){.forum = forum,
+                                  .destination = destination,
+                                  .source = source,
+                                  .size = block,
+                                  .root = EVERY_SEAT,
+                                  .personal = true});
+}

@@ -1,0 +1,219 @@
+/* Two levels: each node's members meet in their forum, and their leader speaks for them. */
+#include "collective/spanning.h"
+#include "base/kernels.h"
+#include "collective/bounce.h"
+#include <stdlib.h>
+
+/* Up to this, forwarding an all-to-all's block costs less than a message of its own. */
+enum { SHORT_BLOCK = 512 };
+
+static bool leads(const struct collective *collective)
+{
+    return collective->forum.seat == 0;
+}
+
+static int pass_on(struct collective *collective, void *data, size_t size)
+{
+    return node_broadcast(&collective->forum, data, data, size, 0);
+}
+
+int spanning_barrier(struct collective *collective)
+{
+    if (collective->forum.seats > 1)
+        TRY(forum_meet(&collective->forum));
+    if (leads(collective))
+        TRY(circle_barrier(&collective->leaders));
+    return pass_on(collective, NULL, 0);
+}
+
+int spanning_broadcast(struct collective *collective, void *destination, const void *source,
+                       size_t size, int root)
+{
+    struct circle *leaders = &collective->leaders;
+    int root_node = layout_node_of(collective, root);
+    if (root_node != leaders->place) {
+        if (leads(collective))
+            TRY(circle_broadcast(leaders, destination, size, root_node));
+        return pass_on(collective, destination, size);
+    }
+    /* The other nodes have further to go, so they are served as early as can be. */
+    int root_seat = layout_seat_of(collective, root);
+    if (leads(collective) && root_seat == 0)
+        TRY(circle_broadcast(leaders, (char *)source, size, root_node));
+    TRY(node_broadcast(&collective->forum, destination, source, size, root_seat));
+    if (leads(collective) && root_seat != 0)
+        TRY(circle_broadcast(leaders, destination, size, root_node));
+    return FAR_OK;
+}
+
+static int total_at_leader(struct collective *collective, struct fold fold, char *total)
+{
+    fold.kind = FOLD_TO_FIRST;
+    fold.destination = leads(collective) ? total : NULL;
+    return node_fold(&collective->forum, &fold);
+}
+
+static int reduce(struct collective *collective, const struct fold *fold)
+{
+    TRY(total_at_leader(collective, *fold, fold->destination));
+    if (leads(collective))
+        TRY(circle_reduce(&collective->leaders, fold->destination, fold->count, fold->type,
+                          fold->op));
+    return pass_on(collective, fold->destination, fold->count * element_size(fold->type));
+}
+
+/* Each node scans by itself, and puts the total of the nodes before it in front. */
+static int scan_by_node(struct collective *collective, const struct fold *fold, char *total,
+                        char *before)
+{
+    size_t size = fold->count * element_size(fold->type);
+    TRY(total_at_leader(collective, *fold, total));
+    if (leads(collective))
+        TRY(circle_scan(&collective->leaders, total, before, fold->count, fold->type, fold->op));
+    TRY(node_fold(&collective->forum, fold));
+    if (collective->leaders.place == 0)
+        return FAR_OK;
+    TRY(pass_on(collective, before, size));
+    if (fold->kind == FOLD_EXCLUSIVE && leads(collective))
+        copy_bytes(fold->destination, before, size);
+    else
+        combine(fold->destination, before, fold->destination, fold->count, fold->type, fold->op);
+    return FAR_OK;
+}
+
+/* Where the nodes' ranks interleave, a node's total is part of nobody's prefix. */
+static int scan_by_member(struct collective *collective, const struct fold *fold, char *upto,
+                          char *before)
+{
+    size_t size = fold->count * element_size(fold->type);
+    copy_bytes(upto, fold->source, size);
+    memset(before, 0, size);
+    TRY(circle_scan(&collective->everybody, upto, before, fold->count, fold->type, fold->op));
+    copy_bytes(fold->destination, fold->kind == FOLD_EXCLUSIVE ? before : upto, size);
+    return FAR_OK;
+}
+
+static int scan(struct collective *collective, struct fold chunk)
+{
+    size_t element = element_size(chunk.type);
+    char *bounce;
+    TRY(bounce_take(&bounce));
+    int status = FAR_OK;
+    for (size_t left = chunk.count; status == FAR_OK && left > 0; left -= chunk.count) {
+        chunk.count = min_size(left, BOUNCE_SIZE / 2 / element);
+        status = (collective->consecutive ? scan_by_node : scan_by_member)(
+            collective, &chunk, bounce, bounce + BOUNCE_SIZE / 2);
+        chunk.source += chunk.count * element;
+        chunk.destination += chunk.count * element;
+    }
+    bounce_give_back(bounce);
+    return status;
+}
+
+int spanning_fold(struct collective *collective, const struct fold *fold)
+{
+    return fold->kind == FOLD_TO_ALL ? reduce(collective, fold) : scan(collective, *fold);
+}
+
+/* A leader's records of a gather. */
+struct gathering {
+    size_t *sizes;   /* of the members, in the order of `by_node` */
+    size_t *offsets; /* of the members in the result, by rank */
+    size_t *bounds;  /* of the nodes, in data that is in the order of `by_node` */
+    char *by_node;   /* such data, unless that is the result's own order */
+};
+
+static int learn_sizes(struct collective *collective, const struct gathering *gathering,
+                       size_t size)
+{
+    struct circle *leaders = &collective->leaders;
+    const int *starts = collective->node_starts;
+    size_t *bounds = gathering->bounds;
+    TRY(node_gather(&collective->forum, gathering->sizes + starts[leaders->place], &size,
+                    sizeof size));
+    for (int node = 0; node <= leaders->places; node++)
+        bounds[node] = (size_t)starts[node] * sizeof size;
+    TRY(circle_gather(leaders, (char *)gathering->sizes, bounds));
+    for (int node = 0; node < leaders->places; node++) {
+        bounds[node + 1] = bounds[node];
+        for (int i = starts[node]; i < starts[node + 1]; i++)
+            bounds[node + 1] += gathering->sizes[i];
+    }
+    return FAR_OK;
+}
+
+static void put_in_rank_order(const struct collective *collective,
+                              const struct gathering *gathering, char *destination)
+{
+    int members = collective->everybody.places;
+    size_t *offsets = gathering->offsets;
+    for (int i = 0; i < members; i++)
+        offsets[collective->by_node[i] + 1] = gathering->sizes[i];
+    for (int rank = 0; rank < members; rank++)
+        offsets[rank + 1] += offsets[rank];
+    const char *from = gathering->by_node;
+    for (int i = 0; i < members; from += gathering->sizes[i++])
+        copy_bytes(destination + offsets[collective->by_node[i]], from, gathering->sizes[i]);
+}
+
+static int lead_gather(struct collective *collective, struct gathering *gathering,
+                       char *destination, const void *source, size_t size)
+{
+    struct circle *leaders = &collective->leaders;
+    TRY(learn_sizes(collective, gathering, size));
+    size_t total = gathering->bounds[leaders->places];
+    TRY(pass_on(collective, &total, sizeof total));
+    if (total == 0)
+        return FAR_OK;
+    TRY(check_gathered(destination, total));
+    char *data = destination;
+    if (!collective->consecutive)
+        data = gathering->by_node = malloc(total);
+    if (!data)
+        return fail_memory("a gather");
+    TRY(node_gather(&collective->forum, data + gathering->bounds[leaders->place], source, size));
+    TRY(circle_gather(leaders, data, gathering->bounds));
+    if (!collective->consecutive)
+        put_in_rank_order(collective, gathering, destination);
+    return pass_on(collective, destination, total);
+}
+
+static int follow_gather(struct collective *collective, void *destination, const void *source,
+                         size_t size)
+{
+    size_t total = 0;
+    TRY(node_contribute(&collective->forum, &size, sizeof size));
+    TRY(pass_on(collective, &total, sizeof total));
+    if (total == 0)
+        return FAR_OK;
+    TRY(check_gathered(destination, total));
+    TRY(node_contribute(&collective->forum, source, size));
+    return pass_on(collective, destination, total);
+}
+
+int spanning_gather(struct collective *collective, void *destination, const void *source,
+                    size_t size)
+{
+    if (!leads(collective))
+        return follow_gather(collective, destination, source, size);
+    size_t members = (size_t)collective->everybody.places;
+    size_t *numbers = calloc(2 * members + (size_t)collective->leaders.places + 2, sizeof *numbers);
+    if (!numbers)
+        return fail_memory("a gather");
+    struct gathering gathering = {
+        .sizes = numbers, .offsets = numbers + members, .bounds = numbers + 2 * members + 1};
+    int status = lead_gather(collective, &gathering, destination, source, size);
+    free(gathering.by_node);
+    free(numbers);
+    return status;
+}
+
+/* Every member has data for every other, so a leader would only be a bottleneck. */
+int spanning_alltoall(struct collective *collective, void *destination, const void *source,
+                      size_t block)
+{
+    if (block <= SHORT_BLOCK)
+        return circle_alltoall(&collective->everybody, destination, source, block);
+    TRY(node_alltoall(&collective->forum, destination, source, block));
+    return exchange_between_nodes(collective->forum.team, destination, source, block);
+}

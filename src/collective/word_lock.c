@@ -1,0 +1,233 @@
+/* The lock in a word: tickets where every member is direct, and a queue of members elsewhere. */
+#include "collective/word_lock.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "core/job.h"
+#include "core/region.h"
+#include "core/team.h"
+#include "core/wait.h"
+
+/* Only the word of the lock's home is used. */
+struct tickets {
+    _Atomic uint32_t next, serving;
+};
+
+/* Members queue as in Mellor-Crummey and Scott's lock, each waiting on its own `state`. A member
+ * is named by its rank plus one. Its threads take turns at being that member. */
+struct queue {
+    _Atomic uint32_t tail; /* at the lock's home: the last member in the queue, or zero */
+    _Atomic uint32_t state;
+};
+
+/* The fields of `state`. */
+#define SUCCESSOR ((UINT32_C(1) << 21) - 1)
+#define GRANTED (UINT32_C(1) << 21)
+enum { TURN_SERVED = 22, TURN_NEXT = 27, TURNS = 32 };
+
+struct lock {
+    far_context *context;
+    far_region *region;
+    size_t offset;
+    int home;
+    struct tickets *tickets; /* one of these two is set */
+    struct queue *own;
+};
+
+#define WAIT_FOR_LOCK(status, lock, condition)                                              \
+    WAIT_UNTIL(status, condition, .job = (lock)->region->job, .team = (lock)->region->team, \
+               .what = "a lock")
+
+static ALWAYS_INLINE int find(far_context *context, far_region *region, size_t offset,
+                              struct lock *lock)
+{
+    char *word;
+    TRY(region_own_address(region, offset, sizeof(uint64_t), &word));
+    if (UNLIKELY((uintptr_t)word % sizeof(uint64_t) != 0))
+        return fail(FAR_ERR_ALIGNMENT, "the lock at %p is not aligned to 8 bytes", (void *)word);
+    /* Different locks have different homes, so that no one member serves them all. */
+    uint64_t hash = offset * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    int home = (int)(hash * (uint64_t)region->team->size >> 32);
+    *lock = (struct lock){.context = context, .region = region, .offset = offset, .home = home};
+    if (LIKELY(region->all_direct)) {
+        const struct target *target = &region->targets[home];
+        if (UNLIKELY(!range_fits(offset, sizeof(uint64_t), target->size)))
+            return fail(FAR_ERR_RANGE, "rank %d has no lock at offset %zu", home, offset);
+        lock->tickets = (struct tickets *)(void *)(target->pointer + offset);
+        return FAR_OK;
+    }
+    if ((uint32_t)region->team->size > SUCCESSOR)
+        return fail(FAR_ERR_UNSUPPORTED, "a lock serves at most %u members", SUCCESSOR);
+    if (region->locks_atomics)
+        return fail(FAR_ERR_UNSUPPORTED, "a lock in a word needs lock-free atomics");
+    lock->own = (struct queue *)(void *)word;
+    return FAR_OK;
+}
+
+static int not_held(void)
+{
+    return fail(FAR_ERR_STATE, "the lock is not held");
+}
+
+/* Pairs with the store in tickets_release. */
+static uint32_t now_serving(struct tickets *tickets)
+{
+    return atomic_load_explicit(&tickets->serving, memory_order_acquire);
+}
+
+static int tickets_acquire(const struct lock *lock)
+{
+    uint32_t ticket = atomic_fetch_add_explicit(&lock->tickets->next, 1, memory_order_relaxed);
+    int status;
+    WAIT_FOR_LOCK(status, lock, now_serving(lock->tickets) == ticket);
+    return status;
+}
+
+static int tickets_try(const struct lock *lock)
+{
+    uint32_t ticket = now_serving(lock->tickets);
+    return atomic_compare_exchange_strong(&lock->tickets->next, &ticket, ticket + 1) ? FAR_OK
+                                                                                     : FAR_ERR_BUSY;
+}
+
+static int tickets_release(const struct lock *lock)
+{
+    struct tickets *tickets = lock->tickets;
+    uint32_t ticket = atomic_load_explicit(&tickets->serving, memory_order_relaxed);
+    if (UNLIKELY(atomic_load_explicit(&tickets->next, memory_order_relaxed) == ticket))
+        return not_held();
+    atomic_store_explicit(&tickets->serving, ticket + 1, memory_order_release);
+    return FAR_OK;
+}
+
+/* Every access to `state` is sequentially consistent: its cost is lost beside a message's. */
+static uint32_t state_of(const struct lock *lock)
+{
+    return atomic_load(&lock->own->state);
+}
+
+static uint32_t turn(uint32_t state, int field)
+{
+    return (state >> field) % TURNS;
+}
+
+/* Fails if more than `most_ahead` threads are ahead. The top field wraps round by itself. */
+static bool take_turn(const struct lock *lock, uint32_t most_ahead, uint32_t *taken)
+{
+    uint32_t state = state_of(lock);
+    do {
+        *taken = turn(state, TURN_NEXT);
+        if ((*taken - turn(state, TURN_SERVED)) % TURNS > most_ahead)
+            return false;
+    } while (!atomic_compare_exchange_weak(&lock->own->state, &state,
+                                           state + (UINT32_C(1) << TURN_NEXT)));
+    return true;
+}
+
+/* Also forgets the successor and the grant: no other member writes to them any more. */
+static void end_turn(const struct lock *lock)
+{
+    uint32_t state = state_of(lock);
+    uint32_t served = (turn(state, TURN_SERVED) + 1) % TURNS;
+    while (!atomic_compare_exchange_weak(
+        &lock->own->state, &state, turn(state, TURN_NEXT) << TURN_NEXT | served << TURN_SERVED))
+        continue;
+}
+
+static uint32_t own_name(const struct lock *lock)
+{
+    return (uint32_t)lock->region->team->rank + 1;
+}
+
+static int swap_tail_if(const struct lock *lock, uint32_t expected, uint32_t desired, uint32_t *old)
+{
+    return far_compare_swap(lock->context, lock->region, lock->home, lock->offset, FAR_UINT32,
+                            &expected, &desired, old, NULL);
+}
+
+/* Flushed, so that it does not sit in a batch while the other member waits for it. */
+static int tell(const struct lock *lock, uint32_t member, uint32_t bits)
+{
+    int rank = (int)member - 1;
+    TRY(far_atomic(lock->context, lock->region, rank, lock->offset + offsetof(struct queue, state),
+                   FAR_UINT32, FAR_OR, &bits, NULL, NULL));
+    return far_flush(lock->context, lock->region->team, rank);
+}
+
+static NOINLINE int queue_acquire(const struct lock *lock)
+{
+    int status;
+    uint32_t taken;
+    WAIT_FOR_LOCK(status, lock, take_turn(lock, TURNS - 2, &taken));
+    TRY(status);
+    WAIT_FOR_LOCK(status, lock, turn(state_of(lock), TURN_SERVED) == taken);
+    TRY(status);
+
+    uint32_t name = own_name(lock);
+    uint32_t predecessor;
+    TRY(far_atomic(lock->context, lock->region, lock->home, lock->offset, FAR_UINT32, FAR_REPLACE,
+                   &name, &predecessor, NULL));
+    if (predecessor == 0) {
+        atomic_fetch_or(&lock->own->state, GRANTED);
+        return FAR_OK;
+    }
+    TRY(tell(lock, predecessor, name));
+    WAIT_FOR_LOCK(status, lock, state_of(lock) & GRANTED);
+    return status;
+}
+
+static NOINLINE int queue_try(const struct lock *lock)
+{
+    uint32_t taken;
+    if (!take_turn(lock, 0, &taken))
+        return FAR_ERR_BUSY;
+    uint32_t tail;
+    int status = swap_tail_if(lock, 0, own_name(lock), &tail);
+    if (status == FAR_OK && tail == 0) {
+        atomic_fetch_or(&lock->own->state, GRANTED);
+        return FAR_OK;
+    }
+    end_turn(lock);
+    return status == FAR_OK ? FAR_ERR_BUSY : status;
+}
+
+static NOINLINE int queue_release(const struct lock *lock)
+{
+    if (!(state_of(lock) & GRANTED))
+        return not_held();
+    if (!(state_of(lock) & SUCCESSOR)) {
+        uint32_t tail;
+        TRY(swap_tail_if(lock, own_name(lock), 0, &tail));
+        if (tail == own_name(lock)) {
+            end_turn(lock);
+            return FAR_OK;
+        }
+        int status;
+        WAIT_FOR_LOCK(status, lock, state_of(lock) & SUCCESSOR);
+        TRY(status);
+    }
+    uint32_t successor = state_of(lock) & SUCCESSOR;
+    end_turn(lock);
+    return tell(lock, successor, GRANTED);
+}
+
+int word_lock_acquire(far_context *context, far_region *region, size_t offset)
+{
+    struct lock lock;
+    TRY(find(context, region, offset, &lock));
+    return lock.own ? queue_acquire(&lock) : tickets_acquire(&lock);
+}
+
+int word_lock_try(far_context *context, far_region *region, size_t offset)
+{
+    struct lock lock;
+    TRY(find(context, region, offset, &lock));
+    return lock.own ? queue_try(&lock) : tickets_try(&lock);
+}
+
+int word_lock_release(far_context *context, far_region *region, size_t offset)
+{
+    struct lock lock;
+    TRY(find(context, region, offset, &lock));
+    TRY(far_flush(context, region->team, FAR_ALL));
+    return lock.own ? queue_release(&lock) : tickets_release(&lock);
+}

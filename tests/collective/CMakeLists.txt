@@ -1,0 +1,17 @@
+foreach(program values streams failures)
+  farside_test_program(collective_${program} ${program}.c cases.c)
+endforeach()
+
+# Collectives post no operations, so the way makes no difference to them; the nodes do.
+# Up to 8 members of a node watch each other; 9 count arrivals, and 35 do so in two levels.
+farside_job_test(collective.values PROGRAM collective_values PES 1 2 3 9 WAYS direct)
+farside_job_test(collective.streams PROGRAM collective_streams PES 2 5 35 WAYS direct)
+foreach(shape "1;2" "1;5" "2;7" "9;11")
+  list(GET shape 0 node_size)
+  list(GET shape 1 pes)
+  foreach(program values streams)
+    farside_job_test(collective.${program}.nodes_of_${node_size} PROGRAM collective_${program}
+      PES ${pes} WAYS direct ENV FARSIDE_NODE_SIZE=${node_size})
+  endforeach()
+endforeach()
+farside_job_test(collective.failures PROGRAM collective_failures PES 2 10 WAYS direct)
