@@ -25,6 +25,10 @@ find_package(Threads REQUIRED)
 if(FARSIDE_WERROR)
   add_compile_options(-Werror)
 endif()
+if(FARSIDE_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  # It warns at each fence that the sanitizer does not model fences.
+  add_compile_options(-Wno-tsan)
+endif()
 if(FARSIDE_SANITIZE)
   add_compile_options(-fsanitize=${FARSIDE_SANITIZE} -fno-sanitize-recover=all -g
                       -fno-omit-frame-pointer)

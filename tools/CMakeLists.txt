@@ -1,8 +1,16 @@
 # The programs in bin/.
+
+# An archive, so that each tool takes only the files that it calls, and none that adopt memory.
+add_library(farside_parts STATIC)
+foreach(folder base boot memory core)
+  target_sources(farside_parts PRIVATE $<TARGET_OBJECTS:farside_${folder}>)
+endforeach()
+target_link_libraries(farside_parts INTERFACE farside_source)
+
 function(farside_tool name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE farside_base ${ARGN})
+  target_link_libraries(${name} PRIVATE farside_parts ${ARGN})
   install(TARGETS ${name} RUNTIME DESTINATION bin)
 endfunction()
 
@@ -19,10 +27,13 @@ else()
   message(STATUS "No headers of hwloc 2.1 or later: oshrun will not bind PEs to cores")
 endif()
 
-farside_tool(oshrun oshrun farside_boot farside_hwloc)
+farside_tool(oshrun oshrun farside_hwloc)
+farside_tool(farside_command farside farside_hwloc)
+set_target_properties(farside_command PROPERTIES OUTPUT_NAME farside)
 
 function(farside_compiler_wrapper name setting)
   farside_tool(${name} oshcc)
+  add_dependencies(${name} farside)
   target_compile_definitions(${name} PRIVATE COMPILER_SETTING=${setting})
   if(FARSIDE_SANITIZE)
     target_compile_definitions(${name} PRIVATE SANITIZE_FLAG="-fsanitize=${FARSIDE_SANITIZE}")

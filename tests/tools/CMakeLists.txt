@@ -13,7 +13,7 @@ function(tools_tests script)
     string(TOLOWER ${class} name)
     farside_test(tools.${script}.${name}
       COMMAND ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py ${PROJECT_BINARY_DIR} ${class}
-      LABELS tools ${tools_LABELS})
+      ENV CMAKE=${CMAKE_COMMAND} LABELS tools ${tools_LABELS})
   endforeach()
 endfunction()
 
@@ -21,3 +21,5 @@ tools_tests(launch Options Places Binding)
 tools_tests(launch Many LABELS no-sanitizer)
 tools_tests(streams Lines Readers Terminal)
 tools_tests(endings Statuses Signals Leftovers)
+tools_tests(wrappers Commands Info)
+tools_tests(packages Needs LABELS no-sanitizer)

@@ -1,0 +1,9 @@
+/* The subcommands of `farside`. Each gets its own name as argv[0], and returns the exit status. */
+#ifndef FARSIDE_TOOL_COMMANDS_H
+#define FARSIDE_TOOL_COMMANDS_H
+
+enum { EXIT_USAGE = 2 };
+
+int command_info(int argc, char **argv);
+
+#endif

@@ -1,0 +1,132 @@
+/* farside info: the version, what this machine offers, what a job provides, and the settings. */
+#include "commands.h"
+
+#include "base/error.h"
+#include "base/kernels.h"
+#include "base/settings.h"
+#include "memory/budget.h"
+#include "memory/guard.h"
+#include "memory/pages.h"
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define ROW "  %-22s"
+
+static bool try_huge_page(void)
+{
+    int file = memfd_create("farside-probe", MFD_CLOEXEC);
+    if (file < 0)
+        return false;
+    char *place = ftruncate(file, HUGE_PAGE) == 0 ? pages_place(HUGE_PAGE, HUGE_PAGE) : NULL;
+    bool mapped = place && pages_map_sparse(place, HUGE_PAGE, file, 0);
+    bool made = mapped && pages_make_huge((uintptr_t)place);
+    if (mapped)
+        munmap(place, HUGE_PAGE);
+    close(file);
+    return made;
+}
+
+static bool try_guard(void)
+{
+    int guard = guard_open();
+    if (guard >= 0)
+        close(guard);
+    return guard >= 0;
+}
+
+static const char *describe_binding(void)
+{
+#ifdef HWLOC_LIBRARY
+    return dlopen(HWLOC_LIBRARY, RTLD_LAZY) ? "yes, by hwloc" : "no: " HWLOC_LIBRARY " is missing";
+#else
+    return "no: built without hwloc's headers";
+#endif
+}
+
+static void print_machine(void)
+{
+    static const char *const sets[] = {
+        [SET_PORTABLE] = "portable", [SET_AVX2] = "AVX2", [SET_AVX512] = "AVX-512"};
+    struct utsname system;
+    cpu_set_t allowed;
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    long usable =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : online;
+
+    printf("\nThis machine\n");
+    if (uname(&system) == 0)
+        printf(ROW "%s %s, %s\n", "system", system.sysname, system.release, system.machine);
+    printf(ROW "%ld allowed, of %ld\n", "processors", usable, online);
+    printf(ROW "%.1f GiB left, of %.1f GiB\n", "memory", (double)budget_memory_left() / GIB,
+           (double)budget_memory_total() / GIB);
+    printf(ROW "%s\n", "kernels", sets[kernels_best()]);
+    printf(ROW "%s\n", "huge pages", try_huge_page() ? "yes" : "no: MADV_COLLAPSE was refused");
+    printf(ROW "%s\n", "adoption with threads",
+           try_guard() ? "yes, by userfaultfd" : "no: userfaultfd was refused");
+    printf(ROW "%s\n", "binding to cores", describe_binding());
+}
+
+/* `names` has one for each bit, from the lowest, and ends with NULL. */
+static void print_bits(const char *field, uint64_t bits, const char *const *names)
+{
+    const char *separator = "";
+    printf(ROW, field);
+    for (size_t bit = 0; names[bit]; bit++) {
+        if (bits >> bit & 1) {
+            printf("%s%s", separator, names[bit]);
+            separator = ", ";
+        }
+    }
+    puts(bits ? "" : "none unless asked for");
+}
+
+static int print_features(void)
+{
+    static const char *const threading[] = {"single", "serialized", "multiple"};
+    static const char *const completion[] = {"any unless asked for", "per target", "per context"};
+    static const char *const orders[] = {"read after read", "read after write", "write after read",
+                                         "write after write", NULL};
+    static const char *const kinds[] = {"host", "CUDA", NULL};
+    static const char *const types[TYPE_COUNT + 1] = {"int8",           "int16",
+                                                      "int32",          "int64",
+                                                      "uint8",          "uint16",
+                                                      "uint32",         "uint64",
+                                                      "float",          "double",
+                                                      "long double",    "float complex",
+                                                      "double complex", "long double complex"};
+    far_features features;
+    TRY(far_negotiate(NULL, &features));
+    printf("\nWhat a job provides\n");
+    printf(ROW "%s\n", "threading", threading[features.threading]);
+    print_bits("ordering", features.ordering, orders);
+    printf(ROW "%s\n", "completion_order", completion[features.completion_order]);
+    printf(ROW "%s\n", "data_before_notice", features.data_before_notice ? "yes" : "no");
+    print_bits("atomic_types", features.atomic_types, types);
+    print_bits("locked_atomic_types", features.locked_atomic_types, types);
+    print_bits("memory_kinds", features.memory_kinds, kinds);
+    return FAR_OK;
+}
+
+int command_info(int argc, char **argv)
+{
+    if (argc > 1) {
+        say("info takes no arguments, and was given \"%s\"", argv[1]);
+        return EXIT_USAGE;
+    }
+    printf("Farside %s\n", far_version());
+    print_machine();
+    int status = print_features();
+    printf("\nSettings\n");
+    settings_print(stdout);
+    fflush(stdout);
+
+    settings_warn_of_unknown();
+    struct settings settings;
+    if (status == FAR_OK && settings_read(&settings) == FAR_OK)
+        return EXIT_SUCCESS;
+    say("%s", far_error_message());
+    return EXIT_FAILURE;
+}
