@@ -12,17 +12,23 @@
 enum { PREFERRED_DESCRIPTOR = 48 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int holder_cancel_state;
 static int descriptor = -1;
 static struct stat identity;
 
 void backing_lock(void)
 {
+    int state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&lock);
+    holder_cancel_state = state;
 }
 
 void backing_unlock(void)
 {
+    int state = holder_cancel_state;
     pthread_mutex_unlock(&lock);
+    pthread_setcancelstate(state, &state);
 }
 
 bool file_limit_lift(struct rlimit *saved)

@@ -2,6 +2,7 @@
 #include "memory/budget.h"
 
 #include "memory/cgroup.h"
+#include "memory/mappings.h"
 #include "memory/process.h"
 #include <fcntl.h>
 #include <stdlib.h>
@@ -13,6 +14,8 @@
 #define VALGRIND_ADDRESSES (8 * GIB)
 #define SANITIZER_ADDRESSES (256 * GIB)
 
+/* As many as can be read in a few milliseconds. */
+enum { MOST_SLOW_MAPPINGS = 4096 };
 enum { DEFAULT_MAX_MAPPINGS = 65530, UNCOUNTED_MAPPINGS = 512, REFUSALS_PER_COUNT = 4096 };
 
 static size_t node_memory(void)
@@ -72,7 +75,8 @@ static size_t count_spare_mappings(void)
         for (ssize_t i = 0; i < got; i++)
             used += text[i] == '\n';
     close(file);
-    size_t spare = most / 2 - min_size(used, most / 2);
+    size_t allowed = min_size(most / 2, mappings_are_quick_to_find() ? most : MOST_SLOW_MAPPINGS);
+    size_t spare = allowed - min_size(used, allowed);
     return spare < UNCOUNTED_MAPPINGS ? 0 : spare;
 }
 

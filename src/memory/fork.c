@@ -11,6 +11,7 @@
 #include "memory/spans.h"
 #include "memory/statics.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -34,6 +35,7 @@ static FAST_THREAD_LOCAL struct {
     struct batch *batches;
     bool incomplete;
     sigset_t signals;
+    int handshake[2]; /* a pipe that the child closes once its memory is its own, or -1 */
 } forking;
 
 static bool watched;
@@ -111,11 +113,22 @@ static void before_fork(void)
     copy_with(copy_statics);
     if (spans_from(0))
         copy_with(copy_spans);
+    /* In the child, libc first resets the locks of streams, which may lie in an adopted page. */
+    if (!spans_from(0) || pipe2(forking.handshake, O_CLOEXEC) != 0)
+        forking.handshake[0] = -1;
     errno = saved;
 }
 
-static void finish(void)
+static void finish(bool parent)
 {
+    int saved = errno;
+    if (forking.handshake[0] >= 0) {
+        char nothing;
+        close(forking.handshake[1]);
+        while (parent && read(forking.handshake[0], &nothing, 1) < 0 && errno == EINTR)
+            continue;
+        close(forking.handshake[0]);
+    }
     while (forking.batches) {
         struct batch *batch = forking.batches;
         forking.batches = batch->next;
@@ -124,6 +137,7 @@ static void finish(void)
     backing_unlock();
     alloc_unlock();
     pthread_sigmask(SIG_SETMASK, &forking.signals, NULL);
+    errno = saved;
 }
 
 static void in_parent(void)
@@ -131,7 +145,7 @@ static void in_parent(void)
     for (struct batch *batch = forking.batches; batch; batch = batch->next)
         for (struct copy *copy = batch->copies; copy < batch->copies + batch->count; copy++)
             munmap(copy->bytes, range_size(copy->mapping.pages));
-    finish();
+    finish(true);
 }
 
 static void in_child(void)
@@ -149,7 +163,7 @@ static void in_child(void)
     spans_forget();
     alloc_reset_in_child();
     gate_reset_in_child();
-    finish();
+    finish(false);
 }
 
 void fork_watch(void)

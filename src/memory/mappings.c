@@ -75,6 +75,16 @@ static bool ask(struct mappings *mappings, uintptr_t address)
     return result == 0;
 }
 
+bool mappings_are_quick_to_find(void)
+{
+    struct mappings mappings;
+    if (!mappings_open(&mappings))
+        return false;
+    bool quick = ask(&mappings, 0);
+    mappings_close(&mappings);
+    return quick;
+}
+
 /* Keeps as much of the line as fits. */
 static bool read_line(struct mappings *mappings, char *line, size_t size)
 {

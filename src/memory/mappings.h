@@ -33,6 +33,8 @@ struct mappings {
 /* False if /proc cannot be read. */
 bool mappings_open(struct mappings *mappings);
 void mappings_close(struct mappings *mappings);
+/* Without the kernel's query, each search reads the text of every lower mapping. */
+bool mappings_are_quick_to_find(void);
 
 /* Finds the first mapping in `rest`, and moves the start of `rest` past it. Addresses must rise
  * from call to call. False if there is none, or if `failed` has been set. */

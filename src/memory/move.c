@@ -6,36 +6,47 @@
 #include "memory/backing.h"
 #include "memory/guard.h"
 #include "memory/pages.h"
+#include "memory/usage.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Reads other people's bytes, and the gaps between them. */
-#define UNCHECKED __attribute__((no_sanitize("address", "thread"), noinline))
 /* So much moves at a time, which bounds the memory that exists twice and how long writers wait. */
 #define STEP (16 * HUGE_PAGE)
-#define PAGE_PRESENT (UINT64_C(1) << 63)
-#define PAGE_SWAPPED (UINT64_C(1) << 62)
-#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
-
-/* Looking at this many pages is quicker than asking the kernel which are in use. */
-enum { FEW_PAGES = 8, PAGES_PER_LOOK = 512 };
 
 struct mover {
     int file;
-    int page_map; /* negative if it is no help */
+    struct usage *usage; /* on the way in */
     size_t page;
-    int guard;
-    const struct range *guarded;
+    struct writers writers;
 };
 
-static void block_signals(sigset_t *saved)
+struct stillness {
+    sigset_t signals;
+    struct range guarded[2];
+};
+
+static bool hold_still(struct writers writers, struct range step, struct stillness *still)
 {
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, saved);
+    pthread_sigmask(SIG_SETMASK, &all, &still->signals);
+    struct range quiet = range_overlap(writers.quiet, step);
+    if (range_is_empty(quiet))
+        quiet = (struct range){step.end, step.end};
+    still->guarded[0] = (struct range){step.begin, quiet.begin};
+    still->guarded[1] = (struct range){quiet.end, step.end};
+    return guard_raise(writers.guard, still->guarded[0]) &&
+           guard_raise(writers.guard, still->guarded[1]);
+}
+
+static void let_go(struct writers writers, const struct stillness *still)
+{
+    guard_lift(writers.guard, still->guarded[0]);
+    guard_lift(writers.guard, still->guarded[1]);
+    pthread_sigmask(SIG_SETMASK, &still->signals, NULL);
 }
 
 static bool map_over(struct range pages, int protection, int flags, int file)
@@ -79,62 +90,27 @@ static bool transfer(long call, int file, struct range offsets, uintptr_t memory
     return true;
 }
 
-UNCHECKED static bool is_zero(uintptr_t address, size_t size)
-{
-    const volatile uint64_t *words = (const void *)pointer_to(address);
-    for (size_t i = 0; i < size / sizeof *words; i++)
-        if (words[i] != 0)
-            return false;
-    return true;
-}
-
-/* `state` is from the page map. A page that was only read, or is guarded, may be empty too. */
-static bool is_used(const struct mover *mover, uintptr_t address, uint64_t state)
-{
-    if ((state & PAGE_PRESENT) && (state & PAGE_EXCLUSIVE))
-        return true;
-    return (state & (PAGE_PRESENT | PAGE_SWAPPED)) && !is_zero(address, mover->page);
-}
-
 /* Sets a bit of `full` for each huge page's worth of the step that was wholly in use. */
 static bool write_used(const struct mover *mover, struct range step, uint32_t *full)
 {
-    uint64_t states[PAGES_PER_LOOK];
-    struct range run = {step.begin, step.begin};
-    bool known = false;
-    for (size_t i = 0; run.end < step.end; i = (i + 1) % PAGES_PER_LOOK) {
-        if (i == 0 && mover->page_map >= 0) {
-            size_t size = min_size(PAGES_PER_LOOK, (step.end - run.end) / mover->page) * 8;
-            known = syscall(SYS_pread64, mover->page_map, states, size,
-                            run.end / mover->page * 8) == (long)size;
-        }
-        if (!is_used(mover, run.end, known ? states[i] : PAGE_PRESENT)) {
-            if (!transfer(SYS_pwrite64, mover->file, run, run.begin))
-                return false;
-            run.begin = run.end + mover->page;
-        }
-        run.end += mover->page;
-        if (run.end % HUGE_PAGE == 0 && run.end - run.begin >= HUGE_PAGE)
-            *full |= UINT32_C(1) << ((run.end - 1) % STEP / HUGE_PAGE);
+    for (struct range run; usage_next(mover->usage, &step, &run);) {
+        if (!transfer(SYS_pwrite64, mover->file, run, run.begin))
+            return false;
+        struct range blocks = range_within(run, HUGE_PAGE);
+        for (uintptr_t at = blocks.begin; at < blocks.end; at += HUGE_PAGE)
+            *full |= UINT32_C(1) << (at % STEP / HUGE_PAGE);
     }
-    return transfer(SYS_pwrite64, mover->file, run, run.begin);
+    return true;
 }
 
 static bool step_in(const struct mover *mover, struct range step)
 {
-    struct range guarded[2] = {{0, 0}, {0, 0}};
-    for (int i = 0; i < 2 && mover->guard >= 0; i++)
-        guarded[i] = range_overlap(mover->guarded[i], step);
     uint32_t full = 0;
-    sigset_t signals;
+    struct stillness still;
     backing_punch(step);
-    block_signals(&signals);
-    bool moved = guard_raise(mover->guard, guarded[0]) && guard_raise(mover->guard, guarded[1]) &&
-                 write_used(mover, step, &full) &&
+    bool moved = hold_still(mover->writers, step, &still) && write_used(mover, step, &full) &&
                  map_over(step, PROT_READ | PROT_WRITE, MAP_SHARED, mover->file);
-    guard_lift(mover->guard, guarded[0]);
-    guard_lift(mover->guard, guarded[1]);
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    let_go(mover->writers, &still);
     if (!moved) {
         backing_punch(step);
         return false;
@@ -146,21 +122,19 @@ static bool step_in(const struct mover *mover, struct range step)
     return true;
 }
 
-bool move_in(const struct mapping *mapping, int guard, const struct range guarded[2])
+bool move_in(const struct mapping *mapping, struct writers writers)
 {
     struct range pages = mapping->pages;
-    struct mover mover = {backing_descriptor(), -1, page_size(), guard, guarded};
+    struct usage usage;
+    struct mover mover = {backing_descriptor(), &usage, page_size(), writers};
     struct rlimit limit;
     if (mover.file < 0 || !file_limit_lift(&limit))
         return false;
-    /* An absent page of a file is not an empty one. */
-    if (mapping->kind == MAPPING_ANONYMOUS && range_size(pages) > FEW_PAGES * mover.page)
-        mover.page_map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    usage_open(&usage, mapping);
     struct range done = {pages.begin, pages.begin};
     while (done.end < pages.end && step_in(&mover, step_at(done.end, pages)))
         done.end = step_at(done.end, pages).end;
-    if (mover.page_map >= 0)
-        close(mover.page_map);
+    usage_close(&usage);
     file_limit_restore(&limit);
     if (!range_is_empty(done)) {
         tell_watchers(done);
@@ -191,26 +165,35 @@ UNCHECKED static void copy_words(char *to, struct range pages)
 {
     const volatile uint64_t *words = (const void *)pointer_to(pages.begin);
     for (size_t i = 0; i < (pages.end - pages.begin) / sizeof *words; i++)
-        if (words[i] != 0)
-            ((uint64_t *)(void *)to)[i] = words[i];
+        ((uint64_t *)(void *)to)[i] = words[i];
+}
+
+static char *map_scratch(size_t size)
+{
+    char *scratch = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return scratch == MAP_FAILED ? NULL : scratch;
 }
 
 char *move_copy(const struct mapping *mapping)
 {
-    size_t size = range_size(mapping->pages);
-    char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (copy == MAP_FAILED)
+    char *copy = map_scratch(range_size(mapping->pages));
+    if (!copy)
         return NULL;
     int file = mapping->kind == MAPPING_POOL ? backing_descriptor() : -1;
     if (file >= 0 && read_used(file, mapping->pages, (uintptr_t)copy, page_size()))
         return copy;
-    if (mapping->protection & PROT_READ) {
-        copy_words(copy, mapping->pages);
-        return copy;
+    if (!(mapping->protection & PROT_READ)) {
+        munmap(copy, range_size(mapping->pages));
+        return NULL;
     }
-    munmap(copy, size);
-    return NULL;
+    struct usage usage;
+    usage_open(&usage, mapping);
+    struct range rest = mapping->pages;
+    for (struct range run; usage_next(&usage, &rest, &run);)
+        copy_words(copy + (run.begin - mapping->pages.begin), run);
+    usage_close(&usage);
+    return copy;
 }
 
 bool move_replace(const struct mapping *mapping, char *copy)
@@ -221,29 +204,30 @@ bool move_replace(const struct mapping *mapping, char *copy)
                    mapping->pages.begin) != -1;
 }
 
-static bool step_out_alone(const struct mapping *step, int file)
+static bool step_out(const struct mover *mover, const struct mapping *step)
 {
-    size_t page = page_size();
-    sigset_t signals;
-    block_signals(&signals);
-    bool moved = map_over(step->pages, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1) &&
-                 read_used(file, step->pages, step->pages.begin, page);
+    char *copy = map_scratch(range_size(step->pages));
+    if (!copy)
+        return false;
+    struct stillness still;
+    bool moved = hold_still(mover->writers, step->pages, &still) &&
+                 read_used(mover->file, step->pages, (uintptr_t)copy, mover->page) &&
+                 move_replace(step, copy);
+    let_go(mover->writers, &still);
     if (!moved)
-        map_over(step->pages, step->protection, MAP_SHARED, file);
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+        munmap(copy, range_size(step->pages));
     return moved;
 }
 
-static bool step_out_unwritten(const struct mapping *step, int file)
+static bool step_out_alone(const struct mover *mover, const struct mapping *step)
 {
-    (void)file;
-    sigset_t signals;
-    block_signals(&signals);
-    char *copy = move_copy(step);
-    bool moved = copy && move_replace(step, copy);
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
-    if (copy && !moved)
-        munmap(copy, range_size(step->pages));
+    struct stillness still;
+    bool moved = hold_still(mover->writers, step->pages, &still) &&
+                 map_over(step->pages, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1) &&
+                 read_used(mover->file, step->pages, step->pages.begin, mover->page);
+    if (!moved)
+        map_over(step->pages, step->protection, MAP_SHARED, mover->file);
+    let_go(mover->writers, &still);
     return moved;
 }
 
@@ -261,24 +245,23 @@ UNCHECKED static void dirty_pages(struct range pages, size_t page)
 
 /* No write can be lost: one before the remapping is in the file, and one after it copies the page
  * from there. Once every page has been copied, the file's can go. */
-static bool step_detach(const struct mapping *step, int file)
+static bool step_detach(const struct mover *mover, const struct mapping *step)
 {
-    if (!map_over(step->pages, PROT_READ | PROT_WRITE, MAP_PRIVATE, file))
+    if (!map_over(step->pages, PROT_READ | PROT_WRITE, MAP_PRIVATE, mover->file))
         return false;
     if (pages_advise(step->pages, MADV_POPULATE_WRITE) != 0)
-        dirty_pages(step->pages, page_size());
+        dirty_pages(step->pages, mover->page);
     return true;
 }
 
-static bool move_out(const struct mapping *mapping, bool (*step_out)(const struct mapping *, int))
+static bool leave_by(bool (*way)(const struct mover *, const struct mapping *),
+                     const struct mapping *mapping, struct writers writers)
 {
-    int file = backing_descriptor();
-    if (file < 0)
-        return false;
+    struct mover mover = {backing_descriptor(), NULL, page_size(), writers};
     struct mapping step = *mapping;
     for (uintptr_t at = mapping->pages.begin; at < mapping->pages.end; at = step.pages.end) {
         step.pages = step_at(at, mapping->pages);
-        if (!step_out(&step, file))
+        if (mover.file < 0 || !way(&mover, &step))
             return false;
         if (step.protection != (PROT_READ | PROT_WRITE))
             mprotect(pointer_to(at), range_size(step.pages), step.protection);
@@ -288,19 +271,19 @@ static bool move_out(const struct mapping *mapping, bool (*step_out)(const struc
     return true;
 }
 
-bool move_out_alone(const struct mapping *mapping)
+bool move_out(const struct mapping *mapping, struct writers writers)
 {
-    return move_out(mapping, step_out_alone);
+    return leave_by(step_out, mapping, writers);
 }
 
-bool move_out_unwritten(const struct mapping *mapping)
+bool move_out_alone(const struct mapping *mapping)
 {
-    return move_out(mapping, step_out_unwritten);
+    return leave_by(step_out_alone, mapping, NO_WRITERS);
 }
 
 bool move_detach(const struct mapping *mapping)
 {
-    bool moved = move_out(mapping, step_detach);
+    bool moved = leave_by(step_detach, mapping, NO_WRITERS);
     forbid_growth(mapping->pages);
     return moved;
 }

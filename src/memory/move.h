@@ -1,20 +1,25 @@
 /* Moving pages into the backing and out of it, under the same addresses. The caller holds the
- * backing's lock. A move that fails has left every byte as it was. */
+ * backing's lock. A move that fails may have moved some pages, but has changed no byte. */
 #ifndef FARSIDE_MEMORY_MOVE_H
 #define FARSIDE_MEMORY_MOVE_H
 
 #include "memory/mappings.h"
 
-/* Nobody else may write to the pages meanwhile, but for the `guarded` ranges: writers to those are
- * held by `guard`, a descriptor from guard_open. It is negative if there are none. */
-bool move_in(const struct mapping *mapping, int guard, const struct range guarded[2]);
+/* Nobody else writes to the `quiet` pages during a move. Writers to the rest are held by `guard`,
+ * from guard_open. */
+struct writers {
+    struct range quiet;
+    int guard;
+};
 
-/* Three ways out, from the cleanest to the least demanding. */
-/* Nobody else reads or writes the pages meanwhile. They merge with their neighbours again. */
+#define NO_WRITERS ((struct writers){{0, UINTPTR_MAX}, -1})
+
+bool move_in(const struct mapping *mapping, struct writers writers);
+bool move_out(const struct mapping *mapping, struct writers writers);
+/* Nobody else even reads the pages meanwhile. They merge with their neighbours again. */
 bool move_out_alone(const struct mapping *mapping);
-/* Nobody else writes them. */
-bool move_out_unwritten(const struct mapping *mapping);
-/* Anybody may use them. They become a private mapping of the backing, and are all committed. */
+/* Anybody may use the pages meanwhile. They become a private mapping of the backing, and all of
+ * them take memory. */
 bool move_detach(const struct mapping *mapping);
 
 /* A private copy of a shared mapping, or NULL; and putting that in its place, with no lock. */

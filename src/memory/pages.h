@@ -13,6 +13,9 @@
 #define MADV_COLLAPSE 25
 #endif
 
+/* For code that reads whole pages: other people's bytes, and the gaps between them. */
+#define UNCHECKED __attribute__((no_sanitize("address", "thread"), noinline))
+
 /* Inaccessible addresses that start on a multiple of `alignment`, or NULL and errno. */
 char *pages_place(size_t size, size_t alignment);
 /* Maps a file over them, out of reach of core dumps and mlockall, which would fill its holes.

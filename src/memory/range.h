@@ -10,7 +10,7 @@ struct range {
 
 static inline char *pointer_to(uintptr_t address)
 {
-    return (char *)address; /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)address;
 }
 
 static inline struct range range_at(const void *base, size_t size)

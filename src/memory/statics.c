@@ -16,6 +16,7 @@ struct image {
     struct range whole;
     struct static_segment segments[MAX_STATIC_SEGMENTS];
     int count;
+    bool has_allocator;
 };
 
 static struct range range_of(const struct dl_phdr_info *object, const ElfW(Phdr) * header)
@@ -47,6 +48,20 @@ static int read_executable(struct dl_phdr_info *object, size_t size, void *argum
     return 1; /* the executable comes first */
 }
 
+/* An allocator or sanitizer inside the executable resets its state in a forked child before any
+ * handler of ours can run, and that would reach the parent. */
+static bool holds_allocator(struct range whole)
+{
+    uintptr_t address = (uintptr_t)&malloc;
+    if (!range_has(whole, address))
+        return false;
+    /* Without PIE, a program that takes the address has a stub for it, and no definition. */
+    Dl_info info;
+    const ElfW(Sym) *symbol = NULL;
+    return !dladdr1(pointer_to(address), &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||
+           symbol->st_shndx != SHN_UNDEF;
+}
+
 /* Written by the constructor, so that a fork handler does not need the loader's lock. */
 static struct image executable;
 
@@ -55,6 +70,7 @@ static const struct image *image(void)
     if (range_is_empty(executable.whole)) {
         executable.whole.begin = UINTPTR_MAX;
         dl_iterate_phdr(read_executable, &executable);
+        executable.has_allocator = holds_allocator(executable.whole);
     }
     return &executable;
 }
@@ -66,18 +82,10 @@ int statics_segments(struct static_segment segments[MAX_STATIC_SEGMENTS])
     return image()->count;
 }
 
-/* An allocator or sanitizer inside the executable resets its state in a forked child before any
- * handler of ours can run, and that would reach the parent. */
-static bool has_own_allocator(void)
+bool statics_forbid(const void *base, size_t size)
 {
-    uintptr_t address = (uintptr_t)&malloc;
-    if (!range_has(image()->whole, address))
-        return false;
-    /* Without PIE, a program that takes the address has a stub for it, and no definition. */
-    Dl_info info;
-    const ElfW(Sym) *symbol = NULL;
-    return !dladdr1(pointer_to(address), &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||
-           symbol->st_shndx != SHN_UNDEF;
+    return !range_is_empty(range_overlap(image()->whole, range_at(base, size))) &&
+           image()->has_allocator;
 }
 
 static bool is_allowed(void)
@@ -85,7 +93,7 @@ static bool is_allowed(void)
     struct settings settings;
     (void)settings_read(&settings); /* joining a job reports a bad value */
     return settings.adopt != ADOPT_NEVER && fork_is_watched() && !process_has_static_libc() &&
-           !has_own_allocator();
+           !image()->has_allocator;
 }
 
 static bool adopt_segment(struct mappings *mappings, struct range rest)
@@ -94,7 +102,7 @@ static bool adopt_segment(struct mappings *mappings, struct range rest)
     for (uintptr_t at = rest.begin; at < rest.end; at = rest.begin)
         if (!mappings_next(mappings, &rest, &mapping) || mapping.pages.begin != at ||
             mapping.protection != (PROT_READ | PROT_WRITE) || mapping.kind == MAPPING_SHARED ||
-            !move_in(&mapping, -1, NULL))
+            !move_in(&mapping, NO_WRITERS))
             return false;
     return true;
 }
