@@ -1,4 +1,4 @@
-/* The standard's place for extensions. Farside has none here: see farside.h instead. */
+/* The standard's place for extensions. shmem.h declares Farside's, for its generic forms. */
 #ifndef FARSIDE_SHMEMX_H
 #define FARSIDE_SHMEMX_H
 

@@ -84,21 +84,21 @@
     FAR_SHMEM_AFTER_3(__VA_ARGS__, shmem_ctx_signal_set, shmem_signal_set, ~)(__VA_ARGS__)
 
 #define shmem_wait_until(...) FAR_SHMEM_PLAIN(_WAIT, _wait_until, __VA_ARGS__)
-#define shmem_wait_until_all(...) FAR_SHMEM_PLAIN(_AMO, _wait_until_all, __VA_ARGS__)
-#define shmem_wait_until_any(...) FAR_SHMEM_PLAIN(_AMO, _wait_until_any, __VA_ARGS__)
-#define shmem_wait_until_some(...) FAR_SHMEM_PLAIN(_AMO, _wait_until_some, __VA_ARGS__)
-#define shmem_wait_until_all_vector(...) FAR_SHMEM_PLAIN(_AMO, _wait_until_all_vector, __VA_ARGS__)
-#define shmem_wait_until_any_vector(...) FAR_SHMEM_PLAIN(_AMO, _wait_until_any_vector, __VA_ARGS__)
+#define shmem_wait_until_all(...) FAR_SHMEM_PLAIN(_SET, _wait_until_all, __VA_ARGS__)
+#define shmem_wait_until_any(...) FAR_SHMEM_PLAIN(_SET, _wait_until_any, __VA_ARGS__)
+#define shmem_wait_until_some(...) FAR_SHMEM_PLAIN(_SET, _wait_until_some, __VA_ARGS__)
+#define shmem_wait_until_all_vector(...) FAR_SHMEM_PLAIN(_SET, _wait_until_all_vector, __VA_ARGS__)
+#define shmem_wait_until_any_vector(...) FAR_SHMEM_PLAIN(_SET, _wait_until_any_vector, __VA_ARGS__)
 #define shmem_wait_until_some_vector(...) \
-    FAR_SHMEM_PLAIN(_AMO, _wait_until_some_vector, __VA_ARGS__)
+    FAR_SHMEM_PLAIN(_SET, _wait_until_some_vector, __VA_ARGS__)
 
 #define shmem_test(...) FAR_SHMEM_PLAIN(_WAIT, _test, __VA_ARGS__)
-#define shmem_test_all(...) FAR_SHMEM_PLAIN(_AMO, _test_all, __VA_ARGS__)
-#define shmem_test_any(...) FAR_SHMEM_PLAIN(_AMO, _test_any, __VA_ARGS__)
-#define shmem_test_some(...) FAR_SHMEM_PLAIN(_AMO, _test_some, __VA_ARGS__)
-#define shmem_test_all_vector(...) FAR_SHMEM_PLAIN(_AMO, _test_all_vector, __VA_ARGS__)
-#define shmem_test_any_vector(...) FAR_SHMEM_PLAIN(_AMO, _test_any_vector, __VA_ARGS__)
-#define shmem_test_some_vector(...) FAR_SHMEM_PLAIN(_AMO, _test_some_vector, __VA_ARGS__)
+#define shmem_test_all(...) FAR_SHMEM_PLAIN(_SET, _test_all, __VA_ARGS__)
+#define shmem_test_any(...) FAR_SHMEM_PLAIN(_SET, _test_any, __VA_ARGS__)
+#define shmem_test_some(...) FAR_SHMEM_PLAIN(_SET, _test_some, __VA_ARGS__)
+#define shmem_test_all_vector(...) FAR_SHMEM_PLAIN(_SET, _test_all_vector, __VA_ARGS__)
+#define shmem_test_any_vector(...) FAR_SHMEM_PLAIN(_SET, _test_any_vector, __VA_ARGS__)
+#define shmem_test_some_vector(...) FAR_SHMEM_PLAIN(_SET, _test_some_vector, __VA_ARGS__)
 
 /* One argument is a team, and four are an active set. */
 #define shmem_sync(...) \

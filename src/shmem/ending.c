@@ -1,0 +1,137 @@
+/* Ends every PE with one message and one status, and with their output flushed. */
+#include "shmem/ending.h"
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct boot *_Atomic watched;
+static atomic_bool begun;
+static int final_status;
+static _Thread_local bool leads_ending, inside_exit;
+
+static _Noreturn void flush_and_quit(int status)
+{
+    fflush(NULL);
+    _exit(status);
+}
+
+/* Returns to one thread, once. An exit handler that comes back here has had its chance. */
+static void begin_ending(void)
+{
+    if (leads_ending)
+        flush_and_quit(final_status);
+    if (atomic_exchange(&begun, true)) {
+        for (;;)
+            pause();
+    }
+    leads_ending = true;
+}
+
+static _Noreturn void leave(int status)
+{
+    final_status = status;
+    if (inside_exit)
+        flush_and_quit(status);
+    exit(status);
+}
+
+/* There is one even before shmem_init, unless finding it is what failed. */
+static struct boot *find_launcher(void)
+{
+    static struct boot none;
+    struct boot *launcher = watched;
+    return launcher || boot_from_launcher(&launcher) == FAR_OK ? launcher : &none;
+}
+
+static _Noreturn void end_all(struct boot *launcher, int status)
+{
+    if (launcher->end_all) {
+        /* Some launchers kill this process too. */
+        fflush(NULL);
+        launcher->end_all(launcher, status);
+    }
+    if (launcher->is_ending)
+        launcher->is_ending(launcher, &status);
+    leave(status);
+}
+
+void die(const char *call, const char *format, ...)
+{
+    char cause[ERROR_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+
+    begin_ending();
+    struct boot *launcher = find_launcher();
+    if (!launcher->claim_ending || launcher->claim_ending(launcher, EXIT_FAILURE))
+        say("PE %d: %s: %s", launcher->rank, call, cause);
+    end_all(launcher, EXIT_FAILURE);
+}
+
+void end_job(int status)
+{
+    begin_ending();
+    end_all(find_launcher(), status);
+}
+
+static bool job_is_ending(int *status)
+{
+    struct boot *launcher = watched;
+    return launcher && launcher->is_ending && launcher->is_ending(launcher, status);
+}
+
+void ending_poll(void *unused)
+{
+    (void)unused;
+    int status;
+    if (job_is_ending(&status)) {
+        begin_ending();
+        leave(status);
+    }
+}
+
+/* fflush is not safe in a handler, but the alternative is to be killed with the output lost. */
+static void on_ending_signal(int number)
+{
+    int status;
+    if (!job_is_ending(&status)) {
+        signal(number, SIG_DFL);
+        raise(number);
+    } else if (!atomic_exchange(&begun, true)) {
+        flush_and_quit(status);
+    }
+}
+
+static void replace_handler(int number, void (*expected)(int), void (*handler)(int))
+{
+    struct sigaction old;
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    if (number && sigaction(number, NULL, &old) == 0 && old.sa_handler == expected)
+        sigaction(number, &action, NULL);
+}
+
+void ending_watch(struct boot *launcher)
+{
+    watched = launcher;
+    replace_handler(launcher->ending_signal, SIG_DFL, on_ending_signal);
+}
+
+void ending_unwatch(void)
+{
+    replace_handler(watched->ending_signal, on_ending_signal, SIG_DFL);
+}
+
+bool ending_has_begun(void)
+{
+    return begun;
+}
+
+void ending_note_exit(void)
+{
+    inside_exit = true;
+}

@@ -1,0 +1,30 @@
+/* Ending the whole job early: because of an error, or because a PE asks for it. */
+#ifndef FARSIDE_SHMEM_ENDING_H
+#define FARSIDE_SHMEM_ENDING_H
+
+#include "base/error.h"
+#include "boot/boot.h"
+
+/* Says "PE n: call: cause", unless the job is ending already, and ends every PE. */
+_Noreturn COLD PRINTF_LIKE(2, 3) void die(const char *call, const char *format, ...);
+
+static inline void must(const char *call, int status)
+{
+    if (UNLIKELY(status < 0))
+        die(call, "%s", far_error_message());
+}
+
+_Noreturn void end_job(int status);
+
+/* While it watches, this PE follows another that ends the job, with its output flushed. */
+void ending_watch(struct boot *launcher);
+void ending_unwatch(void);
+/* The job's idle hook. */
+void ending_poll(void *unused);
+
+/* Whether this PE is on its way out, so that exit handlers must not wait for the others. */
+bool ending_has_begun(void);
+/* This thread is inside exit, which it must not call again. */
+void ending_note_exit(void);
+
+#endif

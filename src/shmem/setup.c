@@ -1,0 +1,240 @@
+/* Initialisation and finalisation, which nest and repeat, and questions about the library. */
+#include "core/note.h"
+#include "memory/statics.h"
+#include "shmem/active_set.h"
+#include "shmem/heap.h"
+#include "shmem/symmetric.h"
+#include "shmem/teams.h"
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct face face;
+
+/* Atomic, because any thread may ask about them at any time. */
+static _Atomic int depth, thread_level;
+static pid_t owner;
+
+/* What has to be the same on every PE, though their settings and machines may differ. */
+struct terms {
+    size_t natural_capacity, least_capacity;
+    int segment_count, thread_level, huge_pages;
+};
+
+static int max_int(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static int settle_terms(far_job *job, int level, struct terms *terms)
+{
+    struct static_segment segments[MAX_STATIC_SEGMENTS];
+    memset(terms, 0, sizeof *terms);
+    terms->natural_capacity = heap_natural_capacity(job);
+    terms->least_capacity = job->settings.symmetric_size;
+    terms->segment_count = statics_segments(segments);
+    terms->thread_level = level;
+    terms->huge_pages = job->settings.huge_pages;
+
+    struct terms *all = calloc((size_t)job->size, sizeof *all);
+    if (!all)
+        return fail_memory("the table of PEs");
+    int status = note_allgather(job->world, terms, all, sizeof *terms);
+    for (const struct terms *other = all; other < all + job->size; other++) {
+        terms->natural_capacity = min_size(terms->natural_capacity, other->natural_capacity);
+        terms->least_capacity = max_size(terms->least_capacity, other->least_capacity);
+        terms->segment_count = max_int(terms->segment_count, other->segment_count);
+        terms->thread_level = max_int(terms->thread_level, other->thread_level);
+        terms->huge_pages &= other->huge_pages;
+    }
+    free(all);
+    return status;
+}
+
+static int open_memory(const struct terms *terms)
+{
+    size_t capacity = max_size(terms->natural_capacity, terms->least_capacity);
+    char *heap;
+    int status = heap_open(&capacity, terms->huge_pages, &heap);
+    if (status == FAR_OK)
+        status = symmetric_open(heap, capacity, terms->segment_count);
+    if (status < 0 && terms->least_capacity > terms->natural_capacity)
+        return fail(status, "cannot provide the %zu bytes of SHMEM_SYMMETRIC_SIZE: %s",
+                    terms->least_capacity, far_error_message());
+    if (status == FAR_OK && face.job->settings.debug && face.job->rank == 0)
+        say("%d PEs on %d node(s); each heap has room for %zu bytes; inline calls are %s",
+            face.job->size, face.job->node_count, capacity,
+            far_shmem_inline_table.pes ? "on" : "off");
+    return status;
+}
+
+static void introduce(const struct settings *settings)
+{
+    if (!settings->print_version && !settings->print_info)
+        return;
+    printf("%s %s, OpenSHMEM %d.%d\n", SHMEM_VENDOR_STRING, far_version(), SHMEM_MAJOR_VERSION,
+           SHMEM_MINOR_VERSION);
+    if (settings->print_info)
+        settings_print(stdout);
+    fflush(stdout);
+}
+
+static int open_face(int level)
+{
+    struct boot *launcher;
+    TRY(boot_from_launcher(&launcher));
+    ending_watch(launcher);
+    far_job_options options = {
+        .needs = {.threading = FAR_THREADS_MULTIPLE, .data_before_notice = 1}, .idle = ending_poll};
+    TRY(far_job_join(&options, &face.job));
+    owner = getpid();
+    if (face.job->rank == 0)
+        introduce(&face.job->settings);
+
+    struct terms terms;
+    TRY(settle_terms(face.job, level, &terms));
+    face.concurrent = terms.thread_level == SHMEM_THREAD_MULTIPLE;
+    face.world.core = face.job->world;
+    face.default_context.team = &face.world;
+    TRY(far_context_create(face.job, 0, &face.default_context.core));
+    TRY(open_memory(&terms));
+    return teams_open();
+}
+
+static void close_face(const char *call)
+{
+    must(call, far_job_leave(face.job));
+    symmetric_close();
+    heap_close();
+    active_sets_forget();
+    teams_forget();
+    ending_unwatch();
+    face = (struct face){.was_finalized = true};
+}
+
+/* An inner call may raise the level of threading, and never lowers it. */
+static void initialize(const char *call, int level)
+{
+    if (depth == 0) {
+        must(call, open_face(level));
+    } else {
+        level = max_int(level, thread_level);
+        int32_t most = level;
+        must(call, far_reduce(face.world.core, &most, &most, 1, FAR_INT32, FAR_MAX));
+        if (!face.concurrent && most == SHMEM_THREAD_MULTIPLE)
+            face.concurrent = true;
+    }
+    thread_level = level;
+    depth++;
+}
+
+/* Exit handlers also run in a forked child, which is no PE, and while the job is being ended. */
+static bool may_finalize(void)
+{
+    return depth > 0 && getpid() == owner && !ending_has_begun();
+}
+
+DEFINE(void, _init, void)
+{
+    initialize(CALL, SHMEM_THREAD_SERIALIZED);
+}
+
+DEFINE(int, _init_thread, int requested, int *provided)
+{
+    if (requested < SHMEM_THREAD_SINGLE || requested > SHMEM_THREAD_MULTIPLE)
+        die(CALL, "%d is no SHMEM_THREAD_ level", requested);
+    initialize(CALL, requested);
+    if (provided)
+        *provided = thread_level;
+    return 0;
+}
+
+DEFINE(void, _finalize, void)
+{
+    if (!face.was_finalized)
+        require_job(CALL);
+    if (!may_finalize())
+        return;
+    if (depth == 1) {
+        close_face(CALL);
+    } else {
+        complete_before_barrier(CALL);
+        must(CALL, far_barrier(face.world.core));
+    }
+    depth--;
+}
+
+/* A PE that fails does not wait for the others: the launcher sees its status and ends them. */
+static void finalize_at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (status == 0 && may_finalize()) {
+        ending_note_exit();
+        close_face("start_pes");
+        depth = 0;
+    }
+}
+
+DEFINE_UNPREFIXED(void, start_pes, int npes)
+{
+    (void)npes;
+    static bool registered;
+    if (depth > 0)
+        return;
+    initialize(CALL, SHMEM_THREAD_SERIALIZED);
+    if (!registered && on_exit(finalize_at_exit, NULL) != 0)
+        die(CALL, "cannot arrange to finalize at exit");
+    registered = true;
+}
+
+DEFINE(void, _global_exit, int status)
+{
+    end_job(status);
+}
+
+DEFINE(void, _query_initialized, int *initialized)
+{
+    *initialized = depth > 0;
+}
+
+DEFINE(void, _query_thread, int *provided)
+{
+    *provided = thread_level;
+}
+
+DEFINE(int, _my_pe, void)
+{
+    return require_job(CALL)->rank;
+}
+
+DEFINE(int, _n_pes, void)
+{
+    return require_job(CALL)->size;
+}
+
+DEFINE_UNPREFIXED(int, _my_pe, void)
+{
+    return require_job(CALL)->rank;
+}
+
+DEFINE_UNPREFIXED(int, _num_pes, void)
+{
+    return require_job(CALL)->size;
+}
+
+DEFINE(void, _info_get_version, int *major, int *minor)
+{
+    *major = SHMEM_MAJOR_VERSION;
+    *minor = SHMEM_MINOR_VERSION;
+}
+
+DEFINE(void, _info_get_name, char *name)
+{
+    memcpy(name, SHMEM_VENDOR_STRING, sizeof SHMEM_VENDOR_STRING);
+}
+
+/* The standard leaves its meaning to a profiler that defines it. */
+DEFINE(void, _pcontrol, int level, ...)
+{
+    (void)level;
+}

@@ -1,0 +1,213 @@
+/* The symmetric areas, which are the heap and the static segments, and the tables made of them. */
+#include "shmem/symmetric.h"
+#include "memory/statics.h"
+#include "shmem/interposer.h"
+#include <stdlib.h>
+
+struct area {
+    uintptr_t start;
+    size_t capacity;
+    _Atomic size_t size; /* relaxed, as a span's is */
+    far_region *region;
+};
+
+enum { HEAP, FIRST_STATIC, MAX_AREAS = FIRST_STATIC + MAX_STATIC_SEGMENTS };
+enum { SPAN_GRAIN = 8 };
+
+struct far_shmem_table far_shmem_inline_table;
+static struct area areas[MAX_AREAS];
+static int area_count;
+
+static int expose(char *base, size_t capacity, size_t size)
+{
+    struct area *area = &areas[area_count++];
+    area->start = (uintptr_t)base;
+    area->capacity = capacity;
+    area->size = size;
+    return far_region_expose(face.world.core, base, capacity, NULL, &area->region);
+}
+
+/* The part of a PE's area that is mapped here. */
+static int find_span(const struct area *area, int pe, struct far_shmem_span *span)
+{
+    far_region_info info;
+    TRY(far_region_query(area->region, pe, &info));
+    uintptr_t direct = area->start + info.direct_offset;
+    uintptr_t start = round_up(direct, SPAN_GRAIN);
+    uintptr_t end = min_size(direct + info.direct_size, area->start + area->capacity);
+    end = round_down(end, SPAN_GRAIN);
+    *span = (struct far_shmem_span){0};
+    if (info.pointer && start < end && ((uintptr_t)info.pointer - direct) % SPAN_GRAIN == 0)
+        *span =
+            (struct far_shmem_span){start, end - start, (char *)info.pointer + (start - direct)};
+    return FAR_OK;
+}
+
+/* The table has room for one static span. Any others are reached through the core. */
+static int fill_target(int pe, struct far_shmem_target *target)
+{
+    struct far_shmem_span span;
+    TRY(find_span(&areas[HEAP], pe, &span));
+    if (span.size == areas[HEAP].capacity)
+        target->heap = (struct far_shmem_span){.start = span.start, .mapped = span.mapped};
+    for (int i = FIRST_STATIC; i < area_count; i++) {
+        TRY(find_span(&areas[i], pe, &span));
+        if (span.size > target->statics.size)
+            target->statics = span;
+    }
+    return FAR_OK;
+}
+
+static int fill_tables(const far_job *job)
+{
+    struct far_shmem_target *targets = calloc((size_t)job->size, sizeof *targets);
+    if (!targets)
+        return fail_memory("the table of PEs");
+    face.table.targets = targets;
+    for (int i = 0; i < job->neighbour_count; i++) {
+        int pe = job->neighbours[i].process;
+        TRY(fill_target(pe, &targets[pe]));
+    }
+    face.table.pes = (unsigned)job->size;
+    /* In the library, a PE that spins can give way to the one that it waits for. */
+    face.table.polled_pes = job->crowded ? 0 : face.table.pes;
+    if (job->settings.inline_calls && !interposer_is_present())
+        far_shmem_inline_table = face.table;
+    return FAR_OK;
+}
+
+int symmetric_open(char *heap, size_t capacity, int segment_count)
+{
+    struct static_segment segments[MAX_STATIC_SEGMENTS] = {0};
+    statics_segments(segments);
+    TRY(expose(heap, capacity, 0));
+    for (int i = 0; i < segment_count; i++)
+        TRY(expose(segments[i].base, segments[i].size, segments[i].size));
+    return fill_tables(face.job);
+}
+
+void symmetric_close(void)
+{
+    free(face.table.targets);
+    far_shmem_inline_table = face.table = (struct far_shmem_table){0};
+    area_count = 0;
+}
+
+bool symmetric_heap_is_mapped(int pe)
+{
+    return face.table.targets[pe].heap.mapped != NULL;
+}
+
+void symmetric_set_heap_mark(size_t size)
+{
+    if (size == atomic_load_explicit(&areas[HEAP].size, memory_order_relaxed))
+        return;
+    atomic_store_explicit(&areas[HEAP].size, size, memory_order_relaxed);
+    for (int i = 0; i < face.job->neighbour_count; i++) {
+        int pe = face.job->neighbours[i].process;
+        if (symmetric_heap_is_mapped(pe))
+            __atomic_store_n(&face.table.targets[pe].heap.size, size, __ATOMIC_RELAXED);
+    }
+}
+
+static size_t area_size(const struct area *area)
+{
+    return atomic_load_explicit(&area->size, memory_order_relaxed);
+}
+
+static const struct area *area_holding(const void *address, size_t size)
+{
+    for (const struct area *area = areas; area < areas + area_count; area++) {
+        if (range_fits((uintptr_t)address - area->start, size, area_size(area)))
+            return area;
+    }
+    return NULL;
+}
+
+static _Noreturn COLD void refuse(const char *call, const void *address, size_t size)
+{
+    require_job(call);
+    const struct area *area = area_holding(address, 1);
+    if (area && size == SIZE_MAX)
+        die(call, "the size of the data at %p overflows", address);
+    if (area)
+        die(call, "%zu bytes at %p run past the end of the %s", size, address,
+            area == &areas[HEAP] ? "symmetric heap" : "symmetric static data");
+    if ((uintptr_t)address - areas[HEAP].start < areas[HEAP].capacity)
+        die(call, "address %p is past the end of the symmetric heap, which has %zu bytes in use",
+            address, area_size(&areas[HEAP]));
+    die(call,
+        "address %p is not symmetric: it is neither in the symmetric heap nor a static "
+        "variable of the executable",
+        address);
+}
+
+struct place place_of(const char *call, const void *address, size_t size)
+{
+    const struct area *area = area_holding(address, size);
+    if (UNLIKELY(!area))
+        refuse(call, address, size);
+    return (struct place){area->region, (uintptr_t)address - area->start};
+}
+
+struct place place_of_elements(const char *call, const void *address, size_t count, size_t size)
+{
+    struct place place = place_of(call, address, bytes_of(count, size));
+    if (UNLIKELY((uintptr_t)address & (size - 1)))
+        die(call, "address %p is misaligned: it must be a multiple of %zu", address, size);
+    return place;
+}
+
+uint64_t symmetric_name(const char *call, const void *address)
+{
+    size_t offset = place_of(call, address, 1).offset;
+    return offset * MAX_AREAS + (size_t)(area_holding(address, 1) - areas);
+}
+
+struct route route_of(const char *call, shmem_ctx_t ctx, int pe)
+{
+    const struct context *context = context_of(call, ctx);
+    return (struct route){context->core, world_pe(call, context->team->core, pe)};
+}
+
+static void *pointer_to(const char *call, shmem_team_t handle, const void *address, int pe)
+{
+    const far_team *team = team_of(call, handle)->core;
+    const struct area *area = area_holding(address, 1);
+    if (!area || pe < 0 || pe >= team->size)
+        return NULL;
+    if (pe == team->rank)
+        return (void *)address;
+    int process = team_process(team, pe);
+    void *mapped;
+    if (area == &areas[HEAP])
+        return find_bytes(SHMEM_CTX_DEFAULT, address, 1, process, &mapped) ? mapped : NULL;
+    /* The object may be of any size, so all that follows it has to be mapped too. */
+    far_region_info info;
+    size_t offset = (uintptr_t)address - area->start;
+    must(call, far_region_query(area->region, process, &info));
+    if (!info.pointer || offset < info.direct_offset || offset >= info.size ||
+        info.direct_offset + info.direct_size < info.size)
+        return NULL;
+    return (char *)info.pointer + (offset - info.direct_offset);
+}
+
+DEFINE(void *, _ptr, const void *dest, int pe)
+{
+    return pointer_to(CALL, SHMEM_TEAM_WORLD, dest, pe);
+}
+
+DEFINE(void *, _team_ptr, shmem_team_t team, const void *dest, int pe)
+{
+    return team == SHMEM_TEAM_INVALID ? NULL : pointer_to(CALL, team, dest, pe);
+}
+
+DEFINE(int, _pe_accessible, int pe)
+{
+    return pe < require_job(CALL)->size && pe >= 0;
+}
+
+DEFINE(int, _addr_accessible, const void *addr, int pe)
+{
+    return pe < require_job(CALL)->size && pe >= 0 && area_holding(addr, 1);
+}

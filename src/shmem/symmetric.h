@@ -1,0 +1,71 @@
+/* Symmetric addresses: where they are mapped here, or else how the core names them. */
+#ifndef FARSIDE_SHMEM_SYMMETRIC_H
+#define FARSIDE_SHMEM_SYMMETRIC_H
+
+#include "shmem/face.h"
+
+/* Collective. Exposes the heap and `segment_count` static segments, and fills the tables. */
+int symmetric_open(char *heap, size_t capacity, int segment_count);
+/* Empties the tables. The regions end with the job. */
+void symmetric_close(void);
+/* How much of the heap may be accessed. */
+void symmetric_set_heap_mark(size_t size);
+bool symmetric_heap_is_mapped(int pe);
+
+struct place {
+    far_region *region;
+    size_t offset;
+};
+
+/* These end the job unless all the bytes are symmetric, and the elements aligned. */
+struct place place_of(const char *call, const void *address, size_t size);
+struct place place_of_elements(const char *call, const void *address, size_t count, size_t size);
+
+/* A number for an address, the same on every PE. */
+uint64_t symmetric_name(const char *call, const void *address);
+
+static inline void require_symmetric(const char *call, const void *address, size_t size)
+{
+    if (size)
+        place_of(call, address, size);
+}
+
+/* The first arguments of an operation of the core. */
+struct route {
+    far_context *context;
+    int pe;
+};
+
+struct route route_of(const char *call, shmem_ctx_t ctx, int pe);
+
+/* The quick way. Whatever these two refuse, an error included, takes the way above. */
+static ALWAYS_INLINE bool find_element(shmem_ctx_t ctx, const void *address, size_t size, int pe,
+                                       void **mapped)
+{
+    return LIKELY(far_shmem_find(&face.table, face.table.pes, address, size,
+                                 far_shmem_world_pe(ctx, pe), mapped));
+}
+
+static ALWAYS_INLINE bool span_holds(const struct far_shmem_span *span, const void *address,
+                                     size_t size, void **mapped)
+{
+    size_t offset = (uintptr_t)address - span->start;
+    size_t limit = __atomic_load_n(&span->size, __ATOMIC_RELAXED); /* as in far_shmem_in_span */
+    if (offset >= limit || size > limit - offset)
+        return false;
+    *mapped = span->mapped + offset;
+    return true;
+}
+
+static ALWAYS_INLINE bool find_bytes(shmem_ctx_t ctx, const void *address, size_t size, int pe,
+                                     void **mapped)
+{
+    unsigned index = (unsigned)far_shmem_world_pe(ctx, pe);
+    if (UNLIKELY(index >= face.table.pes))
+        return false;
+    const struct far_shmem_target *target = &face.table.targets[index];
+    return LIKELY(span_holds(&target->heap, address, size, mapped)) ||
+           LIKELY(span_holds(&target->statics, address, size, mapped));
+}
+
+#endif
