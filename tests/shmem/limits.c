@@ -1,0 +1,160 @@
+/* The library at the limits of memory, address space and numbers of PEs. Each case runs alone. */
+#include "shmem/suite.h"
+#include <sys/statvfs.h>
+#include <time.h>
+
+static void heap_grows_by_itself(void)
+{
+    char *blocks[8];
+    for (size_t i = 0; i < COUNT(blocks); i++) {
+        size_t bytes = MIB << i;
+        blocks[i] = shmem_malloc(bytes);
+        CHECK(blocks[i]);
+        shmem_char_p(blocks[i] + bytes - 1, (char)(me + i), right);
+    }
+    shmem_barrier_all();
+    for (size_t i = 0; i < COUNT(blocks); i++) {
+        CHECK_EQUAL(blocks[i][(MIB << i) - 1], left + i);
+        shmem_free(blocks[i]);
+    }
+}
+
+/* For `ulimit -v`: the heap ends at the same point on every PE, and freeing makes room again. */
+static void heap_runs_out(void)
+{
+    static int taken;
+    static int fewest;
+    char *blocks[64];
+    while ((blocks[taken] = shmem_malloc(32 * MIB)))
+        CHECK(++taken < (int)COUNT(blocks));
+    CHECK_EQUAL(shmem_int_min_reduce(SHMEM_TEAM_WORLD, &fewest, &taken, 1), 0);
+    CHECK(taken > 0 && taken == fewest);
+    void *own = malloc(32 * MIB);
+    CHECK(own);
+    free(own);
+    for (int i = 0; i < taken; i++)
+        shmem_free(blocks[i]);
+    char *block = symmetric((size_t)taken * 32 * MIB);
+    CHECK_EQUAL(shmem_char_g(block + (size_t)taken * 32 * MIB - 1, right), 0);
+}
+
+static void more_than_dev_shm_holds(void)
+{
+    struct statvfs before;
+    struct statvfs after;
+    CHECK(statvfs("/dev/shm", &before) == 0 && before.f_blocks * before.f_frsize == 64 * MIB);
+    char *block = symmetric(160 * MIB);
+    memset(block, me + 1, 80 * MIB);
+    shmem_putmem(block + 80 * MIB, block, 80 * MIB, right);
+    shmem_barrier_all();
+    CHECK(all_bytes_are(block + 80 * MIB, 80 * MIB, (unsigned char)(left + 1)));
+    CHECK(statvfs("/dev/shm", &after) == 0 && after.f_bfree == after.f_blocks);
+}
+
+static void past_32_bits(void)
+{
+    const size_t count = 2 * GIB + 4099;
+    const size_t far = 4 * GIB + MIB;
+    char *block = shmem_malloc(far + MIB);
+    if (!block) {
+        puts("skipped: this machine cannot spare 4 GiB for each PE");
+        shmem_global_exit(EXIT_SKIPPED);
+    }
+    long *word = (long *)(block + far);
+    if (me == 0)
+        fill_bytes(block, count, 1);
+    *word = 5;
+    shmem_barrier_all();
+    if (me == 0) {
+        shmem_putmem(block + count, block, count, 1);
+        CHECK_EQUAL(shmem_long_atomic_fetch_add(word, 2, 1), 5);
+        shmem_char_iput(block + 8, "xy", (ptrdiff_t)far, 1, 2, 1);
+    }
+    shmem_barrier_all();
+    if (me == 1) {
+        CHECK(holds_bytes(block + count, count, 1));
+        CHECK(*word == 7 && block[8] == 'x' && block[far + 8] == 'y');
+    }
+    shmem_barrier_all();
+    CHECK_EQUAL(shmem_broadcastmem(SHMEM_TEAM_WORLD, block, block + count, count, 1), 0);
+    if (me == 1)
+        CHECK(holds_bytes(block, count, 1));
+}
+
+/* Memory in kibibytes, with each shared page divided among those who share it. */
+static long own_memory(const char *path)
+{
+    char line[256];
+    long total = -1;
+    FILE *file = fopen(path, "r");
+    CHECK(file);
+    while (fgets(line, sizeof line, file))
+        if (strncmp(line, "Pss:", 4) == 0)
+            total = strtol(line + 4, NULL, 10);
+    fclose(file);
+    return total;
+}
+
+static void an_idle_pe_is_small(void)
+{
+    shmem_barrier_all();
+    long taken = own_memory("/proc/self/smaps_rollup");
+    if (taken <= 0 || taken >= 4096)
+        FAIL("PE %d takes %ld KiB", me, taken);
+}
+
+static void everybody_meets_everybody(void)
+{
+    static long counter;
+    static long lock;
+    static long sum;
+    static int news;
+    int *out = symmetric((size_t)pes * sizeof *out);
+    int *in = symmetric((size_t)pes * sizeof *in);
+    for (int pe = 0; pe < pes; pe++)
+        out[pe] = me * pes + pe;
+    CHECK_EQUAL(shmem_int_alltoall(SHMEM_TEAM_WORLD, in, out, 1), 0);
+    for (int pe = 0; pe < pes; pe++) {
+        CHECK_EQUAL(in[pe], pe * pes + me);
+        shmem_long_atomic_add(&counter, me, pe);
+    }
+    shmem_barrier_all();
+    long triangle = (long)pes * (pes - 1) / 2;
+    CHECK_EQUAL(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &sum, &counter, 1), 0);
+    CHECK_EQUAL(sum, triangle * pes);
+    CHECK_EQUAL(shmem_int_broadcast(SHMEM_TEAM_WORLD, &news, &me, 1, pes - 1), 0);
+    CHECK_EQUAL(news, pes - 1);
+    CHECK_EQUAL(shmem_int_sum_inscan(SHMEM_TEAM_WORLD, in, &me, 1), 0);
+    CHECK_EQUAL(in[0], me * (me + 1) / 2);
+    shmem_barrier_all();
+    shmem_set_lock(&lock);
+    shmem_long_p(&counter, shmem_long_g(&counter, 0) + 1, 0);
+    shmem_clear_lock(&lock);
+    shmem_barrier_all();
+    CHECK_EQUAL(counter, triangle + (me == 0 ? pes : 0));
+}
+
+/* A PE that spun through its time slice whenever it waited would take several seconds. */
+static void crowded_pes_give_way(void)
+{
+    enum { ROUNDS = 500 };
+    static long baton;
+    clock_t start = clock();
+    for (long round = 1; round <= ROUNDS; round++) {
+        shmem_long_atomic_inc(&baton, right);
+        shmem_long_wait_until(&baton, SHMEM_CMP_GE, round);
+        shmem_barrier_all();
+    }
+    CHECK_EQUAL(baton, ROUNDS);
+    CHECK(clock() - start < CLOCKS_PER_SEC / 2);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {
+        CASE(heap_grows_by_itself), CASE(heap_runs_out),       CASE(more_than_dev_shm_holds),
+        CASE(past_32_bits),         CASE(an_idle_pe_is_small), CASE(everybody_meets_everybody),
+        CASE(crowded_pes_give_way),
+    };
+    return run_cases(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
+}
