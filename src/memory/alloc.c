@@ -8,12 +8,14 @@
 #include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LARGEST_SMALL MIB
 #define ARENA (8 * MIB)
 /* Asking the budget reads several files, so one answer serves this much in small blocks. */
 #define CREDIT (4 * MIB)
 
+enum { MOST_WARM = 32 };
 enum { CLASSES = 21 }; /* by the logarithm of a small block's room */
 
 /* Kept apart from the memory, where a stray put cannot reach it. */
@@ -26,6 +28,9 @@ struct block {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *live; /* a tree of blocks, by address */
 static struct block *free_blocks[CLASSES];
+/* Freed single pages that are still backed, so that using them again takes no system call. */
+static struct block *warm_blocks[MOST_WARM];
+static size_t warm_count;
 static struct range arena;
 static size_t credit;
 
@@ -42,6 +47,8 @@ void alloc_unlock(void)
 void alloc_reset_in_child(void)
 {
     arena = (struct range){0, 0};
+    while (warm_count > 0)
+        free(warm_blocks[--warm_count]);
 }
 
 static int compare(const void *left, const void *right)
@@ -116,13 +123,43 @@ static int find_room(struct block *block)
     return pool_reserve(block->size, block->size >= HUGE_PAGE ? HUGE_PAGE : 0, &block->base);
 }
 
-static int back_and_record(struct block *block)
+static int record(struct block *block)
 {
-    TRY(pool_commit(block->base, block->size, block->size >= HUGE_PAGE && pages_huge_allowed()));
     alloc_lock();
     bool recorded = tsearch(block, &live, compare) != NULL;
     alloc_unlock();
     return recorded ? FAR_OK : fail_memory("the record of an allocation");
+}
+
+static struct block *take_warm(void)
+{
+    alloc_lock();
+    struct block *block = warm_count > 0 ? warm_blocks[--warm_count] : NULL;
+    alloc_unlock();
+    if (block)
+        memset(block->base, 0, block->size);
+    return block;
+}
+
+static int take_fresh(size_t size, struct block **taken)
+{
+    struct block *block = calloc(1, sizeof *block);
+    if (!block)
+        return fail_memory("the record of an allocation");
+    block->size = size;
+    alloc_lock();
+    int result = find_room(block);
+    alloc_unlock();
+    if (result != FAR_OK) {
+        free(block);
+        return result;
+    }
+    result = pool_commit(block->base, size, size >= HUGE_PAGE && pages_huge_allowed());
+    if (result == FAR_OK)
+        *taken = block;
+    else
+        give_back(block);
+    return result;
 }
 
 int far_alloc(size_t size, void **memory)
@@ -135,18 +172,10 @@ int far_alloc(size_t size, void **memory)
     if (size > PTRDIFF_MAX)
         return fail(FAR_ERR_MEMORY, "cannot allocate %zu bytes: no address space is so large",
                     size);
-    struct block *block = calloc(1, sizeof *block);
+    struct block *block = size <= page_size() ? take_warm() : NULL;
     if (!block)
-        return fail_memory("the record of an allocation");
-    block->size = round_up(size, page_size());
-    alloc_lock();
-    int result = find_room(block);
-    alloc_unlock();
-    if (result != FAR_OK) {
-        free(block);
-        return result;
-    }
-    result = back_and_record(block);
+        TRY(take_fresh(round_up(size, page_size()), &block));
+    int result = record(block);
     if (result == FAR_OK)
         *memory = block->base;
     else
@@ -164,10 +193,15 @@ int far_free(void *memory)
     struct block *block = found ? *found : NULL;
     if (block)
         tdelete(&key, &live, compare);
+    bool stays_warm =
+        block && block->size == page_size() && warm_count < MOST_WARM && pool_holds(memory, 1);
+    if (stays_warm)
+        warm_blocks[warm_count++] = block;
     alloc_unlock();
     if (!block)
         return fail(FAR_ERR_ARGUMENT, "far_free: %p is not from far_alloc, or was freed already",
                     memory);
-    give_back(block);
+    if (!stays_warm)
+        give_back(block);
     return FAR_OK;
 }

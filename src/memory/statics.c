@@ -2,6 +2,7 @@
 #include "memory/statics.h"
 
 #include "base/settings.h"
+#include "memory/backing.h"
 #include "memory/fork.h"
 #include "memory/held.h"
 #include "memory/move.h"
@@ -10,18 +11,43 @@
 #include <errno.h>
 #include <link.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+
+#define LIBRARY "libfarside.so"
+
+/* Set by glibc 2.32 and later, until a second thread is created. */
+extern char libc_single_threaded __asm__("__libc_single_threaded")
+    __attribute__((weak, visibility("default")));
 
 struct image {
     struct range whole;
     struct static_segment segments[MAX_STATIC_SEGMENTS];
+    uintptr_t file_ends[MAX_STATIC_SEGMENTS]; /* where each one's .bss begins */
     int count;
-    bool has_allocator;
+    bool is_linked; /* to this library, which therefore loads before the program starts */
+    bool has_allocator, has_writable_code;
 };
 
 static struct range range_of(const struct dl_phdr_info *object, const ElfW(Phdr) * header)
 {
     return range_at(pointer_to(object->dlpi_addr + header->p_vaddr), header->p_memsz);
+}
+
+static bool needs_farside(const struct dl_phdr_info *object, const ElfW(Phdr) * header)
+{
+    const ElfW(Dyn) *entries = (const void *)pointer_to(range_of(object, header).begin);
+    uintptr_t names = 0;
+    for (const ElfW(Dyn) *entry = entries; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_STRTAB)
+            names = entry->d_un.d_ptr;
+    if (names < object->dlpi_addr) /* not every loader relocates it */
+        names += object->dlpi_addr;
+    for (const ElfW(Dyn) *entry = entries; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED &&
+            strncmp(pointer_to(names + entry->d_un.d_val), LIBRARY, strlen(LIBRARY)) == 0)
+            return true;
+    return false;
 }
 
 static int read_executable(struct dl_phdr_info *object, size_t size, void *argument)
@@ -34,16 +60,21 @@ static int read_executable(struct dl_phdr_info *object, size_t size, void *argum
         if (header->p_type == PT_GNU_RELRO)
             relocated = range_of(object, header);
     for (const ElfW(Phdr) *header = object->dlpi_phdr; header < end; header++) {
+        if (header->p_type == PT_DYNAMIC)
+            image->is_linked = needs_farside(object, header);
         if (header->p_type != PT_LOAD)
             continue;
         struct range range = range_of(object, header);
         image->whole = (struct range){min_size(image->whole.begin, range.begin), range.end};
         if (!range_is_empty(range_overlap(range, relocated)))
             range.begin = relocated.end;
-        if ((header->p_flags & PF_W) && !range_is_empty(range) &&
-            image->count < MAX_STATIC_SEGMENTS)
-            image->segments[image->count++] =
-                (struct static_segment){pointer_to(range.begin), range_size(range)};
+        if (!(header->p_flags & PF_W) || range_is_empty(range) ||
+            image->count == MAX_STATIC_SEGMENTS)
+            continue;
+        image->has_writable_code |= (header->p_flags & PF_X) != 0;
+        image->file_ends[image->count] = range.end - (header->p_memsz - header->p_filesz);
+        image->segments[image->count++] =
+            (struct static_segment){pointer_to(range.begin), range_size(range)};
     }
     return 1; /* the executable comes first */
 }
@@ -107,28 +138,60 @@ static bool adopt_segment(struct mappings *mappings, struct range rest)
     return true;
 }
 
-void statics_adopt(void)
+static struct range pages_of(int segment)
+{
+    const struct static_segment *found = &image()->segments[segment];
+    return range_around(range_at(found->base, found->size), page_size());
+}
+
+/* The program has been running, and may have done anything. */
+static void adopt_with_care(void)
 {
     struct process process;
     struct mappings mappings;
-    if (!is_allowed() || !process_inspect(&process) || process.threads > 1 || process.pinned ||
+    if (!process_inspect(&process) || process.threads > 1 || process.pinned ||
         !mappings_open(&mappings))
         return;
+    for (int i = 0; i < image()->count; i++)
+        if (adopt_segment(&mappings, pages_of(i)))
+            held_add(pages_of(i));
+    mappings_close(&mappings);
+}
+
+/* The segments are as the loader left them, so /proc, which is slow at first, is not needed. */
+static void adopt_as_loaded(void)
+{
     for (int i = 0; i < image()->count; i++) {
-        const struct static_segment *segment = &image()->segments[i];
-        struct range pages = range_around(range_at(segment->base, segment->size), page_size());
-        if (adopt_segment(&mappings, pages))
+        struct range pages = pages_of(i);
+        uintptr_t split = max_size(round_up(image()->file_ends[i], page_size()), pages.begin);
+        struct mapping data = {.pages = {pages.begin, split}, .kind = MAPPING_FILE};
+        struct mapping zeros = {.pages = {split, pages.end}, .kind = MAPPING_ANONYMOUS};
+        if (move_in(&data, NO_WRITERS) && move_in(&zeros, NO_WRITERS))
             held_add(pages);
     }
-    mappings_close(&mappings);
+}
+
+static bool as_loaded;
+
+void statics_adopt(void)
+{
+    if (as_loaded)
+        adopt_as_loaded();
+    else if (is_allowed())
+        adopt_with_care();
 }
 
 __attribute__((constructor(101))) static void adopt_at_load(void)
 {
     int saved = errno;
-    image();
+    const struct image *program = image();
     fork_watch();
-    if (is_allowed())
+    if (is_allowed()) {
+        as_loaded = (program->is_linked || range_has(program->whole, (uintptr_t)&executable)) &&
+                    !program->has_writable_code && !backing_exists() && &libc_single_threaded &&
+                    libc_single_threaded;
         (void)pool_descriptor(); /* whoever needs the pool meets the error again */
+        as_loaded = false;
+    }
     errno = saved;
 }
