@@ -96,6 +96,7 @@ static void start_child(bool by_exec)
 /* Lines of `length` times this PE's letter, written in pieces that ignore their ends. */
 static void write_lines(size_t length)
 {
+    CHECK(length > 0);
     size_t total = (length + 1) * (1 + 200000 / length);
     char piece[777];
     for (size_t done = 0; done < total;) {

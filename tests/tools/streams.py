@@ -72,7 +72,7 @@ class Readers(Case):
         self.assertEqual(job.returncode, 137)
 
     def test_a_stalled_one_does_not_stall_the_time_out(self):
-        job = self.start(2, "--timeout", "0.1", "yes")
+        job = self.start(2, "--timeout", "0.1", "yes", stderr=subprocess.STDOUT)
         self.assertEqual(job.wait(PATIENCE), 124)
 
 

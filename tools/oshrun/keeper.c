@@ -168,8 +168,7 @@ static void finish_output(struct job *job, bool in_haste)
     if (!in_haste)
         sigprocmask(SIG_UNBLOCK, &job->passed_on, NULL);
     if (output_finish(in_haste ? TIME_FOR_STRAGGLERS : -1) != FAR_OK) {
-        output_end_line();
-        say("%s", far_error_message());
+        output_say(far_error_message());
         job->status = job->status ? job->status : EXIT_FAILURE;
     }
 }
@@ -190,9 +189,7 @@ int keeper_run(struct job *job)
     verdict_settle(job);
     finish_output(job,
                   schedule.stop_signal || board_read_claim(job->board).cause == CAUSE_LAUNCHER);
-    if (*job->verdict && !is_orphaned(job)) {
-        output_end_line();
-        say("%s", job->verdict);
-    }
+    if (*job->verdict && !is_orphaned(job))
+        output_say(job->verdict);
     return job->status;
 }

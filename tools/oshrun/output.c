@@ -281,11 +281,15 @@ bool output_lost_its_reader(void)
     return sinks[0].error == EPIPE || sinks[1].error == EPIPE;
 }
 
-void output_end_line(void)
+void output_say(const char *message)
 {
-    if (!finished || !*sinks[1].open_line)
+    bool stalled = started && !finished;
+    if (stalled && poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) == 0)
         return;
-    *sinks[1].open_line = NULL;
-    append(&sinks[1], "\n", 1);
-    flush(&sinks[1]);
+    if (finished && *sinks[1].open_line) {
+        *sinks[1].open_line = NULL;
+        append(&sinks[1], "\n", 1);
+        flush(&sinks[1]);
+    }
+    say("%s", message);
 }

@@ -16,7 +16,7 @@ int output_start(void);
 int output_finish(int64_t patience_ns);
 /* Whether the reader has gone, as `head` does. The PEs that write then get SIGPIPE. */
 bool output_lost_its_reader(void);
-/* Call after output_finish, before oshrun itself writes to standard error. */
-void output_end_line(void);
+/* After output_finish: says it on a line of its own, unless standard error is what has stalled. */
+void output_say(const char *message);
 
 #endif
