@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define NO_BLOCK SIZE_MAX
+#define END_GRAIN (4 * KIB)
 
 static struct arena arena;
 static struct backing backing;
@@ -113,6 +114,13 @@ static int resize(const struct request *request, size_t *offset)
     return status;
 }
 
+/* The heap ends with a whole page. That memory is committed and holds nothing, and existing
+ * programs do overrun their last block a little. */
+static void publish_end(void)
+{
+    symmetric_set_heap_mark(round_up(arena_top(&arena), END_GRAIN));
+}
+
 /* Allocates, resizes or frees, as realloc would. */
 static void *change(const char *call, void *pointer, size_t size, size_t alignment, bool zeroed)
 {
@@ -122,7 +130,7 @@ static void *change(const char *call, void *pointer, size_t size, size_t alignme
     struct request request = agree(call, pointer, size, alignment);
     if (request.size == 0) {
         give(request.block);
-        symmetric_set_heap_mark(arena_top(&arena));
+        publish_end();
         return NULL;
     }
     size_t offset = 0;
@@ -135,7 +143,7 @@ static void *change(const char *call, void *pointer, size_t size, size_t alignme
     must(call, status);
     if (zeroed)
         memset(backing.base + offset, 0, request.size);
-    symmetric_set_heap_mark(arena_top(&arena));
+    publish_end();
     must(call, far_barrier(face.world.core));
     return backing.base + offset;
 }
