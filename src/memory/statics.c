@@ -25,6 +25,8 @@ struct image {
     struct static_segment segments[MAX_STATIC_SEGMENTS];
     uintptr_t file_ends[MAX_STATIC_SEGMENTS]; /* where each one's .bss begins */
     int count;
+    struct range constants[MAX_STATIC_SEGMENTS];
+    int constant_count;
     bool is_linked; /* to this library, which therefore loads before the program starts */
     bool has_allocator, has_writable_code;
 };
@@ -66,6 +68,8 @@ static int read_executable(struct dl_phdr_info *object, size_t size, void *argum
             continue;
         struct range range = range_of(object, header);
         image->whole = (struct range){min_size(image->whole.begin, range.begin), range.end};
+        if (!(header->p_flags & PF_W) && image->constant_count < MAX_STATIC_SEGMENTS)
+            image->constants[image->constant_count++] = range;
         if (!range_is_empty(range_overlap(range, relocated)))
             range.begin = relocated.end;
         if (!(header->p_flags & PF_W) || range_is_empty(range) ||
@@ -111,6 +115,15 @@ int statics_segments(struct static_segment segments[MAX_STATIC_SEGMENTS])
     for (int i = 0; i < image()->count; i++)
         segments[i] = image()->segments[i];
     return image()->count;
+}
+
+bool statics_are_constant(const void *base, size_t size)
+{
+    const struct image *program = image();
+    for (int i = 0; i < program->constant_count; i++)
+        if (range_has(program->constants[i], (uintptr_t)base))
+            return size <= program->constants[i].end - (uintptr_t)base;
+    return false;
 }
 
 bool statics_forbid(const void *base, size_t size)

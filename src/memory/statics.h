@@ -14,6 +14,9 @@ struct static_segment {
 /* The executable's writable segments in address order, adopted or not. Returns how many. */
 int statics_segments(struct static_segment segments[MAX_STATIC_SEGMENTS]);
 
+/* Whether these bytes lie in a read-only segment, and so are the same wherever the program runs. */
+bool statics_are_constant(const void *base, size_t size);
+
 /* Whether any of these bytes are statics that must stay private, whoever asks. */
 bool statics_forbid(const void *base, size_t size);
 /* Moves them into a new backing where that is safe and allowed. The caller holds its lock. */

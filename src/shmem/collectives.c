@@ -42,7 +42,7 @@ static void broadcast(const char *call, far_team *team, void *dest, const void *
     if (root < 0 || root >= team->size)
         die(call, "the root PE %d is out of range: the members are 0 to %d", root, team->size - 1);
     if (team->rank == root) {
-        require_symmetric(call, source, size);
+        require_readable(call, source, size);
         if (!to_root_too)
             dest = NULL;
     }
@@ -60,13 +60,13 @@ static void gather(const char *call, far_team *team, void *dest, const void *sou
 
 static void fcollect(const char *call, far_team *team, void *dest, const void *source, size_t size)
 {
-    require_symmetric(call, source, size);
+    require_readable(call, source, size);
     gather(call, team, dest, source, size, bytes_of(size, (size_t)team->size));
 }
 
 static void collect(const char *call, far_team *team, void *dest, const void *source, size_t size)
 {
-    require_symmetric(call, source, size);
+    require_readable(call, source, size);
     uint64_t total = size;
     must(call, far_reduce(team, &total, &total, 1, FAR_UINT64, FAR_SUM));
     gather(call, team, dest, source, size, total);
@@ -76,18 +76,19 @@ static void alltoall(const char *call, far_team *team, void *dest, const void *s
 {
     size_t total = bytes_of(block, (size_t)team->size);
     require_symmetric(call, dest, total);
-    require_symmetric(call, source, total);
+    require_readable(call, source, total);
     must(call, far_alltoall(team, dest, source, block));
 }
 
 /* Checks `count` elements, `stride` of them apart, and returns the stride in bytes. */
 static ptrdiff_t check_strided(const char *call, const void *address, ptrdiff_t stride,
-                               size_t count, size_t size)
+                               size_t count, size_t size,
+                               void (*require)(const char *, const void *, size_t))
 {
     if (stride < 1)
         die(call, "the stride %td is less than 1", stride);
     size_t last = bytes_of(count - 1, (size_t)stride);
-    require_symmetric(call, address, last == SIZE_MAX ? last : bytes_of(last + 1, size));
+    require(call, address, last == SIZE_MAX ? last : bytes_of(last + 1, size));
     return count == 1 ? (ptrdiff_t)size : stride * (ptrdiff_t)size;
 }
 
@@ -100,8 +101,8 @@ static void alltoall_strided(const char *call, far_team *team, void *dest, const
         return;
     }
     size_t count = bytes_of(nelems, (size_t)team->size);
-    ptrdiff_t dest_step = check_strided(call, dest, dst, count, size);
-    ptrdiff_t source_step = check_strided(call, source, sst, count, size);
+    ptrdiff_t dest_step = check_strided(call, dest, dst, count, size, require_symmetric);
+    ptrdiff_t source_step = check_strided(call, source, sst, count, size, require_readable);
     size_t outgoing_size = sst == 1 ? 0 : count * size;
     char *packed = malloc(outgoing_size + (dst == 1 ? 0 : count * size));
     if (!packed)

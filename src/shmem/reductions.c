@@ -8,7 +8,7 @@ static void check_arrays(const char *call, const void *dest, const void *source,
 {
     size_t size = bytes_of(count, element_size(type));
     require_symmetric(call, dest, size);
-    require_symmetric(call, source, size);
+    require_readable(call, source, size);
 }
 
 static NOINLINE int reduce(const char *call, shmem_team_t team, void *dest, const void *source,

@@ -1,6 +1,7 @@
 /* Contiguous puts and gets, with or without a signal. */
 #include "base/kernels.h"
 #include "base/order.h"
+#include "memory/statics.h"
 #include "shmem/symmetric.h"
 #include "shmem/word.h"
 
@@ -22,8 +23,12 @@ static NOINLINE void get_by_core(shmem_ctx_t ctx, void *dest, const void *source
     struct route route = route_of(call, ctx, pe);
     if (size == 0)
         return;
-    struct place place = place_of(call, source, size);
     require_buffer(call, dest);
+    if (statics_are_constant(source, size)) {
+        copy_bytes(dest, source, size);
+        return;
+    }
+    struct place place = place_of(call, source, size);
     must(call,
          far_get(route.context, place.region, route.pe, place.offset, dest, size, completion));
 }

@@ -1,6 +1,7 @@
 /* Strided puts and gets, of elements or of blocks. A stride may be zero or negative. */
 #include "base/kernels.h"
 #include "base/order.h"
+#include "memory/statics.h"
 #include "shmem/symmetric.h"
 
 /* The blocks lie within `size` bytes, which start `before` bytes ahead of the first block. */
@@ -55,6 +56,11 @@ static ALWAYS_INLINE void transfer(const char *call, shmem_ctx_t ctx, const char
         return;
     }
     struct route route = route_of(call, ctx, pe);
+    if (!is_put && statics_are_constant(lowest, reach.size)) {
+        copy_strided(local, strides.local_stride, remote, strides.remote_stride, strides.block,
+                     strides.count);
+        return;
+    }
     struct place place = place_of(call, lowest, reach.size);
     size_t offset = place.offset + reach.before;
     if (is_put)

@@ -136,6 +136,8 @@ static _Noreturn COLD void refuse(const char *call, const void *address, size_t 
     if ((uintptr_t)address - areas[HEAP].start < areas[HEAP].capacity)
         die(call, "address %p is past the end of the symmetric heap, which has %zu bytes in use",
             address, area_size(&areas[HEAP]));
+    if (statics_are_constant(address, 1))
+        die(call, "address %p is in read-only memory", address);
     die(call,
         "address %p is not symmetric: it is neither in the symmetric heap nor a static "
         "variable of the executable",
@@ -156,6 +158,12 @@ struct place place_of_elements(const char *call, const void *address, size_t cou
     if (UNLIKELY((uintptr_t)address & (size - 1)))
         die(call, "address %p is misaligned: it must be a multiple of %zu", address, size);
     return place;
+}
+
+void require_readable(const char *call, const void *address, size_t size)
+{
+    if (size && !area_holding(address, size) && !statics_are_constant(address, size))
+        refuse(call, address, size);
 }
 
 uint64_t symmetric_name(const char *call, const void *address)
@@ -209,5 +217,6 @@ DEFINE(int, _pe_accessible, int pe)
 
 DEFINE(int, _addr_accessible, const void *addr, int pe)
 {
-    return pe < require_job(CALL)->size && pe >= 0 && area_holding(addr, 1);
+    return pe < require_job(CALL)->size && pe >= 0 &&
+           (area_holding(addr, 1) || statics_are_constant(addr, 1));
 }

@@ -30,6 +30,9 @@ static inline void require_symmetric(const char *call, const void *address, size
         place_of(call, address, size);
 }
 
+/* What is only read may also be a constant, for which every PE's own copy will do. */
+void require_readable(const char *call, const void *address, size_t size);
+
 /* The first arguments of an operation of the core. */
 struct route {
     far_context *context;

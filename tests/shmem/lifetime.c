@@ -109,7 +109,7 @@ static void start_pes_needs_no_finalize(void)
 static void start_pes_keeps_the_status(void)
 {
     start_pes(0);
-    exit(5);
+    exit(_my_pe() == 1 ? 5 : 0);
 }
 
 static void status_after_finalize(void)

@@ -21,10 +21,17 @@ static void statics_keep_their_values(void)
 
 static void constants_can_be_read(void)
 {
-    static const long constants[] = {44, 55};
-    long found[2];
+    static const long constants[] = {44, 55, 66};
+    static long found[2];
+    CHECK(shmem_addr_accessible(constants, right) && shmem_long_g(&constants[2], right) == 66);
     shmem_long_get(found, constants, 2, right);
     CHECK(found[0] == 44 && found[1] == 55);
+    shmem_long_iget(found, constants, 1, 2, 2, right);
+    CHECK(found[0] == 44 && found[1] == 66);
+    shmem_sync_all();
+    CHECK_EQUAL(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &found[0], constants, 1), 0);
+    CHECK_EQUAL(shmem_long_broadcast(SHMEM_TEAM_WORLD, &found[1], &constants[1], 1, 0), 0);
+    CHECK(found[0] == 44L * pes && found[1] == 55);
 }
 
 /* Only the direct way, within one node, owes a pointer to every PE. */
