@@ -111,6 +111,9 @@ int far_job_join(const far_job_options *options, far_job **job)
     bool by_caller = options->allgather || options->size != 0;
     TRY(by_caller ? boot_from_caller(&caller, options) : boot_from_launcher(&boot));
 
+    /* From the start, because peers may finish joining, and notice a death, before this does. */
+    if (boot->count_job)
+        boot->count_job(boot, 1);
     far_job *made = new_job(boot, options);
     bool must_agree;
     int status = meeting_hold(made, boot, made ? configure(made, options) : fail_memory("the job"),
@@ -119,13 +122,12 @@ int far_job_join(const far_job_options *options, far_job **job)
         status = meeting_agree(boot, status == FAR_OK ? furnish(made) : status);
     if (status != FAR_OK || !made) {
         free_job(made, true);
+        if (boot->count_job)
+            boot->count_job(boot, -1);
         return status;
     }
-    if (!by_caller) {
+    if (!by_caller)
         made->launcher = boot;
-        if (boot->count_job)
-            boot->count_job(boot, 1);
-    }
     contexts_adopt(made);
     *job = made;
     return FAR_OK;
