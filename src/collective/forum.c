@@ -1,7 +1,9 @@
 /* Making a forum, and arriving and waiting on it. */
 #include "collective/forum.h"
+#include "base/sleep.h"
 #include "core/job.h"
 #include "core/note.h"
+#include "core/roll.h"
 #include "memory/pool.h"
 
 /* What one round may spill in all. Its pages take memory only once they are used. */
@@ -135,6 +137,11 @@ static uint64_t failure_of(const struct forum *forum)
 static COLD int report_failure(const struct forum *forum)
 {
     int code = -(int)(uint32_t)failure_of(forum);
+    if (code == FAR_ERR_PEER) {
+        /* The same roll that told the other member names the dead one here. */
+        roll_call(forum->team->job, clock_ns());
+        TRY(roll_check_team(forum->team));
+    }
     return fail(code, "%s cannot finish, because rank %d gave up: %s", forum->call,
                 (int)(failure_of(forum) >> 32), far_strerror(code));
 }
@@ -208,9 +215,9 @@ void forum_give_up(struct forum *forum, int status)
     bell_ring(&forum->head->bell);
     for (int seat = 0; seat < forum->seats; seat++) {
         _Atomic bool *writing = &forum->head->slots[seat].writing;
-        _Atomic bool *dead = &job->dead[team_process(forum->team, forum->ranks[seat])];
+        int process = team_process(forum->team, forum->ranks[seat]);
         int waited;
-        WAIT_UNTIL(waited, !atomic_load(writing) || atomic_load(dead), .job = job,
+        WAIT_UNTIL(waited, !atomic_load(writing) || job_is_dead(job, process), .job = job,
                    .what = forum->call);
         if (waited != FAR_OK)
             return;

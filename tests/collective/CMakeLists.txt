@@ -1,6 +1,7 @@
 foreach(program values streams failures)
   farside_test_program(collective_${program} ${program}.c cases.c)
 endforeach()
+farside_test_program(collective_locks locks.c)
 
 # Collectives post no operations, so the way makes no difference to them; the nodes do.
 # Up to 8 members of a node watch each other; 9 count arrivals, and 35 do so in two levels.
@@ -15,3 +16,4 @@ foreach(shape "1;2" "1;5" "2;7" "9;11")
   endforeach()
 endforeach()
 farside_job_test(collective.failures PROGRAM collective_failures PES 2 10 WAYS direct)
+farside_job_test(collective.locks PROGRAM collective_locks PES 1 2 5)

@@ -1,4 +1,4 @@
-/* Bad arguments are refused by name, and members that disagree get an error instead of a hang. */
+/* Bad arguments are refused by name, and a member that disagrees or dies causes no hang. */
 #include "cases.h"
 #include <string.h>
 
@@ -82,6 +82,32 @@ static void check_disagreement(int (*disagree)(far_team *team, bool odd_one))
     CHECK_OK(far_team_destroy(team));
 }
 
+static int gather_in_team(const void *mine, void *all, size_t size, void *team)
+{
+    return far_gather(team, all, mine, size);
+}
+
+/* In a second job, which the launcher knows nothing of, so that it lets the survivors go on. */
+static void check_a_death(far_job *first_job)
+{
+    far_job_options options = {
+        .rank = rank, .size = members, .allgather = gather_in_team, .allgather_argument = world};
+    far_job *job;
+    CHECK_OK(far_job_join(&options, &job));
+    CHECK_OK(far_job_leave(first_job));
+    far_team *team = far_job_team(job);
+    int status = far_barrier(team);
+    if (rank == 0)
+        _exit(status != FAR_OK);
+    if (status == FAR_OK)
+        status = far_reduce(team, out, in, LONG, FAR_INT64, FAR_SUM);
+    CHECK_EQUAL(status, FAR_ERR_PEER);
+    if (!strstr(far_error_message(), "process 0"))
+        FAIL("\"%s\" does not name the dead process", far_error_message());
+    CHECK_EQUAL(far_barrier(team), FAR_ERR_PEER);
+    _exit(0);
+}
+
 int main(void)
 {
     far_job *job = join_or_skip();
@@ -94,6 +120,7 @@ int main(void)
         check_disagreement(disagree_on_the_operation);
         check_disagreement(disagree_on_the_call);
         check_disagreement(disagree_on_the_size);
+        check_a_death(job);
     }
     CHECK_OK(far_job_leave(job));
     return 0;
