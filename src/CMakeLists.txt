@@ -13,6 +13,16 @@ foreach(folder base boot memory transport core collective shmem)
   endif()
 endforeach()
 
+# libpmix is loaded at run time. Only its headers are needed here.
+find_path(PMIX_INCLUDE_DIR pmix.h DOC "The headers of PMIx, for starting under mpirun and Slurm"
+  PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pmix2/include)
+if(PMIX_INCLUDE_DIR)
+  target_include_directories(farside_boot SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})
+  target_compile_definitions(farside_boot PRIVATE PMIX_LIBRARY="libpmix.so.2")
+else()
+  message(STATUS "No headers of PMIx: jobs will not start under mpirun or srun --mpi=pmix")
+endif()
+
 target_include_directories(farside INTERFACE ${PROJECT_SOURCE_DIR}/include)
 # Never unloaded, because thread destructors and fork handlers point into it.
 target_link_options(farside PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)

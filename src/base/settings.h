@@ -8,6 +8,7 @@
 /* A choice's value is its position among the words that the table lists. */
 enum { WAY_AUTO, WAY_AGENT };
 enum { ADOPT_AUTO, ADOPT_ALWAYS, ADOPT_NEVER };
+enum { LAUNCHER_AUTO, LAUNCHER_NONE, LAUNCHER_OSHRUN, LAUNCHER_PMI, LAUNCHER_PMIX };
 enum { KERNELS_AUTO, KERNELS_PORTABLE };
 
 /* X(field, variable, kind, choices, default, meaning). The kinds, and their fields' types:
@@ -26,6 +27,8 @@ enum { KERNELS_AUTO, KERNELS_PORTABLE };
       "off sends the inline calls of shmem.h into the library")                               \
     X(kernels, "FARSIDE_KERNELS", CHOICE, "auto|portable", "auto",                            \
       "portable copies and reduces without the processor's newer instructions")               \
+    X(launcher, "FARSIDE_LAUNCHER", CHOICE, "auto|none|oshrun|pmi|pmix", "auto",              \
+      "how a process finds its job; none runs it alone")                                      \
     X(c_compiler, "FARSIDE_CC", TEXT, "", "cc", "the compiler that oshcc runs")               \
     X(cxx_compiler, "FARSIDE_CXX", TEXT, "", "c++", "the compiler that oshc++ runs")          \
     X(node_size, "FARSIDE_NODE_SIZE", NUMBER, "", "0",                                        \

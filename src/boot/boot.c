@@ -2,7 +2,11 @@
 #include "boot/boot.h"
 
 #include "base/error.h"
+#include "base/number.h"
+#include "base/settings.h"
+#include "boot/lineage.h"
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,19 +18,85 @@ static int allgather_alone(struct boot *boot, const void *mine, void *all, size_
     return FAR_OK;
 }
 
-static int try_alone(struct boot **boot)
+static const char *const oshrun_variables[] = {OSHRUN_VARIABLE, NULL};
+
+static const struct launcher {
+    int choice;
+    const char *const *variables; /* that give a process its place; the first shows the launcher */
+    int (*connect)(struct boot **boot);
+} launchers[] = {
+    {LAUNCHER_OSHRUN, oshrun_variables, boot_try_oshrun},
+    {LAUNCHER_PMI, pmi_variables, boot_try_pmi},
+    {LAUNCHER_PMIX, pmix_variables, boot_try_pmix},
+};
+
+static bool is_set(const char *variable)
 {
-    static struct boot alone = {.name = "none", .size = 1, .allgather = allgather_alone};
-    *boot = &alone;
+    const char *text = getenv(variable);
+    return text && *text;
+}
+
+/* One launcher may run under another, and passes on its variables. */
+static const struct launcher *innermost_launcher(void)
+{
+    const struct launcher *inner = NULL;
+    for (const struct launcher *one = launchers; one < launchers + COUNT_OF(launchers); one++) {
+        if (is_set(one->variables[0]) &&
+            (!inner || lineage_distance(one->variables) < lineage_distance(inner->variables)))
+            inner = one;
+    }
+    return inner;
+}
+
+static int try_chosen(int choice, struct boot **boot)
+{
+    for (const struct launcher *one = launchers; one < launchers + COUNT_OF(launchers); one++) {
+        if (one->choice != choice)
+            continue;
+        if (!is_set(one->variables[0]))
+            return fail(FAR_ERR_SETTING,
+                        "FARSIDE_LAUNCHER names a launcher that did not start this process: %s is "
+                        "not set",
+                        one->variables[0]);
+        return one->connect(boot);
+    }
     return FAR_OK;
 }
 
-/* The innermost comes first: oshrun may itself have been started by a cluster's launcher. */
-static int (*const launchers[])(struct boot **boot) = {boot_try_oshrun, try_alone};
+/* Otherwise each process of such a launch would be a job of one, without a word. */
+static int check_meant_to_be_alone(void)
+{
+    if (is_set("PMI_PORT"))
+        return fail(FAR_ERR_UNSUPPORTED, "the launcher offers PMI_PORT, and Farside needs PMI_FD: "
+                                         "leave out Hydra's -pmi-port");
+    const char *text = getenv("SLURM_STEP_NUM_TASKS");
+    int tasks;
+    if (text && number_read_whole(text, &tasks) && tasks > 1)
+        return fail(FAR_ERR_UNSUPPORTED,
+                    "srun started %d tasks that cannot find each other: give it --mpi=pmix or "
+                    "--mpi=pmi2, or set FARSIDE_LAUNCHER=none to run each alone",
+                    tasks);
+    return FAR_OK;
+}
+
+/* Leaves `*boot` NULL if this process is to run alone. */
+static int try_launchers(struct boot **boot)
+{
+    struct settings settings;
+    (void)settings_read(&settings); /* the job reports a bad value, to every process */
+    if (settings.launcher == LAUNCHER_NONE)
+        return FAR_OK;
+    TRY(try_chosen(settings.launcher, boot));
+    if (*boot)
+        return FAR_OK;
+    const struct launcher *inner = innermost_launcher();
+    return inner ? inner->connect(boot) : check_meant_to_be_alone();
+}
 
 int boot_from_launcher(struct boot **boot)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct boot alone = {.name = "none", .size = 1, .allgather = allgather_alone};
     static struct boot *found;
     static pid_t finder;
 
@@ -35,8 +105,10 @@ int boot_from_launcher(struct boot **boot)
     if (finder != getpid()) /* a forked child does not inherit its parent's place */
         found = NULL;
     finder = getpid();
-    for (size_t i = 0; i < COUNT_OF(launchers) && !found && status == FAR_OK; i++)
-        status = launchers[i](&found);
+    if (!found)
+        status = try_launchers(&found);
+    if (!found && status == FAR_OK)
+        found = &alone;
     *boot = found;
     pthread_mutex_unlock(&lock);
     return status;

@@ -34,7 +34,10 @@ struct caller_boot {
 
 int boot_from_caller(struct caller_boot *caller, const far_job_options *options);
 
-/* One for each launcher. It leaves `*boot` NULL if that launcher did not start this process. */
+/* One for each launcher. It leaves `*boot` NULL if an ancestor of this process has the place. */
 int boot_try_oshrun(struct boot **boot);
+int boot_try_pmi(struct boot **boot);
+int boot_try_pmix(struct boot **boot);
+extern const char *const pmi_variables[], *const pmix_variables[];
 
 #endif

@@ -1,0 +1,103 @@
+/* Ends a connection to a cluster's launcher: in peace outside a job, and by an abort inside one. */
+#include "boot/pmi_client.h"
+
+#include "base/error.h"
+#include "base/sleep.h"
+#include "boot/lineage.h"
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#define LONGEST_DRAIN SECOND
+
+static const struct pmi_protocol *spoken;
+static struct boot client;
+static pid_t owner;
+static int exit_status;
+/* Sequentially consistent; they publish nothing but themselves. */
+static _Atomic int jobs;
+static atomic_bool aborted;
+
+static int allgather(struct boot *boot, const void *mine, void *all, size_t size)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static unsigned rounds;
+    pthread_mutex_lock(&lock);
+    int status = spoken->allgather(boot, rounds++, mine, all, size);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+static void count_job(struct boot *boot, int change)
+{
+    (void)boot;
+    jobs += change;
+}
+
+static bool is_unread(int descriptor)
+{
+    struct stat file;
+    int bytes;
+    return fstat(descriptor, &file) == 0 && S_ISFIFO(file.st_mode) &&
+           ioctl(descriptor, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
+/* Hydra drops what it has not read when it is told to abort, the reason included. */
+static void drain_output(void)
+{
+    int64_t deadline = clock_ns() + LONGEST_DRAIN;
+    while ((is_unread(STDOUT_FILENO) || is_unread(STDERR_FILENO)) && clock_ns() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+}
+
+static void end_all(struct boot *boot, int status)
+{
+    (void)boot;
+    if (getpid() != owner || atomic_exchange(&aborted, true))
+        return;
+    drain_output();
+    spoken->abort(status);
+}
+
+static void note_exit(int status, void *unused)
+{
+    (void)unused;
+    exit_status = status & UINT8_MAX;
+}
+
+/* A destructor runs after all exit handlers, which may still leave a job or finalize MPI. */
+__attribute__((destructor)) static void part_from_launcher(void)
+{
+    if (getpid() != owner || aborted)
+        return;
+    if (jobs == 0) {
+        spoken->finalize();
+        return;
+    }
+    fflush(NULL);
+    say("PE %d exited with status %d without finalizing", client.rank, exit_status);
+    end_all(&client, exit_status ? exit_status : EXIT_FAILURE);
+}
+
+struct boot *pmi_client_start(const char *name, int rank, int size,
+                              const struct pmi_protocol *protocol)
+{
+    client = (struct boot){.name = name,
+                           .rank = rank,
+                           .size = size,
+                           .allgather = allgather,
+                           .count_job = count_job,
+                           .end_all = end_all};
+    spoken = protocol;
+    owner = getpid();
+    on_exit(note_exit, NULL);
+    lineage_take_place();
+    return &client;
+}
+
+bool pmi_client_has_started(void)
+{
+    return owner != 0;
+}

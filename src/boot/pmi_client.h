@@ -1,0 +1,24 @@
+/* What the clients of PMI-1 and PMIx share: one connection that lasts until exit, and what the
+ * launcher is told then. */
+#ifndef FARSIDE_BOOT_PMI_CLIENT_H
+#define FARSIDE_BOOT_PMI_CLIENT_H
+
+#include "boot/boot.h"
+
+struct pmi_protocol {
+    /* One thread at a time. `round` is new each time, for making keys. */
+    int (*allgather)(const struct boot *boot, unsigned round, const void *mine, void *all,
+                     size_t size);
+    /* From any thread, even during an all-gather. */
+    void (*abort)(int status);
+    /* At an exit outside every job. */
+    void (*finalize)(void);
+};
+
+/* Call once connected. This process then has the place, and its descendants do not. */
+struct boot *pmi_client_start(const char *name, int rank, int size,
+                              const struct pmi_protocol *protocol);
+/* True also in a forked child of the process that called pmi_client_start. */
+bool pmi_client_has_started(void);
+
+#endif

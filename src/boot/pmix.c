@@ -1,0 +1,156 @@
+/* A process that Open MPI's mpirun or `srun --mpi=pmix` started: a client of libpmix, which counts
+ * its users, so an MPI in the same process may start and end as it likes. */
+#include "base/error.h"
+#include "boot/lineage.h"
+#include "boot/pmi_client.h"
+
+const char *const pmix_variables[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
+
+#ifdef PMIX_LIBRARY
+
+#include <dlfcn.h>
+#include <pmix.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Only what every release since 2.0 exports. The header's macros call others. */
+#define PMIX_CALLS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
+#define POINTER_TO(name) __typeof__(PMIx_##name) *(name);
+
+static struct {
+    PMIX_CALLS(POINTER_TO)
+} pmix;
+static pmix_proc_t self;
+
+static int find_call(void *library, const char *name, void *pointer)
+{
+    void *symbol = dlsym(library, name);
+    if (!symbol)
+        return fail(FAR_ERR_SYSTEM, PMIX_LIBRARY " lacks %s", name);
+    memcpy(pointer, (void *)&symbol, sizeof symbol);
+    return FAR_OK;
+}
+
+static int load(void)
+{
+    void *library = dlopen(PMIX_LIBRARY, RTLD_NOW);
+    if (!library)
+        return fail(FAR_ERR_SYSTEM,
+                    "the launcher speaks PMIx, whose library cannot be loaded (%s): install it "
+                    "(Debian's libpmix2), or put the launcher's own in LD_LIBRARY_PATH",
+                    dlerror());
+#define FIND(name) TRY(find_call(library, "PMIx_" #name, (void *)&pmix.name));
+    PMIX_CALLS(FIND)
+    return FAR_OK;
+}
+
+static int check(const char *call, pmix_status_t status)
+{
+    if (status == PMIX_SUCCESS)
+        return FAR_OK;
+    return fail(FAR_ERR_SYSTEM, "the launcher's %s failed: %s", call, pmix.Error_string(status));
+}
+
+static int get(pmix_rank_t rank, const char *key, pmix_value_t **value)
+{
+    pmix_proc_t process = self;
+    process.rank = rank;
+    return check("PMIx_Get", pmix.Get(&process, key, NULL, 0, value));
+}
+
+static int get_bytes(int pe, const char *key, void *bytes, size_t size)
+{
+    pmix_value_t *value;
+    TRY(get((pmix_rank_t)pe, key, &value));
+    bool fits = value->type == PMIX_BYTE_OBJECT && value->data.bo.size == size;
+    if (fits)
+        memcpy(bytes, value->data.bo.bytes, size);
+    if (value->type == PMIX_BYTE_OBJECT)
+        free(value->data.bo.bytes);
+    free(value);
+    if (!fits)
+        return fail(FAR_ERR_STATE, "PE %d did not exchange %zu bytes at start-up, as PE %u did", pe,
+                    size, self.rank);
+    return FAR_OK;
+}
+
+/* The fence brings everybody's bytes to every node, so that no get crosses the network. */
+static int allgather(const struct boot *boot, unsigned round, const void *mine, void *all,
+                     size_t size)
+{
+    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
+    if (size == 0)
+        return check("PMIx_Fence", pmix.Fence(NULL, 0, NULL, 0));
+    pmix_key_t key;
+    snprintf(key, sizeof key, "farside.%u", round);
+    char *own = memmove((char *)all + (size_t)boot->rank * size, mine, size);
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = own, .size = size}};
+    TRY(check("PMIx_Put", pmix.Put(PMIX_GLOBAL, key, &value)));
+    TRY(check("PMIx_Commit", pmix.Commit()));
+    TRY(check("PMIx_Fence", pmix.Fence(NULL, 0, &collect, 1)));
+    for (int pe = 0; pe < boot->size; pe++) {
+        if (pe != boot->rank)
+            TRY(get_bytes(pe, key, (char *)all + (size_t)pe * size, size));
+    }
+    return FAR_OK;
+}
+
+static void abort_job(int status)
+{
+    pmix.Abort(status, NULL, NULL, 0);
+}
+
+static void finalize(void)
+{
+    pmix.Finalize(NULL, 0);
+}
+
+/* The library's thread inherits the mask, and so takes none of the program's signals. */
+static int connect_to_server(void)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int status = check("PMIx_Init", pmix.Init(&self, NULL, 0));
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+static int start(struct boot **boot)
+{
+    static const struct pmi_protocol protocol = {allgather, abort_job, finalize};
+    pmix_value_t *value;
+    TRY(load());
+    TRY(connect_to_server());
+    TRY(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &value));
+    uint32_t size = value->type == PMIX_UINT32 ? value->data.uint32 : 0;
+    free(value);
+    if (self.rank >= size || size > INT32_MAX)
+        return fail(FAR_ERR_SYSTEM, "PMIx gives rank %u in a job of size %u", self.rank, size);
+    *boot = pmi_client_start("pmix", (int)self.rank, (int)size, &protocol);
+    return FAR_OK;
+}
+
+#else
+
+static int start(struct boot **boot)
+{
+    (void)boot;
+    return fail(FAR_ERR_UNSUPPORTED,
+                "the launcher speaks PMIx, but Farside was built without its headers: install "
+                "them (Debian's libpmix-dev) and build again, or use Hydra or srun --mpi=pmi2");
+}
+
+#endif
+
+int boot_try_pmix(struct boot **boot)
+{
+    *boot = NULL;
+    if (pmi_client_has_started() || lineage_place_is_taken(pmix_variables, 0))
+        return FAR_OK;
+    return start(boot);
+}

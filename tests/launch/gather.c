@@ -1,0 +1,37 @@
+/* Checks the launcher's all-gather with each size that is given. "A/B" gives PE 0 another size. */
+#include "boot/boot.h"
+#include "support/check.h"
+
+static unsigned char byte_of(int pe, size_t size, size_t at)
+{
+    return (unsigned char)((size_t)pe * 31 + size + at * 7 + at / 256);
+}
+
+static void gather(struct boot *boot, size_t size)
+{
+    unsigned char *mine = malloc(size + 1);
+    unsigned char *all = malloc(size * (size_t)boot->size + 1);
+    CHECK(mine && all);
+    for (size_t at = 0; at < size; at++)
+        mine[at] = byte_of(boot->rank, size, at);
+    CHECK_OK(boot->allgather(boot, mine, all, size));
+    for (int pe = 0; pe < boot->size; pe++) {
+        for (size_t at = 0; at < size; at++)
+            CHECK_EQUAL(all[(size_t)pe * size + at], byte_of(pe, size, at));
+    }
+    free(mine);
+    free(all);
+}
+
+int main(int argc, char **argv)
+{
+    struct boot *boot;
+    CHECK_OK(boot_from_launcher(&boot));
+    for (int i = 1; i < argc; i++) {
+        char *rest;
+        size_t size = strtoul(argv[i], &rest, 10);
+        gather(boot, *rest == '/' && boot->rank > 0 ? strtoul(rest + 1, NULL, 10) : size);
+    }
+    printf("%d of %d by %s\n", boot->rank, boot->size, boot->name);
+    return 0;
+}
