@@ -23,6 +23,8 @@ struct queue {
 #define SUCCESSOR ((UINT32_C(1) << 21) - 1)
 #define GRANTED (UINT32_C(1) << 21)
 enum { TURN_SERVED = 22, TURN_NEXT = 27, TURNS = 32 };
+/* A member's bells: one for each turn, and these. */
+enum { BELL_FOR_ROOM = TURNS, BELL_FOR_GRANT, BELLS };
 
 struct lock {
     far_context *context;
@@ -33,9 +35,23 @@ struct lock {
     struct queue *own;
 };
 
-#define WAIT_FOR_LOCK(status, lock, condition)                                              \
+/* Where processes outnumber cores, only this many waiters at the front stay awake. */
+enum { WAKEFUL = 8 };
+
+#define WAIT_FOR_LOCK(status, lock, condition, ...)                                         \
     WAIT_UNTIL(status, condition, .job = (lock)->region->job, .team = (lock)->region->team, \
-               .what = "a lock")
+               .what = "a lock", __VA_ARGS__)
+
+/* Waiters sleep on different bells of a neighbour, so that a release wakes only the one it serves.
+ * NULL for a member on another node. */
+static struct bell *bell_of(const struct lock *lock, int rank, uint32_t number)
+{
+    struct region_header *header = lock->region->targets[rank].header;
+    if (!header)
+        return NULL;
+    size_t index = lock->offset / sizeof(uint64_t) * BELLS + number;
+    return &header->word_lock_bells[index % COUNT_OF(header->word_lock_bells)];
+}
 
 static ALWAYS_INLINE int find(far_context *context, far_region *region, size_t offset,
                               struct lock *lock)
@@ -74,12 +90,22 @@ static uint32_t now_serving(struct tickets *tickets)
     return atomic_load_explicit(&tickets->serving, memory_order_acquire);
 }
 
+static NOINLINE int tickets_wait(const struct lock *lock, uint32_t ticket)
+{
+    struct bell *bell = bell_of(lock, lock->home, ticket);
+    int status = FAR_OK;
+    if (lock->region->job->crowded)
+        WAIT_FOR_LOCK(status, lock, ticket - now_serving(lock->tickets) <= WAKEFUL, .bell = bell,
+                      .sleepy = true);
+    TRY(status);
+    WAIT_FOR_LOCK(status, lock, now_serving(lock->tickets) == ticket, .bell = bell);
+    return status;
+}
+
 static int tickets_acquire(const struct lock *lock)
 {
     uint32_t ticket = atomic_fetch_add_explicit(&lock->tickets->next, 1, memory_order_relaxed);
-    int status;
-    WAIT_FOR_LOCK(status, lock, now_serving(lock->tickets) == ticket);
-    return status;
+    return now_serving(lock->tickets) == ticket ? FAR_OK : tickets_wait(lock, ticket);
 }
 
 static int tickets_try(const struct lock *lock)
@@ -95,7 +121,11 @@ static int tickets_release(const struct lock *lock)
     uint32_t ticket = atomic_load_explicit(&tickets->serving, memory_order_relaxed);
     if (UNLIKELY(atomic_load_explicit(&tickets->next, memory_order_relaxed) == ticket))
         return not_held();
-    atomic_store_explicit(&tickets->serving, ticket + 1, memory_order_release);
+    /* Sequentially consistent, for the bells. */
+    atomic_store(&tickets->serving, ticket + 1);
+    bell_ring(bell_of(lock, lock->home, ticket + 1));
+    if (lock->region->job->crowded)
+        bell_ring(bell_of(lock, lock->home, ticket + 1 + WAKEFUL));
     return FAR_OK;
 }
 
@@ -108,6 +138,11 @@ static uint32_t state_of(const struct lock *lock)
 static uint32_t turn(uint32_t state, int field)
 {
     return (state >> field) % TURNS;
+}
+
+static struct bell *own_bell(const struct lock *lock, uint32_t number)
+{
+    return bell_of(lock, lock->region->team->rank, number);
 }
 
 /* Fails if more than `most_ahead` threads are ahead. The top field wraps round by itself. */
@@ -131,6 +166,8 @@ static void end_turn(const struct lock *lock)
     while (!atomic_compare_exchange_weak(
         &lock->own->state, &state, turn(state, TURN_NEXT) << TURN_NEXT | served << TURN_SERVED))
         continue;
+    bell_ring(own_bell(lock, served));
+    bell_ring(own_bell(lock, BELL_FOR_ROOM));
 }
 
 static uint32_t own_name(const struct lock *lock)
@@ -157,9 +194,11 @@ static NOINLINE int queue_acquire(const struct lock *lock)
 {
     int status;
     uint32_t taken;
-    WAIT_FOR_LOCK(status, lock, take_turn(lock, TURNS - 2, &taken));
+    WAIT_FOR_LOCK(status, lock, take_turn(lock, TURNS - 2, &taken),
+                  .bell = own_bell(lock, BELL_FOR_ROOM), .sleepy = true);
     TRY(status);
-    WAIT_FOR_LOCK(status, lock, turn(state_of(lock), TURN_SERVED) == taken);
+    WAIT_FOR_LOCK(status, lock, turn(state_of(lock), TURN_SERVED) == taken,
+                  .bell = own_bell(lock, taken), .sleepy = true);
     TRY(status);
 
     uint32_t name = own_name(lock);
@@ -171,7 +210,10 @@ static NOINLINE int queue_acquire(const struct lock *lock)
         return FAR_OK;
     }
     TRY(tell(lock, predecessor, name));
-    WAIT_FOR_LOCK(status, lock, state_of(lock) & GRANTED);
+    /* A grant from another node comes through the agent, which wakes those who have no bell. */
+    bool from_neighbour = lock->region->targets[predecessor - 1].header;
+    WAIT_FOR_LOCK(status, lock, state_of(lock) & GRANTED,
+                  .bell = from_neighbour ? own_bell(lock, BELL_FOR_GRANT) : NULL);
     return status;
 }
 
@@ -202,12 +244,16 @@ static NOINLINE int queue_release(const struct lock *lock)
             return FAR_OK;
         }
         int status;
-        WAIT_FOR_LOCK(status, lock, state_of(lock) & SUCCESSOR);
+        WAIT_FOR_LOCK(status, lock, state_of(lock) & SUCCESSOR, .bell = NULL);
         TRY(status);
     }
     uint32_t successor = state_of(lock) & SUCCESSOR;
     end_turn(lock);
-    return tell(lock, successor, GRANTED);
+    TRY(tell(lock, successor, GRANTED));
+    struct bell *bell = bell_of(lock, (int)successor - 1, BELL_FOR_GRANT);
+    if (bell)
+        bell_ring(bell);
+    return FAR_OK;
 }
 
 int word_lock_acquire(far_context *context, far_region *region, size_t offset)

@@ -2,6 +2,7 @@
 #ifndef FARSIDE_CORE_REGION_H
 #define FARSIDE_CORE_REGION_H
 
+#include "base/bell.h"
 #include "core/context.h"
 #include "core/message.h"
 #include "core/team.h"
@@ -13,6 +14,7 @@ struct region_header {
     _Alignas(CACHE_PAIR) _Atomic uint64_t lock_requests, lock_releases;
     _Atomic uint32_t lock_waiters_by_agent;
     _Alignas(CACHE_PAIR) _Atomic uint64_t detaches;
+    _Alignas(CACHE_PAIR) struct bell word_lock_bells[256];
 };
 
 struct target {

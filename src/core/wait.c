@@ -52,7 +52,7 @@ static void begin(struct waiter *waiter)
     bool only_looking = waiter->timed && waiter->timeout_ns == 0;
     if (!waiter->holding_back)
         contexts_before_wait(job);
-    waiter->patient = job->crowded || only_looking;
+    waiter->patient = job->crowded || only_looking || waiter->sleepy;
     if (!waiter->patient)
         start_polling(waiter);
 }
@@ -67,7 +67,7 @@ static void doze(struct waiter *waiter, int64_t waited)
     }
     int64_t longest = waiter->bell ? LONGEST_SLEEP_ON_A_BELL : LONGEST_SLEEP;
     longest *= 1 + job->crowding / 8; /* or a crowd's waking would itself fill the cores */
-    int64_t ns = waiter->bell ? waited : waited / 16;
+    int64_t ns = waiter->sleepy ? longest : waiter->bell ? waited : waited / 16;
     ns = ns < SHORTEST_SLEEP ? SHORTEST_SLEEP : ns;
     ns = ns > longest ? longest : ns;
     if (waiter->timed && ns > waiter->timeout_ns - waited)
@@ -114,7 +114,7 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
         waiter->verdict = FAR_ERR_TIMEOUT;
     } else if (worked) {
         return;
-    } else if (idle < YIELD_FOR) {
+    } else if (idle < YIELD_FOR && !waiter->sleepy) {
         sched_yield();
     } else {
         doze(waiter, waited);

@@ -11,6 +11,7 @@ struct waiter {
     const char *what;     /* "a barrier": for messages */
     const far_team *team; /* the wait fails if one of its members dies; may be NULL */
     struct bell *bell;    /* optional; without one, sleeps are short */
+    bool sleepy;          /* others go first, and the bell will ring: sleep at once */
     bool holding_back;    /* a poster waits for room, and will go on filling its batches */
     bool timed;
     int64_t timeout_ns;
