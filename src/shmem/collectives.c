@@ -72,12 +72,26 @@ static void collect(const char *call, far_team *team, void *dest, const void *so
     gather(call, team, dest, source, size, total);
 }
 
+static void *allocate_stage(const char *call, size_t size)
+{
+    void *stage = malloc(size);
+    if (!stage)
+        die(call, "out of memory for a copy of %zu bytes", size);
+    return stage;
+}
+
 static void alltoall(const char *call, far_team *team, void *dest, const void *source, size_t block)
 {
     size_t total = bytes_of(block, (size_t)team->size);
     require_symmetric(call, dest, total);
     require_readable(call, source, total);
+    /* The core refuses arrays that overlap in part, which existing programs do pass. */
+    uintptr_t apart = (uintptr_t)dest - (uintptr_t)source;
+    void *stage = NULL;
+    if (UNLIKELY(apart != 0 && (apart < total || -apart < total)))
+        source = stage = memcpy(allocate_stage(call, total), source, total);
     must(call, far_alltoall(team, dest, source, block));
+    free(stage);
 }
 
 /* Checks `count` elements, `stride` of them apart, and returns the stride in bytes. */
@@ -104,9 +118,7 @@ static void alltoall_strided(const char *call, far_team *team, void *dest, const
     ptrdiff_t dest_step = check_strided(call, dest, dst, count, size, require_symmetric);
     ptrdiff_t source_step = check_strided(call, source, sst, count, size, require_readable);
     size_t outgoing_size = sst == 1 ? 0 : count * size;
-    char *packed = malloc(outgoing_size + (dst == 1 ? 0 : count * size));
-    if (!packed)
-        die(call, "out of memory for packing %zu elements", count);
+    char *packed = allocate_stage(call, outgoing_size + (dst == 1 ? 0 : count * size));
     char *incoming = dst == 1 ? dest : packed + outgoing_size;
     if (sst != 1)
         copy_strided(packed, (ptrdiff_t)size, source, source_step, size, count);
