@@ -1,6 +1,7 @@
 /* A program for every language standard. It includes all the headers and makes a call of each
  * inline shape, amid macros that real programs define. */
 #include "../support/check.h"
+#include <string.h>
 
 #define uint unsigned
 #define ulong unsigned long
@@ -43,6 +44,26 @@ static void call_typed_forms(void)
     shmem_sync(0, 0, 1, sync_array);
 }
 
+/* One word goes inline, unless it is misaligned; nothing around it changes either way. */
+static void copy_words(void)
+{
+    static uint64_t room[3];
+    char *bytes = (char *)room;
+    for (int at = 0; at <= 8; at++) {
+        char expected[sizeof room] = {0};
+        char back[] = "........";
+        memset(room, 0, sizeof room);
+        memcpy(expected + at, "abcdefghijkl", 12);
+        shmem_putmem(bytes + at, "abcdefgh", 8, 0);
+        shmem_ctx_put32(context, bytes + at + 8, "ijklmnop", 1, 0);
+        CHECK(memcmp(room, expected, sizeof room) == 0);
+        shmem_getmem(back, bytes + at, 4, 0);
+        CHECK(strcmp(back, "abcd....") == 0);
+        shmem_get64(back, bytes + at + 4, 1, 0);
+        CHECK(strcmp(back, "efghijkl") == 0);
+    }
+}
+
 static void call_generic_forms(void)
 {
 #if defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L
@@ -79,6 +100,7 @@ int main(void)
     CHECK_EQUAL(far_shmem_inline_table.pes, 1);
 #endif
     call_typed_forms();
+    copy_words();
     call_generic_forms();
     shmem_finalize();
     return 0;
