@@ -5,9 +5,11 @@
 #include "core/note.h"
 #include "core/roll.h"
 #include "memory/pool.h"
+#include <sched.h>
 
-/* What one round may spill in all. Its pages take memory only once they are used. */
-enum { SPILL_BUDGET = 32 * KIB };
+/* A spill area holds a member's share of the first, and an all-to-all of the second. Its pages
+ * take memory only once they are used. */
+enum { SHORT_FOLD_IN_ALL = 32 * KIB, SHORT_BLOCK = 16 };
 
 static size_t slot_count(const struct forum *forum)
 {
@@ -48,10 +50,16 @@ static int visit(struct forum *forum, void **memory)
     return FAR_OK;
 }
 
+static size_t spill_size_near(size_t size)
+{
+    return min_size(round_up(max_size(size, 1), CACHE_PAIR), LARGEST_SPILL);
+}
+
 int forum_open(struct forum *forum)
 {
-    size_t share = round_down(SPILL_BUDGET / (size_t)forum->seats, CACHE_PAIR);
-    forum->spill_size = min_size(max_size(share, CACHE_PAIR), LARGEST_SPILL);
+    size_t seats = (size_t)forum->seats;
+    forum->longest_short_fold = spill_size_near(SHORT_FOLD_IN_ALL / seats);
+    forum->spill_size = max_size(forum->longest_short_fold, spill_size_near(SHORT_BLOCK * seats));
     int status = FAR_OK;
     void *memory = NULL;
     if (forum->seats > 1)
@@ -156,13 +164,31 @@ int forum_check(const struct forum *forum, int seat)
                 forum->team->rank, forum->call);
 }
 
+/* Whether every process of the node has arrived or is on another core: yielding helps none. */
+static bool is_last_on_its_core(const struct forum *forum)
+{
+    const far_job *job = forum->team->job;
+    if (!job->crowded || forum->seats < job->neighbour_count || forum_counts_arrivals(forum))
+        return false;
+    struct slot *hints = forum->head->slots;
+    int core = sched_getcpu();
+    if (atomic_load_explicit(&hints[forum->seat].core, memory_order_relaxed) != core)
+        atomic_store_explicit(&hints[forum->seat].core, core, memory_order_relaxed);
+    for (int seat = 0; seat < forum->seats; seat++)
+        if (atomic_load_explicit(&hints[seat].core, memory_order_relaxed) == core &&
+            !has_arrived(forum, seat))
+            return false;
+    return true;
+}
+
 int forum_wait_for(struct forum *forum, int seat)
 {
     if (stamp_of(forum, seat) == forum->stamp)
         return FAR_OK;
     int status;
     WAIT_UNTIL(status, has_arrived(forum, seat) || failure_of(forum), .job = forum->team->job,
-               .what = forum->call, .team = forum->team, .bell = &forum->head->bell);
+               .what = forum->call, .team = forum->team, .bell = &forum->head->bell,
+               .eager = is_last_on_its_core(forum));
     TRY(status);
     return has_arrived(forum, seat) ? forum_check(forum, seat) : report_failure(forum);
 }

@@ -23,7 +23,9 @@ enum {
 struct slot {
     _Alignas(CACHE_PAIR) _Atomic uint64_t stamp; /* the call's signature, above the round */
     char room[SLOT_ROOM];
+    /* These two count in the first set only. */
     _Atomic bool writing; /* to other members' buffers */
+    _Atomic int core;     /* where it last waited on a crowded node: a hint, so it orders nothing */
 };
 
 struct tally {
@@ -46,6 +48,7 @@ struct forum {
     struct tally *tallies;
     char *spills;
     size_t spill_size;
+    size_t longest_short_fold; /* less, where one member would have many to combine */
 
     const char *call;   /* "a barrier": for messages */
     uint32_t signature; /* of the call and the arguments that all members must agree on */

@@ -253,8 +253,8 @@ int node_fold(struct forum *forum, const struct fold *fold)
 {
     size_t size = fold->count * element_size(fold->type);
     if (forum->seats > 1)
-        return size <= forum->spill_size ? fold_short(forum, fold, size)
-                                         : fold_long(forum, fold, size);
+        return size <= forum->longest_short_fold ? fold_short(forum, fold, size)
+                                                 : fold_long(forum, fold, size);
     if (fold->kind == FOLD_EXCLUSIVE)
         memset(fold->destination, 0, size);
     else

@@ -52,7 +52,7 @@ static void begin(struct waiter *waiter)
     bool only_looking = waiter->timed && waiter->timeout_ns == 0;
     if (!waiter->holding_back)
         contexts_before_wait(job);
-    waiter->patient = job->crowded || only_looking || waiter->sleepy;
+    waiter->patient = (job->crowded && !waiter->eager) || only_looking || waiter->sleepy;
     if (!waiter->patient)
         start_polling(waiter);
 }

@@ -12,6 +12,7 @@ struct waiter {
     const far_team *team; /* the wait fails if one of its members dies; may be NULL */
     struct bell *bell;    /* optional; without one, sleeps are short */
     bool sleepy;          /* others go first, and the bell will ring: sleep at once */
+    bool eager;           /* no other process needs this core: spin even on a crowded node */
     bool holding_back;    /* a poster waits for room, and will go on filling its batches */
     bool timed;
     int64_t timeout_ns;
