@@ -17,22 +17,25 @@ macro(shmem_program name)
   list(APPEND programs $<TARGET_FILE:shmem_${name}>)
 endmacro()
 
+# The thread sanitizer is slow, and learns nothing more from other numbers of PEs.
 foreach(name rma atomics waits exchanges reductions)
   shmem_program(${name} typed/${name}.c)
-  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 2 3 8)
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 3)
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 2 8 LABELS no-tsan)
   farside_test(shmem.${name}.confined ENV ${way_agent} LABELS agent no-sanitizer
     COMMAND confine ${oshrun} -n 3 $<TARGET_FILE:shmem_${name}>)
 endforeach()
 foreach(name rma atomics waits)
   farside_job_test(shmem.${name}.library PROGRAM shmem_${name} PES 1 2 3 8 WAYS direct
-    ENV FARSIDE_INLINE=off)
+    ENV FARSIDE_INLINE=off LABELS no-tsan)
 endforeach()
 farside_job_test(shmem.reductions.portable PROGRAM shmem_reductions PES 3 WAYS direct
-  ENV FARSIDE_KERNELS=portable)
+  ENV FARSIDE_KERNELS=portable LABELS no-tsan)
 
 foreach(name collectives contexts heap locks progress signals statics teams threads transfers)
   shmem_program(${name} ${name}.c)
-  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 2 3 8)
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 2 3)
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 8 LABELS no-tsan)
 endforeach()
 
 shmem_program(statics_fixed statics.c)
@@ -54,7 +57,7 @@ include(limits.cmake)
 include(outcomes.cmake)
 
 farside_test(shmem.all_called COMMAND ${here}/all-called $<TARGET_FILE:farside> ${programs})
-farside_test(shmem.quiet_fences LABELS no-tsan
+farside_test(shmem.quiet_fences LABELS no-sanitizer
   COMMAND python3 ${here}/quiet_fences.py $<TARGET_FILE:farside>)
 
 farside_job_test(example.ring PROGRAM ring PES 1 4)

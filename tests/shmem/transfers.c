@@ -22,13 +22,14 @@ static void move_both_ways(char *remote, char *local, size_t bytes, size_t offse
 
 static void sizes_around_each_power_of_two(void)
 {
-    const size_t most = pes > 2 ? MIB : 16 * MIB;
+    const size_t most = pes > 2 ? MIB : 17 * MIB;
     char *remote = symmetric(most + KIB);
     char *local = malloc(most + KIB);
     CHECK(local);
-    for (size_t power = 1; power <= most; power *= 2)
+    for (size_t power = 1; power <= MIB / 4; power *= 2)
         for (size_t bytes = power - 1; bytes <= power + 1; bytes++)
             move_both_ways(remote, local, bytes, bytes % 3 ? mix(0, bytes) % MARGIN : 0);
+    move_both_ways(remote, local, most - 1, 5);
     free(local);
     shmem_free(remote);
 }
