@@ -66,7 +66,7 @@ static void copy_shared(struct mappings *mappings, struct range rest, bool stati
     struct mapping mapping = {rest, rest, PROT_READ | PROT_WRITE, MAPPING_POOL};
     if (!mappings && (!statics || pool_holds(pointer_to(rest.begin), range_size(rest))))
         add_copy(&mapping);
-    while (mappings && mappings_next(mappings, &rest, &mapping))
+    while (mappings && mappings_next_run(mappings, &rest, &mapping))
         if (mapping.kind == MAPPING_POOL || (statics && mapping.kind == MAPPING_ORPHANED))
             add_copy(&mapping);
 }

@@ -142,3 +142,15 @@ bool mappings_next(struct mappings *mappings, struct range *rest, struct mapping
     rest->begin = mapping->pages.end;
     return true;
 }
+
+bool mappings_next_run(struct mappings *mappings, struct range *rest, struct mapping *run)
+{
+    if (!mappings_next(mappings, rest, run))
+        return false;
+    struct range ahead = *rest;
+    struct mapping next;
+    while (mappings_next(mappings, &ahead, &next) && next.pages.begin == run->pages.end &&
+           next.kind == run->kind && next.protection == run->protection)
+        rest->begin = run->pages.end = next.pages.end;
+    return true;
+}

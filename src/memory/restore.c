@@ -41,7 +41,7 @@ static bool restore_pages(struct occasion *occasion, struct range pages)
     /* A reservation may have taken the place of memory that was freed. */
     for (struct range part; restored && held_next_outside(&pages, &part);) {
         struct range rest = part;
-        for (struct mapping mapping; restored && mappings_next(&mappings, &rest, &mapping);)
+        for (struct mapping mapping; restored && mappings_next_run(&mappings, &rest, &mapping);)
             restored = mapping.kind != MAPPING_POOL || restore_mapping(occasion, &mapping);
         restored = restored && !mappings.failed;
         if (restored)

@@ -10,6 +10,9 @@
 #include "memory/restore.h"
 #include "memory/spans.h"
 #include "memory/statics.h"
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 /* glibc starts a thread's arena on such a boundary, with a header of at least this size. */
@@ -121,7 +124,7 @@ static bool move_all_in(struct occasion *occasion, struct range rest)
         return false;
     bool moved = true;
     for (struct mapping mapping; moved && !range_is_empty(rest);)
-        moved = mappings_next(&mappings, &rest, &mapping) &&
+        moved = mappings_next_run(&mappings, &rest, &mapping) &&
                 (mapping.kind == MAPPING_POOL || move_in(&mapping, occasion->writers));
     mappings_close(&mappings);
     return moved;
@@ -176,15 +179,28 @@ static int acquire_adopting(struct range bytes, struct share *share)
     return result;
 }
 
+/* Faulting a few pages in is the quickest proof that they can be written. */
+static bool proves_writable(struct range pages)
+{
+    if (range_size(pages) > PAGES_TO_PROBE * page_size())
+        return false;
+    if (pages_advise(pages, MADV_POPULATE_WRITE) == 0)
+        return true;
+    /* Before Linux 5.14, the kernel can be had to add zero to a word, atomically. */
+    uint32_t nobody = 0;
+    for (uintptr_t at = pages.begin; at < pages.end; at += page_size())
+        if (syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0L, at,
+                    FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) < 0)
+            return false;
+    return true;
+}
+
 static int acquire_as_it_is(struct range bytes, struct share *share)
 {
     struct range pages = range_around(bytes, page_size());
     backing_lock();
     const struct span *span = spans_from(pages.begin);
-    /* Faulting a few pages in is the quickest proof that they can be written. */
-    bool settled = (!span || span->pages.begin >= pages.end) &&
-                   range_size(pages) <= PAGES_TO_PROBE * page_size() &&
-                   pages_advise(pages, MADV_POPULATE_WRITE) == 0;
+    bool settled = (!span || span->pages.begin >= pages.end) && proves_writable(pages);
     int result = settled ? FAR_OK : acquire_locked(bytes, NULL, share);
     backing_unlock();
     return result;

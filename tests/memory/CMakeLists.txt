@@ -30,6 +30,9 @@ endforeach()
 farside_test(memory.statics.never
   COMMAND memory_statics left_private ENV FARSIDE_ADOPT=never LABELS unit)
 
+farside_test_program(memory_exposed exposed.c)
+farside_job_test(memory.exposed PROGRAM memory_exposed PES 3)
+
 if(FARSIDE_SANITIZE)
   return()
 endif()
@@ -61,3 +64,10 @@ foreach(mode alone threaded)
   farside_test(memory.late_load.${mode}
     COMMAND memory_late_load $<TARGET_FILE:farside> ${mode} LABELS unit)
 endforeach()
+
+find_program(VALGRIND valgrind)
+if(VALGRIND)
+  farside_test(memory.exposed.valgrind
+    COMMAND ${PROJECT_BINARY_DIR}/bin/oshrun -n 2 ${VALGRIND} -q --error-exitcode=9
+            $<TARGET_FILE:memory_exposed> LABELS direct)
+endif()

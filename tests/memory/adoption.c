@@ -352,7 +352,7 @@ CASE(a_soft_limit_on_file_size_is_no_obstacle)
 
 CASE(very_many_small_ranges_take_no_mapping)
 {
-    enum { COUNT = 10000, SIZE = 24 };
+    enum { COUNT = 100000, SIZE = 24 };
     char *bytes = map_pages(round_up((size_t)COUNT * SIZE, PAGE));
     struct share *shares = calloc(COUNT, sizeof *shares);
     struct share_request request = {.may_adopt = true, .smallest = 4 * KIB};

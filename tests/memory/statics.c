@@ -4,7 +4,7 @@
 #include "memory/process.h"
 #include "memory/statics.h"
 
-#define BIG (256 * MIB)
+#define BIG (32 * MIB)
 
 /* Past any threshold of the medium code model, and with a page that nothing touches. */
 static volatile char initialised[MIB] = {1, [MIB / 2] = 2};

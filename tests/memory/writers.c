@@ -204,6 +204,20 @@ CASE(discarding_zeroes_again_though_threads_appeared)
     CHECK(is_zero(pages, PAGES * PAGE));
 }
 
+CASE(adopting_again_and_again_takes_no_more_mappings)
+{
+    char *pages = map_pages(64 * PAGE);
+    memset(pages, 1, 64 * PAGE);
+    start_bystander();
+    size_t mappings = count_mappings();
+    for (int round = 0; round < ROUNDS; round++) {
+        struct share share = acquire_undisturbed(pages + 8, 63 * PAGE);
+        CHECK(share.size >= 62 * PAGE);
+        share_release(&share);
+    }
+    CHECK(count_mappings() < mappings + 10);
+}
+
 /* libfabric's registration cache does this. */
 CASE(another_userfaultfd_watches_the_pages)
 {
