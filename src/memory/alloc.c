@@ -12,6 +12,7 @@
 
 #define LARGEST_SMALL MIB
 #define ARENA (8 * MIB)
+#define BACKING_STEP (32 * MIB)
 /* Asking the budget reads several files, so one answer serves this much in small blocks. */
 #define CREDIT (4 * MIB)
 
@@ -141,6 +142,20 @@ static struct block *take_warm(void)
     return block;
 }
 
+/* Neighbours may be allocating too, so the budget is asked again along the way. */
+static int back(const struct block *block)
+{
+    bool huge = block->size >= HUGE_PAGE && pages_huge_allowed();
+    for (size_t done = 0; done < block->size; done += BACKING_STEP) {
+        size_t rest = block->size - done;
+        if (done > 0 && rest > budget_memory_left())
+            return fail(FAR_ERR_MEMORY, "cannot allocate %zu bytes: others took what was left",
+                        block->size);
+        TRY(pool_commit((char *)block->base + done, min_size(rest, BACKING_STEP), huge));
+    }
+    return FAR_OK;
+}
+
 static int take_fresh(size_t size, struct block **taken)
 {
     struct block *block = calloc(1, sizeof *block);
@@ -150,15 +165,15 @@ static int take_fresh(size_t size, struct block **taken)
     alloc_lock();
     int result = find_room(block);
     alloc_unlock();
-    if (result != FAR_OK) {
+    if (result < 0) {
         free(block);
         return result;
     }
-    result = pool_commit(block->base, size, size >= HUGE_PAGE && pages_huge_allowed());
-    if (result == FAR_OK)
-        *taken = block;
-    else
+    result = back(block);
+    if (result < 0)
         give_back(block);
+    else
+        *taken = block;
     return result;
 }
 

@@ -26,7 +26,7 @@ static size_t node_memory(void)
 
 static struct room within_cgroups(struct room room)
 {
-    return cgroup_narrow(room, "/proc/self/cgroup", "/proc/self/mountinfo");
+    return cgroup_narrow(room, OWN_PROC("cgroup"), OWN_PROC("mountinfo"));
 }
 
 size_t budget_memory_total(void)
@@ -56,7 +56,7 @@ size_t budget_addresses_left(void)
         return left;
     char text[128];
     size_t used = 0;
-    if (read_text("/proc/self/statm", text, sizeof text))
+    if (read_text(OWN_PROC("statm"), text, sizeof text))
         used = strtoull(text, NULL, 10) * page_size();
     return min_size(left, limit.rlim_cur - min_size(used, limit.rlim_cur));
 }
@@ -67,7 +67,7 @@ static size_t count_spare_mappings(void)
     size_t most = DEFAULT_MAX_MAPPINGS;
     if (read_text("/proc/sys/vm/max_map_count", text, sizeof text))
         most = strtoull(text, NULL, 10);
-    int file = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    int file = open(OWN_PROC("maps"), O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return 0;
     size_t used = 0;

@@ -46,8 +46,14 @@ bool guard_raise(int guard, struct range pages)
     struct uffdio_range range = {pages.begin, range_size(pages)};
     struct uffdio_register watch = {.range = range, .mode = UFFDIO_REGISTER_MODE_WP};
     struct protection protection = {range, true};
-    return range.len == 0 || (syscall(SYS_ioctl, guard, UFFDIO_REGISTER, &watch) == 0 &&
-                              syscall(SYS_ioctl, guard, PROTECT_REQUEST, &protection) == 0);
+    if (range.len == 0)
+        return true;
+    if (syscall(SYS_ioctl, guard, UFFDIO_REGISTER, &watch) != 0)
+        return false;
+    if (syscall(SYS_ioctl, guard, PROTECT_REQUEST, &protection) == 0)
+        return true;
+    guard_lift(guard, pages);
+    return false;
 }
 
 void guard_lift(int guard, struct range pages)

@@ -10,7 +10,8 @@ int guard_open(void);
 
 /* From here until the lift, a write to the pages sleeps: the caller's would never wake. */
 bool guard_raise(int guard, struct range pages);
-/* The pages may have been replaced meanwhile, and then the writers find the new ones. */
+/* Only after a raise that succeeded, or it could end another userfaultfd's watch. The pages may
+ * have been replaced meanwhile, and then the writers find the new ones. */
 void guard_lift(int guard, struct range pages);
 
 #endif

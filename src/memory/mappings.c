@@ -2,6 +2,7 @@
 #include "memory/mappings.h"
 
 #include "memory/backing.h"
+#include "memory/process.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -24,7 +25,7 @@ enum { READABLE = 1, WRITABLE = 2, EXECUTABLE = 4, SHARED = 8, COVERING_OR_NEXT 
 
 bool mappings_open(struct mappings *mappings)
 {
-    *mappings = (struct mappings){.file = open("/proc/self/maps", O_RDONLY | O_CLOEXEC)};
+    *mappings = (struct mappings){.file = open(OWN_PROC("maps"), O_RDONLY | O_CLOEXEC)};
     return mappings->file >= 0;
 }
 

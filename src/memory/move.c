@@ -36,10 +36,13 @@ static bool hold_still(struct writers writers, struct range step, struct stillne
     struct range quiet = range_overlap(writers.quiet, step);
     if (range_is_empty(quiet))
         quiet = (struct range){step.end, step.end};
-    still->guarded[0] = (struct range){step.begin, quiet.begin};
-    still->guarded[1] = (struct range){quiet.end, step.end};
-    return guard_raise(writers.guard, still->guarded[0]) &&
-           guard_raise(writers.guard, still->guarded[1]);
+    struct range others[2] = {{step.begin, quiet.begin}, {quiet.end, step.end}};
+    bool raised = true;
+    for (int i = 0; i < 2; i++) {
+        raised = raised && guard_raise(writers.guard, others[i]);
+        still->guarded[i] = raised ? others[i] : (struct range){0, 0};
+    }
+    return raised;
 }
 
 static void let_go(struct writers writers, const struct stillness *still)

@@ -65,13 +65,13 @@ static bool writes_unseen(int directory, const char *name, void *unused)
 bool process_inspect(struct process *process)
 {
     char status[4096];
-    if (!read_text("/proc/self/status", status, sizeof status))
+    if (!read_text(OWN_PROC("status"), status, sizeof status))
         return false;
     process->threads = number_after(status, "Threads:", 0);
     /* Some drivers account their pins as locks; and a move would undo the program's own mlock. */
     process->pinned = number_after(status, "VmPin:", 0) > 0 ||
                       number_after(status, "VmLck:", 0) > 0 ||
-                      any_entry("/proc/self/fd", writes_unseen, NULL);
+                      any_entry(OWN_PROC("fd"), writes_unseen, NULL);
     return process->threads > 0;
 }
 
@@ -102,7 +102,7 @@ bool process_runs_on(const struct process *process, struct range mapping, struct
 {
     struct suspect suspect = {mapping, pages};
     uintptr_t self = (uintptr_t)pthread_self();
-    bool first = syscall(SYS_gettid) == getpid();
+    bool first = process_on_first_thread();
     /* A coroutine's stack has no known top, so all of its mapping is left alone. */
     if (range_has(mapping, (uintptr_t)__builtin_frame_address(0)) &&
         (first || !range_has(mapping, self)))
@@ -110,6 +110,11 @@ bool process_runs_on(const struct process *process, struct range mapping, struct
     if (holds_thread(&suspect, self, first) || range_has(pages, (uintptr_t)&errno))
         return true;
     return process->threads > 1 && any_entry("/proc/self/task", holds_named_thread, &suspect);
+}
+
+bool process_on_first_thread(void)
+{
+    return syscall(SYS_gettid) == getpid();
 }
 
 bool process_has_static_libc(void)

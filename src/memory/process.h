@@ -4,6 +4,9 @@
 
 #include "memory/range.h"
 
+/* /proc/self is blank once the first thread has ended, and emulators imitate only that one. */
+#define OWN_PROC(name) (process_on_first_thread() ? "/proc/self/" name : "/proc/thread-self/" name)
+
 struct process {
     size_t threads;
     bool pinned; /* a device or the kernel may be keeping some of its pages */
@@ -14,6 +17,7 @@ bool process_inspect(struct process *process);
 /* Whether these pages of `mapping` hold a thread's stack or its control block. */
 bool process_runs_on(const struct process *process, struct range mapping, struct range pages);
 
+bool process_on_first_thread(void);
 bool process_has_static_libc(void);
 bool process_under_valgrind(void);
 bool process_under_sanitizer(void);

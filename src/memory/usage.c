@@ -2,6 +2,7 @@
 #include "memory/usage.h"
 
 #include "memory/pages.h"
+#include "memory/process.h"
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
@@ -22,7 +23,7 @@ void usage_open(struct usage *usage, const struct mapping *mapping)
     /* An absent page of a file is not an empty one, so those are always read. */
     struct sysinfo node;
     if (mapping->kind == MAPPING_ANONYMOUS)
-        usage->page_map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+        usage->page_map = open(OWN_PROC("pagemap"), O_RDONLY | O_CLOEXEC);
     else if (mapping->kind == MAPPING_POOL || mapping->kind == MAPPING_ORPHANED)
         usage->by_residence = sysinfo(&node) == 0 && node.totalswap == 0;
 }

@@ -52,7 +52,7 @@ function(memory_layout layout case)
 endfunction()
 memory_layout(no_pie adopted COMPILE -fno-pie LINK -no-pie)
 memory_layout(lld adopted LINK -fuse-ld=lld)
-memory_layout(medium adopted COMPILE -mcmodel=medium)
+memory_layout(medium adopted COMPILE -mcmodel=medium -fno-pie LINK -no-pie)
 memory_layout(static static_libc LINK -static)
 memory_layout(asan adopted COMPILE -fsanitize=address LINK -fsanitize=address)
 

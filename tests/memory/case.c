@@ -94,7 +94,7 @@ char *as_peer(const void *base, size_t size)
 
 bool is_shared(const void *address)
 {
-    FILE *maps = fopen("/proc/self/maps", "r");
+    FILE *maps = fopen("/proc/thread-self/maps", "r");
     CHECK(maps);
     bool shared = false;
     for (char line[4096]; fgets(line, sizeof line, maps);) {
@@ -118,7 +118,7 @@ size_t pool_usage(void)
 size_t count_mappings(void)
 {
     int maps = open("/proc/self/maps", O_RDONLY);
-    CHECK(maps >= 0);
+    CHECK(maps >= 0 || errno == ESRCH || errno == EACCES); /* if the first thread has ended */
     size_t count = 0;
     char text[4096];
     for (ssize_t got; (got = read(maps, text, sizeof text)) > 0;)

@@ -2,6 +2,7 @@
 #include "case.h"
 
 #include "memory/gate.h"
+#include "memory/process.h"
 #include <spawn.h>
 #include <sys/resource.h>
 
@@ -71,6 +72,30 @@ CASE(no_descriptor_is_needed_to_fork)
     in_child(overwrite_everything);
     CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
     expect_parent_unharmed();
+}
+
+static void *outlive(void *first)
+{
+    pthread_join(*(pthread_t *)first, NULL);
+    while (count_mappings() > 0) /* which asks about the first thread */
+        sched_yield();
+    char *more = map_pages(8 * PAGE);
+    CHECK_EQUAL(acquire_undisturbed(more, 8 * PAGE).size, 8 * PAGE);
+    in_child(overwrite_everything);
+    expect_parent_unharmed();
+    _exit(0);
+}
+
+CASE(the_first_thread_has_ended)
+{
+    static pthread_t first;
+    pthread_t second;
+    if (process_under_sanitizer())
+        skip("sanitizers need the first thread");
+    adopt_pages();
+    first = pthread_self();
+    CHECK_EQUAL(pthread_create(&second, NULL, outlive, &first), 0);
+    pthread_exit(NULL);
 }
 
 static void expect_replacement(void)

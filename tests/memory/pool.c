@@ -119,7 +119,7 @@ CASE(locking_future_memory_fills_no_reservation)
 
 CASE(allocations_are_zeroed_and_direct)
 {
-    static const size_t sizes[] = {1, 4097, 3 * 4096, MIB, MIB + 1, 5 * MIB};
+    static const size_t sizes[] = {1, 4097, 3 * 4096, MIB, MIB + 1, 33 * MIB};
     size_t usage = pool_usage();
     for (size_t round = 0; round < 2 * COUNT_OF(sizes); round++) {
         size_t size = sizes[round / 2];
