@@ -29,3 +29,28 @@ target_link_options(farside PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodele
 set_target_properties(farside PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 install(TARGETS farside LIBRARY DESTINATION lib)
+
+# A network module, lib/farside/NAME.so, is built if its library's header is found.
+function(farside_module name header)
+  find_path(FARSIDE_${name}_INCLUDE_DIR ${header})
+  file(GLOB sources CONFIGURE_DEPENDS transport/${name}/*.c)
+  set(libraries)
+  foreach(library ${ARGN})
+    find_library(FARSIDE_${library}_LIBRARY ${library})
+    list(APPEND libraries ${FARSIDE_${library}_LIBRARY})
+  endforeach()
+  if(NOT FARSIDE_${name}_INCLUDE_DIR OR libraries MATCHES NOTFOUND)
+    message(STATUS "No ${header}: the ${name} transport is left out")
+    return()
+  endif()
+  add_library(farside_${name} MODULE ${sources})
+  target_include_directories(farside_${name} SYSTEM PRIVATE ${FARSIDE_${name}_INCLUDE_DIR})
+  target_link_libraries(farside_${name} PRIVATE farside_source ${libraries})
+  set_target_properties(farside_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} C_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farside)
+  add_dependencies(farside farside_${name})
+  install(TARGETS farside_${name} LIBRARY DESTINATION lib/farside)
+endfunction()
+
+farside_module(ofi rdma/fabric.h fabric)

@@ -10,6 +10,7 @@ enum { WAY_AUTO, WAY_AGENT };
 enum { ADOPT_AUTO, ADOPT_ALWAYS, ADOPT_NEVER };
 enum { LAUNCHER_AUTO, LAUNCHER_NONE, LAUNCHER_OSHRUN, LAUNCHER_PMI, LAUNCHER_PMIX };
 enum { KERNELS_AUTO, KERNELS_PORTABLE };
+enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX };
 
 /* X(field, variable, kind, choices, default, meaning). The kinds, and their fields' types:
  * SWITCH (bool; on/off, 1/0, yes/no, true/false), PRESENT (bool; set to anything), CHOICE (int),
@@ -33,6 +34,16 @@ enum { KERNELS_AUTO, KERNELS_PORTABLE };
     X(cxx_compiler, "FARSIDE_CXX", TEXT, "", "c++", "the compiler that oshc++ runs")          \
     X(node_size, "FARSIDE_NODE_SIZE", NUMBER, "", "0",                                        \
       "treat every so many processes as a node of their own; 0 uses the real nodes")          \
+    X(transport, "FARSIDE_TRANSPORT", CHOICE, "auto|ofi|ucx", "auto",                         \
+      "what joins the nodes; auto takes RDMA hardware, else libfabric, else UCX")             \
+    X(interface, "FARSIDE_INTERFACE", TEXT, "", "",                                           \
+      "the network interface or device to use, such as eth0 or mlx5_0")                       \
+    X(timeout, "FARSIDE_TIMEOUT", NUMBER, "", "120",                                          \
+      "seconds of silence after which a process on another node counts as dead; 0 is never")  \
+    X(ports, "FARSIDE_PORTS", NUMBER, "", "4",                                                \
+      "how many threads of a process, up to 8, send through a network endpoint of their own") \
+    X(wire_min, "FARSIDE_WIRE_MIN", SIZE, "", "128k",                                         \
+      "the smallest put or get that uses the network's own RMA")                              \
     X(symmetric_size, "SHMEM_SYMMETRIC_SIZE", SIZE, "", "0",                                  \
       "the least room for the symmetric heap, which grows by itself")                         \
     X(print_version, "SHMEM_VERSION", PRESENT, "", "", "print the version at start-up")       \

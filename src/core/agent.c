@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "core/progress.h"
+#include "core/pulse.h"
 #include "core/roll.h"
 #include "memory/gate.h"
 #include <errno.h>
@@ -14,11 +15,15 @@
 #define FIRST_RETRY (20 * MICROSECOND)
 #define LAST_RETRY MILLISECOND
 #define LOOK_FOR_DEATHS (250 * MILLISECOND)
+#define STAND_BACK (400 * MICROSECOND)
+/* Providers have been seen to miss a wake-up, so a watch starts short. */
+#define FIRST_WATCH (8 * MILLISECOND)
 #define TIME_SLICE (100 * MICROSECOND)
 
 struct agent {
     far_job *job;
     pthread_t thread;
+    int64_t retry_ns; /* grows while nothing happens */
     _Atomic bool stopping;
 };
 
@@ -49,43 +54,82 @@ static void ask_for_quick_wake_ups(void)
     }
 }
 
-/* Sleeps for at most `ns`, unless work has come since the last look. */
-static void rest(struct agent *agent, int64_t ns, bool is_retrying)
+static int64_t shorter(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Returns how many of the ports' descriptors to sleep on, and cuts `*ns` if that is not enough. */
+static int prepare_watch(struct agent *agent, struct pollfd *descriptors, int64_t *ns)
 {
     far_job *job = agent->job;
+    struct network *network = job->network;
+    if (network->pulse->beat_ns > 0)
+        *ns = shorter(*ns, network->pulse->beat_ns);
+    /* Announced first. A thread that polls from now on sees this, or its flag is seen here. */
+    atomic_store(&network->agent_watches, true);
+    bool stands_back = atomic_exchange(&network->was_polled, false);
+    int count = stands_back ? 0 : network_arm(job, descriptors);
+    if (count > 0) {
+        *ns = shorter(*ns, agent->retry_ns / FIRST_RETRY * FIRST_WATCH);
+        return count;
+    }
+    atomic_store(&network->agent_watches, false);
+    if (stands_back)
+        *ns = shorter(*ns, STAND_BACK * job->crowding);
+    else
+        *ns = count == FAR_ERR_BUSY && agent->retry_ns == FIRST_RETRY
+                  ? 0
+                  : shorter(*ns, agent->retry_ns);
+    return 0;
+}
+
+/* Sleeps, unless work has come since the last look. */
+static void rest(struct agent *agent, bool is_retrying)
+{
+    far_job *job = agent->job;
+    struct network *network = job->network;
     struct bell *bell = &job->inbox->doorbell.agent;
+    struct pollfd descriptors[1 + MAX_PORTS] = {
+        {.fd = network ? network->doorbell : -1, .events = POLLIN}};
+    int64_t ns = is_retrying ? agent->retry_ns : LOOK_FOR_DEATHS;
     uint32_t armed = bell_arm(bell);
-    bool has_work = !is_retrying && (inbox_has_messages(job->inbox) || progress_has_put_off(job));
-    has_work = has_work || atomic_load(&agent->stopping);
+    nfds_t count = network ? 1 + (nfds_t)prepare_watch(agent, descriptors + 1, &ns) : 0;
+    if (atomic_load(&agent->stopping) || (!is_retrying && progress_is_due_here(job)))
+        ns = 0;
+    struct timespec limit = timespec_of(ns);
     gate_leave();
-    if (!has_work)
+    if (ns > 0 && network)
+        ppoll(descriptors, count, &limit, NULL);
+    else if (ns > 0)
         bell_sleep(bell, armed, ns);
     gate_enter();
     bell_disarm(bell);
+    if (network)
+        atomic_store(&network->agent_watches, false);
+    if (descriptors[0].revents)
+        doorbell_hush(descriptors[0].fd);
 }
 
 static void *run(void *argument)
 {
     struct agent *agent = argument;
     far_job *job = agent->job;
-    int64_t retry = FIRST_RETRY;
     ask_for_quick_wake_ups();
     pthread_setname_np(pthread_self(), "farside-agent");
     gate_enter();
     while (!atomic_load(&agent->stopping)) {
         int moved = progress(job);
         if (moved > 0) {
-            retry = FIRST_RETRY;
-            continue;
-        }
-        if (moved == PROGRESS_REFUSED || progress_has_put_off(job)) {
-            rest(agent, retry, true);
-            retry = retry < LAST_RETRY ? 2 * retry : retry;
+            agent->retry_ns = FIRST_RETRY;
         } else {
-            rest(agent, LOOK_FOR_DEATHS, false);
-            retry = FIRST_RETRY;
+            rest(agent, moved == PROGRESS_REFUSED || progress_has_put_off(job));
+            agent->retry_ns *= agent->retry_ns < LAST_RETRY ? 2 : 1;
         }
-        roll_call(job, clock_ns());
+        int64_t now = clock_ns();
+        roll_call(job, now);
+        if (job->network)
+            pulse_beat(job, now);
     }
     gate_leave();
     return NULL;
@@ -97,6 +141,7 @@ static int start_locked(far_job *job)
     if (!agent)
         return fail_memory("the agent");
     agent->job = job;
+    agent->retry_ns = FIRST_RETRY;
     sigset_t every_signal;
     sigset_t before;
     sigfillset(&every_signal);

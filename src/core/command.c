@@ -5,6 +5,7 @@
 #include "core/queue.h"
 #include "core/strides.h"
 #include "core/update.h"
+#include "core/wire.h"
 
 static bool is_well_formed(const struct command *command)
 {
@@ -27,6 +28,11 @@ static bool is_well_formed(const struct command *command)
         return command->type < TYPE_COUNT && command->size == element_size(command->type);
     case COMMAND_LOOK_UP:
         return fetches && command->size == sizeof(struct attachment_record);
+    case COMMAND_WIRE_PUT:
+    case COMMAND_WIRE_GET:
+        return !fetches && command->size >= offsetof(struct window, key) &&
+               command->size - offsetof(struct window, key) ==
+                   ((const struct window *)(const void *)(command + 1))->key_size;
     case COMMAND_NOTIFY:
         return !fetches;
     case COMMAND_LOCK:
@@ -142,6 +148,27 @@ static int run_on_memory(far_region *region, const struct command *command, char
     else
         return run_atomic(region, command, fetched);
     return FAR_OK;
+}
+
+int command_run_wire(far_region *region, int origin, const struct command *command,
+                     struct wire_transfer **transfer)
+{
+    struct window window;
+    if (command->size > sizeof window)
+        return FAR_ERR_ARGUMENT;
+    memcpy(&window, command + 1, command->size);
+    if (!*transfer) {
+        if (region->is_dynamic && !attachments_try_hold(region))
+            return FAR_ERR_BUSY;
+        bool is_held = holds(region, command->offset, window.size);
+        if (region->is_dynamic)
+            attachments_let_go(region);
+        if (!is_held)
+            return FAR_ERR_RANGE;
+    }
+    order_payload_before_flag();
+    return wire_carry_on(region->job, origin, command->kind == COMMAND_WIRE_GET,
+                         address_of(region, command->offset), &window, transfer);
 }
 
 int command_run(far_region *region, int origin, const struct command *command, char *fetched)

@@ -28,6 +28,7 @@ struct far_context {
     struct lane **lane_of; /* for each process, from the first command on */
     struct link lanes, busy_lanes;
     size_t busy_count, buffered;
+    _Atomic int port_after; /* 1 + the network port that it sends through, once it has */
     struct pending *spare_pendings;
 
     /* Used only in a thread's own context, by that thread: where dynamic regions were found. */

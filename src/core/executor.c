@@ -5,6 +5,7 @@
 #include "core/command.h"
 #include "core/post.h"
 #include "core/ticket.h"
+#include "core/wire.h"
 
 /* ThreadSanitizer cannot see the other processes that order these accesses, just as it cannot see
  * their direct ones. These are defined only when it is there, if only in the user's program. */
@@ -18,6 +19,7 @@ struct run {
     size_t size, done;
     size_t reply_length;
     struct message *reply;
+    struct wire_transfer *transfer; /* of the command at `done` */
 };
 
 struct put_off {
@@ -58,8 +60,11 @@ void executor_close(far_job *job)
 {
     if (!job->executor)
         return;
-    LIST_EACH (item, &job->executor->put_off)
-        free(CONTAINER_OF(item, struct put_off, in_executor));
+    LIST_EACH (item, &job->executor->put_off) {
+        struct put_off *kept = CONTAINER_OF(item, struct put_off, in_executor);
+        free(kept->run.transfer); /* the ports are closed */
+        free(kept);
+    }
     LIST_EACH (item, &job->executor->lock_waiters)
         free(CONTAINER_OF(item, struct lock_waiter, in_executor));
     free(job->executor);
@@ -110,7 +115,7 @@ static void answer(struct run *run, const struct command *command, int64_t statu
     char *place = (char *)run->reply + run->reply_length;
     if (length == 0) {
         if (status != FAR_OK && run->reply->status == FAR_OK)
-            run->reply->status = (int16_t)status;
+            run->reply->status = (int8_t)status;
         return;
     }
     size_t written =
@@ -134,6 +139,8 @@ static bool run_commands(far_job *job, struct run *run)
         int status = FAR_ERR_ARGUMENT;
         if (region && (command->kind == COMMAND_LOCK || command->kind == COMMAND_UNLOCK))
             status = run_lock(region, origin, command);
+        else if (region && (command->kind == COMMAND_WIRE_PUT || command->kind == COMMAND_WIRE_GET))
+            status = command_run_wire(region, origin, command, &run->transfer);
         else if (region)
             status = command_run(region, origin, command,
                                  (char *)run->reply + run->reply_length + sizeof(int64_t));
@@ -197,7 +204,8 @@ void executor_take(far_job *job, const struct message *batch, size_t size)
         return;
     executor->reply.header =
         (struct message){.kind = MESSAGE_REPLY, .tag = batch->tag, .lane = batch->lane};
-    struct run run = {batch, size, sizeof *batch, sizeof(struct message), &executor->reply.header};
+    struct run run = {batch, size, sizeof *batch, sizeof(struct message), &executor->reply.header,
+                      NULL};
     if (next_of_lane(executor, &executor->put_off, batch))
         put_off(job, &run, false);
     else if (!carry_on(job, &run))
@@ -213,13 +221,15 @@ int executor_retry(far_job *job)
         size_t done_before = kept->run.done;
         if (!kept->is_first_of_lane)
             continue;
-        if (!carry_on(job, &kept->run)) {
+        if (!job_is_dead(job, (int)kept->run.batch->from) && !carry_on(job, &kept->run)) {
             moved += kept->run.done != done_before;
             continue;
         }
         struct put_off *next = next_of_lane(executor, item, kept->run.batch);
         if (next)
             next->is_first_of_lane = true;
+        if (kept->run.transfer)
+            wire_abandon(kept->run.transfer);
         list_remove(item);
         free(kept);
         moved++;

@@ -2,14 +2,11 @@
 #include "core/handover.h"
 
 #include "base/error.h"
+#include "base/local_socket.h"
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 enum { MOST_AT_ONCE = 250, PATIENCE_MS = 200 }; /* the kernel takes 253 in a message */
@@ -23,14 +20,6 @@ union rights {
     char room[CMSG_SPACE(MOST_AT_ONCE * sizeof(int))];
 };
 
-static socklen_t address_of(uint64_t name, struct sockaddr_un *address)
-{
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length =
-        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "farside-%016" PRIx64, name);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-}
-
 static void close_keeping_errno(int descriptor)
 {
     int cause = errno;
@@ -42,7 +31,7 @@ static void close_keeping_errno(int descriptor)
 int handover_listen(uint64_t name)
 {
     struct sockaddr_un address;
-    socklen_t length = address_of(name, &address);
+    socklen_t length = local_socket_address(name, &address);
     int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (listener >= 0 && bind(listener, (struct sockaddr *)&address, length) == 0 &&
         listen(listener, SOMAXCONN) == 0)
@@ -55,7 +44,7 @@ int handover_listen(uint64_t name)
 static int connect_to(uint64_t name, int flags)
 {
     struct sockaddr_un address;
-    socklen_t length = address_of(name, &address);
+    socklen_t length = local_socket_address(name, &address);
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
     if (connection < 0 ||
         TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&address, length)) == 0)

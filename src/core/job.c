@@ -7,6 +7,7 @@
 #include "core/context.h"
 #include "core/executor.h"
 #include "core/meeting.h"
+#include "core/network.h"
 #include "core/note.h"
 #include "core/post.h"
 #include "core/queue.h"
@@ -43,6 +44,7 @@ static void free_job(far_job *job, bool cleanly)
         return;
     contexts_disown(job);
     agent_stop(job);
+    network_close(job);
     executor_close(job);
     LIST_EACH (item, &job->region_list)
         region_free(CONTAINER_OF(item, far_region, in_job));
@@ -99,6 +101,12 @@ static int furnish(far_job *job)
     return post_open(job);
 }
 
+static int connect_nodes(far_job *job, struct boot *boot)
+{
+    TRY(network_open(job, boot));
+    return meeting_agree(boot, agent_start(job));
+}
+
 int far_job_join(const far_job_options *options, far_job **job)
 {
     static const far_job_options defaults;
@@ -120,6 +128,8 @@ int far_job_join(const far_job_options *options, far_job **job)
                               &must_agree);
     if (must_agree)
         status = meeting_agree(boot, status == FAR_OK ? furnish(made) : status);
+    if (status == FAR_OK && made && made->node_count > 1)
+        status = connect_nodes(made, boot);
     if (status != FAR_OK || !made) {
         free_job(made, true);
         if (boot->count_job)
@@ -141,6 +151,8 @@ int far_job_leave(far_job *job)
     atomic_store(&job->leaving, true);
     int flushed = contexts_complete(job, FAR_ALL, true);
     int status = note_agree(job->world, FAR_OK);
+    if (job->network)
+        note_linger(job->world);
     struct boot *launcher = job->launcher;
     free_job(job, status == FAR_OK);
     if (launcher && launcher->count_job)

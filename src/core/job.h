@@ -17,6 +17,8 @@ struct neighbour {
     struct views *views; /* NULL for this process */
 };
 
+enum { FATE_ALIVE, FATE_DEAD, FATE_MOURNED /* and what it held has been freed */ };
+
 struct far_job {
     int rank, size;
     far_team *world, *node_team;
@@ -29,6 +31,7 @@ struct far_job {
     uint64_t secret; /* random; every message carries it */
     bool ordered;    /* the caller asked for more order than a fence gives */
 
+    bool on_one_host, all_have_rdma;
     int node_count;
     int *node_of;      /* for each process: nodes count from 0, in order of their first process */
     int *neighbour_of; /* for each process: its index in `neighbours`, or -1 */
@@ -38,12 +41,13 @@ struct far_job {
     int crowding;                   /* processes for each core of this host, rounded up */
     bool crowded;                   /* more than one */
 
-    _Atomic int deaths; /* zero, or changes whenever there is more to clear up after */
-    _Atomic bool *dead; /* for each process */
+    _Atomic int deaths;     /* zero, or changes whenever there is more to clear up after */
+    _Atomic uint8_t *fates; /* for each process */
     _Atomic bool leaving;
 
     struct roll *roll;
     struct post *post;
+    struct network *network; /* NULL on one node */
     struct agent *_Atomic agent;
     struct executor *executor;
     struct mailbox *mailbox;
@@ -55,7 +59,7 @@ struct far_job {
     _Alignas(CACHE_PAIR) _Atomic int busy_contexts;
 
     _Alignas(CACHE_PAIR) _Atomic bool progressing; /* a thread is receiving messages */
-    int deaths_handled;                            /* that thread's */
+    _Atomic int deaths_handled;                    /* that thread's */
 
     _Alignas(CACHE_PAIR) pthread_mutex_t lock; /* guards what follows; never held across a wait */
     struct link teams, region_list, queues, spare_queues, counters;
@@ -72,7 +76,7 @@ void job_unmap(far_job *job, int process, const char *local);
 
 static inline bool job_is_dead(const far_job *job, int process)
 {
-    return atomic_load(&job->dead[process]);
+    return atomic_load(&job->fates[process]) != FATE_ALIVE;
 }
 
 /* FAR_ERR_ARGUMENT unless the `size` bytes of a public structure's `reserved` field are zero. */

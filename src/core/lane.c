@@ -5,14 +5,28 @@
 #include "base/kernels.h"
 #include "core/agent.h"
 #include "core/completion.h"
+#include "core/network.h"
 #include "core/post.h"
 #include "core/wait.h"
+#include "core/wire.h"
 
 enum { FIRST_CAPACITY = 512, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
 #define NODE_WINDOW (RING_SIZE / 2)
 #define NETWORK_WINDOW MIB
 #define MAX_BUFFERED (4 * MIB) /* open batches, for each context */
 #define MAX_BACKLOG (8 * MIB)  /* for the whole process */
+
+/* A context sends through the port of the thread that first needs one for it. */
+static uint16_t port_of(far_context *context)
+{
+    far_context *own;
+    if (context->port_after == 0 && context_own(context->job, &own) == FAR_OK) {
+        if (own->port_after == 0)
+            own->port_after = 1 + network_pick_port(context->job);
+        context->port_after = own->port_after;
+    }
+    return context->port_after ? (uint16_t)(context->port_after - 1) : 0;
+}
 
 static COLD int make_lane(far_context *context, int process)
 {
@@ -25,6 +39,7 @@ static COLD int make_lane(far_context *context, int process)
         return fail_memory("a context's commands");
     lane->context = context;
     lane->process = process;
+    lane->port = job->neighbour_of[process] >= 0 ? 0 : port_of(context);
     lane->window = job->neighbour_of[process] >= 0 ? NODE_WINDOW : NETWORK_WINDOW;
     lane->waits_at_last_send = this_thread.waits - 1;
     lane->pendings_end = &lane->pendings;
@@ -79,8 +94,11 @@ static void send_batch(struct lane *lane, bool wants_reply)
     struct message *batch = lane->length ? lane->batch : &empty;
     wants_reply =
         wants_reply || lane->batch_needs_reply || lane->posted - lane->asked > lane->window / 4;
-    *batch = (struct message){
-        .kind = MESSAGE_BATCH, .tag = lane->posted, .lane = lane->id, .wants_reply = wants_reply};
+    *batch = (struct message){.kind = MESSAGE_BATCH,
+                              .tag = lane->posted,
+                              .lane = lane->id,
+                              .port = lane->port,
+                              .wants_reply = wants_reply};
     post_send(job, lane->process, batch, max_size(lane->length, sizeof empty));
     lane->sent = lane->posted;
     if (wants_reply)
@@ -230,7 +248,7 @@ void *lane_append(struct lane *lane, const struct command *command, const struct
     if (answer_length) {
         struct pending *answer = new_pending(lane->context);
         answer->is_report = false;
-        answer->size = landing ? command->size : 0;
+        answer->size = command->flags & COMMAND_FETCHES ? command->size : 0;
         answer->landing = landing ? *landing : (struct landing){0};
         answer->report = report;
         lane->reply_length += answer_length;
@@ -294,6 +312,8 @@ static int finish(const struct lane *lane, struct pending *pendings, struct answ
             continue;
         }
         int status = land(pending, answers);
+        if (pending->landing.window)
+            wire_close_window(lane->context->job, pending->landing.window);
         int *first = pending->report ? &pending->report->status : &unreported;
         if (*first == FAR_OK)
             *first = status;

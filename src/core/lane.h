@@ -14,6 +14,7 @@ struct landing {
     char *local;
     ptrdiff_t stride;
     size_t block;
+    void *window; /* in place of the rest: the bytes take the wire, and this is closed after */
 };
 
 /* An answer that is awaited, or the report that ends an operation. */
@@ -35,6 +36,7 @@ struct lane {
     far_context *context;
     int process;
     uint32_t id;
+    uint16_t port;
     uint64_t window;              /* how far `posted` may run ahead of `completed` */
     uint64_t posted, sent, asked; /* `asked`: a reply will come for everything up to here */
     _Atomic uint64_t completed;

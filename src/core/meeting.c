@@ -6,6 +6,7 @@
 #include "core/handover.h"
 #include "core/roll.h"
 #include "memory/pool.h"
+#include "transport/loader.h"
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +14,10 @@
 #include <sys/stat.h>
 
 struct hello {
-    int32_t status, way;
+    int32_t status;
+    uint8_t way, transport, has_rdma, unused;
     uint64_t machine; /* processes with the same share cores */
+    uint64_t host;    /* these share a loopback interface too */
     uint64_t node;    /* and these can share memory */
     uint64_t socket_name, secret;
     uint64_t inbox;
@@ -32,16 +35,17 @@ static uint64_t identify_machine(void)
     return hash_add_text(0, text);
 }
 
-/* The hand-over's sockets belong to a network namespace, and admit one user. */
-static uint64_t identify_node(const far_job *job, uint64_t machine)
+static uint64_t identify_host(uint64_t machine)
 {
     struct stat network;
-    uint64_t node = hash_add(machine, geteuid());
-    if (stat("/proc/self/ns/net", &network) == 0)
-        node = hash_add(node, network.st_ino);
-    if (job->settings.node_size > 0)
-        node = hash_add(node, (uint64_t)(job->rank / job->settings.node_size));
-    return node;
+    return stat("/proc/self/ns/net", &network) == 0 ? hash_add(machine, network.st_ino) : machine;
+}
+
+/* The hand-over's sockets belong to a network namespace, and admit one user. */
+static uint64_t identify_node(const far_job *job, uint64_t host)
+{
+    int size = job->settings.node_size;
+    return hash_add(hash_add(host, geteuid()), size > 0 ? (uint64_t)(job->rank / size) : 0);
 }
 
 static int prepare(far_job *job, struct hello *hello, int *listener)
@@ -49,8 +53,8 @@ static int prepare(far_job *job, struct hello *hello, int *listener)
     size_t processes = (size_t)job->size;
     job->node_of = calloc(processes, sizeof *job->node_of);
     job->neighbour_of = calloc(processes, sizeof *job->neighbour_of);
-    job->dead = calloc(processes, sizeof *job->dead);
-    if (!job->node_of || !job->neighbour_of || !job->dead)
+    job->fates = calloc(processes, sizeof *job->fates);
+    if (!job->node_of || !job->neighbour_of || !job->fates)
         return fail_memory("the job's processes");
     void *inbox;
     TRY(pool_reserve(round_up(sizeof *job->inbox, page_size()), 0, &inbox));
@@ -61,9 +65,12 @@ static int prepare(far_job *job, struct hello *hello, int *listener)
         return fail_errno("cannot get random bytes");
     hello->socket_name = random[0];
     hello->secret = random[1];
-    hello->way = job->settings.way;
+    hello->way = (uint8_t)job->settings.way;
+    hello->transport = (uint8_t)job->settings.transport;
+    hello->has_rdma = machine_has_rdma();
     hello->machine = identify_machine();
-    hello->node = identify_node(job, hello->machine);
+    hello->host = identify_host(hello->machine);
+    hello->node = identify_node(job, hello->host);
     hello->inbox = (uintptr_t)inbox;
     if (sched_getaffinity(0, sizeof hello->cores, &hello->cores) != 0)
         memset(&hello->cores, 0xff, sizeof hello->cores);
@@ -229,7 +236,32 @@ static int greet(struct boot *boot, const struct hello *mine, struct hello *hell
     for (int i = 0; i < boot->size; i++)
         if (hellos[i].status != FAR_OK)
             return share_failure(boot, i, hellos[i].status);
+    for (int i = 0, asker = -1; i < boot->size; i++) {
+        if (hellos[i].transport == TRANSPORT_AUTO)
+            continue;
+        if (asker >= 0 && hellos[i].transport != hellos[asker].transport)
+            return fail(FAR_ERR_SETTING,
+                        "FARSIDE_TRANSPORT is %s on process %d, but %s on process %d",
+                        transport_name(hellos[asker].transport), asker,
+                        transport_name(hellos[i].transport), i);
+        asker = i;
+    }
     return FAR_OK;
+}
+
+/* What any process asks for holds for all. */
+static void find_common_ground(far_job *job, const struct hello *hellos)
+{
+    job->secret = hellos[0].secret;
+    job->on_one_host = job->all_have_rdma = true;
+    for (const struct hello *hello = hellos; hello < hellos + job->size; hello++) {
+        if (hello->way == WAY_AGENT)
+            job->settings.way = WAY_AGENT;
+        if (hello->transport != TRANSPORT_AUTO)
+            job->settings.transport = hello->transport;
+        job->on_one_host = job->on_one_host && hello->host == hellos[0].host;
+        job->all_have_rdma = job->all_have_rdma && hello->has_rdma;
+    }
 }
 
 int meeting_hold(far_job *job, struct boot *boot, int status, bool *must_agree)
@@ -244,10 +276,7 @@ int meeting_hold(far_job *job, struct boot *boot, int status, bool *must_agree)
     status = greet(boot, &mine, hellos);
     if (status == FAR_OK && mine.status == FAR_OK) {
         *must_agree = true;
-        job->secret = hellos[0].secret;
-        for (int i = 0; i < job->size; i++)
-            if (hellos[i].way == WAY_AGENT)
-                job->settings.way = WAY_AGENT;
+        find_common_ground(job, hellos);
         number_nodes(job, hellos);
         measure_crowding(job, hellos);
         status = meet_neighbours(job, hellos, listener);
@@ -266,7 +295,7 @@ void meeting_close(far_job *job)
         pool_release(job->inbox, round_up(sizeof *job->inbox, page_size()));
     free(job->inboxes);
     free(job->neighbours);
-    free((void *)job->dead);
+    free((void *)job->fates);
     free(job->neighbour_of);
     free(job->node_of);
 }

@@ -9,7 +9,10 @@ enum message_kind {
     MESSAGE_BATCH, /* commands follow */
     MESSAGE_REPLY, /* the batch and all before it on its lane are done; answers follow */
     MESSAGE_NOTE,  /* part of a note follows */
-    MESSAGE_NUDGE  /* only makes the target look at what it has put off */
+    MESSAGE_NUDGE, /* only makes the target look at what it has put off */
+    MESSAGE_PING,
+    MESSAGE_PONG,
+    MESSAGE_DEATH /* `tag` is the process */
 };
 
 struct message {
@@ -19,9 +22,18 @@ struct message {
     uint32_t lane;
     uint8_t kind;
     uint8_t wants_reply;
-    int16_t status;     /* a reply's: the first failure of a command that has no answer */
-    uint32_t continues; /* a note's: 1 if more of it follows */
+    int8_t status;     /* a reply's: the first failure of a command that has no answer */
+    uint8_t continues; /* a note's: 1 if more of it follows */
+    uint16_t port;     /* over a network: the sender's port, and the count of messages before */
+    uint16_t number;
 };
+
+static inline bool message_is_ours(const struct message *message, size_t size, uint64_t secret,
+                                   int processes)
+{
+    return size >= sizeof *message && size <= MAX_MESSAGE && message->secret == secret &&
+           message->from < (uint32_t)processes;
+}
 
 enum { MAX_BODY = MAX_MESSAGE - sizeof(struct message) };
 
@@ -36,6 +48,8 @@ enum command_kind {
     COMMAND_LOOK_UP,      /* answered with the struct attachment_record that holds `offset` */
     COMMAND_LOCK,         /* `op` is the mode; the grant is a note whose tag is `offset` */
     COMMAND_UNLOCK,
+    COMMAND_WIRE_PUT, /* the payload, of `size` bytes, is a struct window as far as its key goes */
+    COMMAND_WIRE_GET,
     COMMAND_KINDS
 };
 
@@ -73,6 +87,8 @@ static inline size_t command_payload_size(const struct command *command)
 {
     switch (command->kind) {
     case COMMAND_PUT:
+    case COMMAND_WIRE_PUT:
+    case COMMAND_WIRE_GET:
         return command->size;
     case COMMAND_PUT_STRIDED:
         return sizeof(struct command_strides) + command->size;

@@ -3,10 +3,12 @@
 
 #include "base/allocate.h"
 #include "base/hash.h"
+#include "core/network.h"
 #include "core/post.h"
 #include "core/wait.h"
 
-enum { PIGEONHOLES = 64 };
+enum { PIGEONHOLES = 64, FAREWELL_TAG = 0 };
+#define LINGER (2 * SECOND)
 
 struct piece {
     struct link in_pigeonhole;
@@ -213,4 +215,31 @@ int note_agree(far_team *team, int status)
     if (verdict.rank == team->rank)
         return fail(verdict.status, "%s", message);
     return fail(verdict.status, "on process %d: %s", team_process(team, verdict.rank), message);
+}
+
+/* Each member thanks those that `spread` had it hear from, and waits for the thanks of the others.
+ */
+void note_linger(far_team *team)
+{
+    far_job *job = team->job;
+    int members = team->size;
+    int status = FAR_OK;
+    for (int distance = 1; distance < members; distance *= 2) {
+        struct message thanks = {.kind = MESSAGE_NOTE, .tag = FAREWELL_TAG};
+        post_send(job, team_process(team, (team->rank - distance + members) % members), &thanks,
+                  sizeof thanks);
+    }
+    for (int distance = 1; distance < members && status == FAR_OK; distance *= 2) {
+        int process = team_process(team, (team->rank + distance) % members);
+        struct piece *piece = NULL;
+        uint64_t arrivals = 0;
+        WAIT_UNTIL(status,
+                   (piece = take(job->mailbox, process, FAREWELL_TAG, &arrivals)) ||
+                       job_is_dead(job, process),
+                   .job = job, .what = "a farewell", .timed = true, .timeout_ns = LINGER);
+        free(piece);
+    }
+    if (status == FAR_OK)
+        WAIT_UNTIL(status, post_backlog(job) == 0 && !network_is_sending(job), .job = job,
+                   .what = "the last messages to leave", .timed = true, .timeout_ns = LINGER / 8);
 }

@@ -16,6 +16,10 @@ int note_allgather(far_team *team, const void *mine, void *all, size_t size);
  * code and message of the lowest rank that failed. */
 int note_agree(far_team *team, int status);
 
+/* After a job's last note_agree: waits a little, until its notes are known to have arrived, since
+ * closing a network's endpoint may lose those still on their way. */
+void note_linger(far_team *team);
+
 /* The same outside any team's own order. A team's id is its tag, so other tags have this bit. */
 #define NOTE_TAG_BIT (UINT64_C(1) << 63)
 int note_send_tagged(far_job *job, int process, uint64_t tag, const void *data, size_t size);

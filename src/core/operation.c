@@ -219,7 +219,7 @@ static void use_lane(struct operation *operation)
     while (UNLIKELY(!operation->lane) && find_lane(operation) != FAR_OK)
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
     take_lock(operation);
-    if (!operation->has_commands &&
+    if (!operation->report &&
         (operation->completion ? completion_reports(operation->completion) : operation->fetches))
         make_report(operation);
     operation->has_commands = true;
@@ -231,7 +231,7 @@ void *operation_command(struct operation *operation, const far_region *region, i
     use_lane(operation);
     command.region = region->targets[rank].id;
     if (landing)
-        command.flags = COMMAND_ANSWERED | COMMAND_FETCHES;
+        command.flags = landing->window ? COMMAND_ANSWERED : COMMAND_ANSWERED | COMMAND_FETCHES;
     else if (operation->report && region->is_dynamic) /* only there can the target know better */
         command.flags = COMMAND_ANSWERED;
     return lane_append(operation->lane, &command, landing, operation->report);

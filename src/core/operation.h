@@ -12,7 +12,7 @@ struct operation {
     far_job *job;
     int rank, process;
     const far_completion *completion;
-    bool fetches;
+    bool fetches;     /* or for another reason, its buffer is in use until it is complete */
     bool needs_lane;  /* some part was found not to be direct */
     bool keeps_order; /* every part goes by a command, behind those that are outstanding */
     bool has_commands, holds_lock;

@@ -2,6 +2,7 @@
 #include "core/post.h"
 
 #include "base/allocate.h"
+#include "core/network.h"
 
 struct letter {
     struct link in_backlog;
@@ -35,9 +36,6 @@ int post_open(far_job *job)
     post->destinations = calloc((size_t)job->size, sizeof *post->destinations);
     if (!post->destinations)
         return fail_memory("the job's messages");
-    if (job->node_count > 1)
-        return fail(FAR_ERR_UNSUPPORTED,
-                    "the job spans %d nodes, and there is no network transport", job->node_count);
     return ring_open(job->rank, job->neighbour_of, job->inboxes, job->neighbour_count, &post->ring);
 }
 
@@ -56,11 +54,14 @@ void post_close(far_job *job)
 }
 
 /* False if the message has to be offered again. */
-static bool offer(far_job *job, int process, const void *message, size_t size)
+static bool offer(far_job *job, int process, struct message *message, size_t size)
 {
-    struct transport *transport = job->post->ring;
-    return job_is_dead(job, process) ||
-           transport->send(transport, process, message, size) != FAR_ERR_BUSY;
+    struct transport *ring = job->post->ring;
+    if (job_is_dead(job, process))
+        return true;
+    if (job->neighbour_of[process] < 0)
+        return network_send(job, process, message, size) != FAR_ERR_BUSY;
+    return ring->send(ring, process, message, size) != FAR_ERR_BUSY;
 }
 
 static COLD void keep(far_job *job, int process, const void *message, size_t size)
@@ -100,7 +101,7 @@ int post_retry(far_job *job)
         struct destination *destination = &post->destinations[letter->process];
         if (destination->refused_in_pass == post->pass)
             continue;
-        if (!offer(job, letter->process, letter->message, letter->size)) {
+        if (!offer(job, letter->process, (void *)letter->message, letter->size)) {
             destination->refused_in_pass = post->pass;
             continue;
         }
@@ -117,18 +118,14 @@ int post_retry(far_job *job)
 
 int post_receive(far_job *job, deliver_fn *deliver)
 {
-    return job->post->ring->receive(job->post->ring, deliver, job);
+    int moved = job->post->ring->receive(job->post->ring, deliver, job);
+    return job->network ? moved + network_receive(job, deliver) : moved;
 }
 
 void post_forget(far_job *job, int process)
 {
     if (job->neighbour_of[process] >= 0)
         job->post->ring->forget(job->post->ring, process);
-}
-
-bool post_is_worth_checking(const far_job *job)
-{
-    return inbox_has_messages(job->inbox);
 }
 
 size_t post_backlog(const far_job *job)

@@ -17,8 +17,6 @@ int post_receive(far_job *job, deliver_fn *deliver);
 int post_retry(far_job *job);
 void post_forget(far_job *job, int process);
 
-/* Whether post_receive may find anything. */
-bool post_is_worth_checking(const far_job *job);
 /* The bytes that wait for any transport, and whether any of them are for this process. */
 size_t post_backlog(const far_job *job);
 bool post_is_backlogged(const far_job *job, int process);

@@ -6,6 +6,7 @@
 #include "core/lane.h"
 #include "core/note.h"
 #include "core/post.h"
+#include "core/pulse.h"
 #include "core/region.h"
 #include "memory/gate.h"
 #include <sched.h>
@@ -14,8 +15,7 @@ static void deliver(void *owner, const void *bytes, size_t size)
 {
     far_job *job = owner;
     const struct message *message = bytes;
-    if (size < sizeof *message || size > MAX_MESSAGE || message->secret != job->secret ||
-        message->from >= (uint32_t)job->size)
+    if (!message_is_ours(message, size, job->secret, job->size))
         return;
     if (message->kind == MESSAGE_BATCH)
         executor_take(job, message, size);
@@ -23,13 +23,18 @@ static void deliver(void *owner, const void *bytes, size_t size)
         lane_take_reply(job, message, size);
     else if (message->kind == MESSAGE_NOTE)
         note_arrived(job, message, size);
+    else if (job->network && (message->kind == MESSAGE_PING || message->kind == MESSAGE_DEATH))
+        pulse_take(job, message);
 }
 
 static COLD int clear_up_after_deaths(far_job *job)
 {
     job->deaths_handled = atomic_load(&job->deaths);
     for (int process = 0; process < job->size; process++)
-        if (job_is_dead(job, process)) {
+        if (atomic_compare_exchange_strong(&job->fates[process], &(uint8_t){FATE_DEAD},
+                                           FATE_MOURNED)) {
+            if (job->network)
+                pulse_spread_death(job, process);
             post_forget(job, process);
             regions_forget(job, process);
         }
@@ -72,9 +77,13 @@ bool progress_has_put_off(const far_job *job)
     return post_backlog(job) != 0 || executor_has_put_off(job);
 }
 
+bool progress_is_due_here(const far_job *job)
+{
+    return inbox_has_messages(job->inbox) || progress_has_put_off(job) ||
+           atomic_load(&job->deaths) != atomic_load(&job->deaths_handled);
+}
+
 int progress_if_due(far_job *job)
 {
-    bool is_due = post_is_worth_checking(job) || progress_has_put_off(job) ||
-                  atomic_load_explicit(&job->deaths, memory_order_relaxed) != 0;
-    return is_due ? progress(job) : 0;
+    return job->network || progress_is_due_here(job) ? progress(job) : 0;
 }

@@ -15,4 +15,7 @@ void progress_let_finish(far_job *job);
 /* Whether something waits that no doorbell will announce. */
 bool progress_has_put_off(const far_job *job);
 
+/* The same, or a neighbour's message, or a death to clear up after. */
+bool progress_is_due_here(const far_job *job);
+
 #endif

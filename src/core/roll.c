@@ -116,7 +116,7 @@ void roll_call(far_job *job, int64_t now_ns)
 
 void roll_mark_dead(far_job *job, int process)
 {
-    if (!atomic_exchange(&job->dead[process], true))
+    if (atomic_compare_exchange_strong(&job->fates[process], &(uint8_t){FATE_ALIVE}, FATE_DEAD))
         atomic_fetch_add(&job->deaths, 1);
 }
 

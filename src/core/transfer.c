@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/kernels.h"
 #include "core/strides.h"
+#include "core/wire.h"
 
 static ALWAYS_INLINE void copy_in(enum direction direction, char *remote, const void *local,
                                   size_t size)
@@ -22,6 +23,26 @@ int transfer_check(struct operation *operation, far_region *region, size_t offse
     return operation_check(operation, region, operation->rank, offset, size);
 }
 
+/* False if the bytes have to go in commands after all. */
+static NOINLINE bool take_the_wire(struct operation *operation, far_region *region,
+                                   enum direction direction, size_t offset, void *local,
+                                   size_t size)
+{
+    struct window window;
+    struct landing landing = {0};
+    if ((!operation->completion && completion_in_callback()) ||
+        wire_open_window(operation->job, local, size, direction == GET, &window, &landing.window) !=
+            FAR_OK)
+        return false;
+    operation->fetches = true;
+    struct command command = {.kind = direction == PUT ? COMMAND_WIRE_PUT : COMMAND_WIRE_GET,
+                              .size = (uint16_t)(offsetof(struct window, key) + window.key_size),
+                              .offset = offset};
+    memcpy(operation_command(operation, region, operation->rank, command, &landing), &window,
+           command.size);
+    return true;
+}
+
 void transfer_bytes(struct operation *operation, far_region *region, enum direction direction,
                     size_t offset, const void *local, size_t size)
 {
@@ -33,6 +54,11 @@ void transfer_bytes(struct operation *operation, far_region *region, enum direct
         part = min_size(size - done, span.end - at);
         if (span.pointer) {
             copy_in(direction, span.pointer + (at - span.begin), here, part);
+            continue;
+        }
+        size_t by_wire = wire_share(operation->job, operation->process, part);
+        if (by_wire > 0 && take_the_wire(operation, region, direction, at, here, by_wire)) {
+            part = by_wire;
             continue;
         }
         part = min_size(part, MAX_COMMAND_SIZE);
@@ -127,7 +153,7 @@ static void command_blocks(struct operation *operation, far_region *region,
     struct command command = {.kind = direction == PUT ? COMMAND_PUT_STRIDED : COMMAND_GET_STRIDED,
                               .size = (uint16_t)(count * strides->block),
                               .offset = at};
-    struct landing landing = {local, strides->local_stride, strides->block};
+    struct landing landing = {local, strides->local_stride, strides->block, NULL};
     struct command_strides *payload = operation_command(operation, region, operation->rank, command,
                                                         direction == GET ? &landing : NULL);
     *payload = (struct command_strides){strides->remote_stride, strides->block};

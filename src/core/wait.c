@@ -4,12 +4,13 @@
 #include "base/error.h"
 #include "core/completion.h"
 #include "core/context.h"
+#include "core/network.h"
 #include "core/progress.h"
 #include "core/region.h"
 #include "core/roll.h"
 #include <sched.h>
 
-enum { SPINS = 256 };
+enum { SPINS = 256, NETWORK_SPINS = 32 }; /* a look at a network may be a system call */
 /* A thread that has yielded may not run again for a time slice, so it stops standing in for the
  * agent soon. */
 #define POLL_FOR (100 * MICROSECOND)
@@ -55,6 +56,15 @@ static void begin(struct waiter *waiter)
     waiter->patient = (job->crowded && !waiter->eager) || only_looking || waiter->sleepy;
     if (!waiter->patient)
         start_polling(waiter);
+}
+
+/* While this goes on the agent leaves the network alone, and is not woken by every message. */
+static void stand_in_on_the_network(far_job *job)
+{
+    if (job->network && !atomic_load_explicit(&job->network->was_polled, memory_order_relaxed)) {
+        atomic_store(&job->network->was_polled, true);
+        network_alert_agent(job);
+    }
 }
 
 static void doze(struct waiter *waiter, int64_t waited)
@@ -112,10 +122,10 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
         if (job->crowded && !worked)
             sched_yield();
         waiter->verdict = FAR_ERR_TIMEOUT;
-    } else if (worked) {
-        return;
-    } else if (idle < YIELD_FOR && !waiter->sleepy) {
-        sched_yield();
+    } else if (worked || (idle < YIELD_FOR && !waiter->sleepy)) {
+        stand_in_on_the_network(job);
+        if (!worked && !(job->network && waiter->polling))
+            sched_yield();
     } else {
         doze(waiter, waited);
     }
@@ -137,7 +147,8 @@ int wait_step(struct waiter *waiter)
         waiter->rounds = 1;
         step_patiently(waiter, worked);
     } else {
-        waiter->patient = ++waiter->rounds > SPINS;
+        stand_in_on_the_network(waiter->job);
+        waiter->patient = ++waiter->rounds > (waiter->job->network ? NETWORK_SPINS : SPINS);
         cpu_relax();
     }
     return FAR_OK;

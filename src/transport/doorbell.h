@@ -10,13 +10,24 @@ struct doorbell {
      * it stops, so while there is one the agent can sleep on. */
     _Alignas(CACHE_PAIR) _Atomic uint32_t pollers;
     struct bell agent;
+    uint64_t socket_name; /* not zero if the agent sleeps on a socket, and not on its bell */
     /* Application threads that sleep in a wait. On its own line, which is seldom written. */
     _Alignas(CACHE_PAIR) struct bell waiters;
 };
 
+/* Returns the socket, which becomes readable at each ring until it is hushed. */
+int doorbell_listen(struct doorbell *doorbell);
+void doorbell_hush(int listener);
+void doorbell_ring_socket(const struct doorbell *doorbell);
+
 static inline void doorbell_wake_agent(struct doorbell *doorbell)
 {
-    bell_ring(&doorbell->agent);
+    if (!bell_disarm(&doorbell->agent))
+        return;
+    if (doorbell->socket_name)
+        doorbell_ring_socket(doorbell);
+    else
+        wake_sleepers(&doorbell->agent.state);
 }
 
 /* Call after publishing a message. */

@@ -40,6 +40,7 @@ survey() {
         need g++ has c++
         need libcmocka-dev has_header cmocka.h
         need python3 has python3
+        want libfabric-dev has_header rdma/fabric.h
         want clang has clang
         ;;
     lint)

@@ -1,0 +1,143 @@
+/* Sending and receiving through ports. Messages are numbered, so a module need keep no order. */
+#include "core/network.h"
+
+#include "base/allocate.h"
+#include "core/pulse.h"
+#include "core/wire.h"
+
+enum { EVENTS_AT_ONCE = 16 };
+
+struct early_message {
+    struct link in_network;
+    size_t size;
+    uint64_t message[];
+};
+
+int network_send(far_job *job, int process, struct message *message, size_t size)
+{
+    struct network *network = job->network;
+    struct berth *berth = &network->berths[message->port];
+    if (message->kind != MESSAGE_PONG)
+        pulse_expect(job, process);
+    berth_lock(berth);
+    message->number = berth->next_out[process];
+    int status = network->module->send(berth->port, process, network_address(network, process),
+                                       message, size);
+    if (status >= FAR_OK)
+        berth->next_out[process]++;
+    pthread_mutex_unlock(&berth->lock);
+    if (status == PORT_NEEDS_POLLING)
+        network_alert_agent(job);
+    if (status < FAR_OK && status != FAR_ERR_BUSY)
+        pulse_lose(job, process);
+    return status == FAR_ERR_BUSY ? status : FAR_OK;
+}
+
+static uint16_t *next_from(const struct network *network, const struct message *message)
+{
+    return &network->next_in[(size_t)message->from * MAX_PORTS + message->port];
+}
+
+static bool deliver_in_turn(far_job *job, const struct message *message, size_t size,
+                            deliver_fn *deliver)
+{
+    uint16_t *next = next_from(job->network, message);
+    if (message->number != *next)
+        return false;
+    ++*next;
+    deliver(job, message, size);
+    return true;
+}
+
+static COLD void deliver_early_ones(far_job *job, deliver_fn *deliver)
+{
+    for (bool moved = true; moved;) {
+        moved = false;
+        LIST_EACH (item, &job->network->early) {
+            struct early_message *early = CONTAINER_OF(item, struct early_message, in_network);
+            if (deliver_in_turn(job, (const void *)early->message, early->size, deliver)) {
+                list_remove(item);
+                free(early);
+                moved = true;
+            }
+        }
+    }
+}
+
+static void arrive(far_job *job, const struct message *message, size_t size, deliver_fn *deliver)
+{
+    struct network *network = job->network;
+    if (!message_is_ours(message, size, job->secret, job->size) || message->port >= MAX_PORTS)
+        return;
+    pulse_hear(job, (int)message->from);
+    if (deliver_in_turn(job, message, size, deliver)) {
+        if (UNLIKELY(!list_is_empty(&network->early)))
+            deliver_early_ones(job, deliver);
+        return;
+    }
+    struct early_message *early = allocate_or_wait(sizeof *early + size);
+    early->size = size;
+    memcpy(early->message, message, size);
+    list_append(&network->early, &early->in_network);
+}
+
+/* A thread that polls without pause would otherwise keep a sender from the lock. */
+static bool berth_try_lock(struct berth *berth)
+{
+    return atomic_load_explicit(&berth->wanted, memory_order_relaxed) == 0 &&
+           pthread_mutex_trylock(&berth->lock) == 0;
+}
+
+int network_receive(far_job *job, deliver_fn *deliver)
+{
+    struct network *network = job->network;
+    int happened = 0;
+    for (int i = 0; i < atomic_load(&network->port_count); i++) {
+        struct berth *berth = &network->berths[i];
+        struct port_event events[EVENTS_AT_ONCE];
+        if (!berth_try_lock(berth))
+            continue;
+        int count = network->module->poll(berth->port, events, EVENTS_AT_ONCE);
+        /* Delivery takes contexts' locks, which senders take before this one. */
+        pthread_mutex_unlock(&berth->lock);
+        for (const struct port_event *event = events; event < events + count; event++) {
+            if (event->kind == PORT_ARRIVED)
+                arrive(job, event->data, event->size, deliver);
+            else if (event->kind == PORT_TRANSFERRED)
+                wire_transferred(event->data, event->status);
+            else
+                pulse_lose(job, event->process);
+        }
+        happened += count;
+    }
+    return happened;
+}
+
+bool network_is_sending(far_job *job)
+{
+    struct network *network = job->network;
+    bool is_sending = false;
+    for (int i = 0; !is_sending && i < atomic_load(&network->port_count); i++) {
+        berth_lock(&network->berths[i]);
+        is_sending = network->module->is_sending(network->berths[i].port);
+        pthread_mutex_unlock(&network->berths[i].lock);
+    }
+    return is_sending;
+}
+
+int network_arm(far_job *job, struct pollfd descriptors[MAX_PORTS])
+{
+    struct network *network = job->network;
+    int count = atomic_load(&network->port_count);
+    for (int i = 0; i < count; i++) {
+        struct berth *berth = &network->berths[i];
+        if (berth->port->descriptor < 0)
+            return FAR_ERR_UNSUPPORTED;
+        berth_lock(berth);
+        int status = network->module->arm(berth->port);
+        pthread_mutex_unlock(&berth->lock);
+        TRY(status);
+        descriptors[i] = (struct pollfd){.fd = berth->port->descriptor, .events = POLLIN};
+    }
+    return count;
+}

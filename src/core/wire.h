@@ -1,0 +1,29 @@
+/* The wire: large transfers between nodes by the network's own RMA, with no copy.
+ *
+ * The origin opens a window on its buffer and sends it in a command; the target's agent checks the
+ * bounds, and then reads from the window or writes to it. So such a transfer keeps its place in
+ * its lane, and no key to a region's memory is ever given out, or can go stale. */
+#ifndef FARSIDE_CORE_WIRE_H
+#define FARSIDE_CORE_WIRE_H
+
+#include "core/job.h"
+#include "transport/module.h"
+
+/* How many of `size` bytes to or from the process should take the wire at once; often none. */
+size_t wire_share(const far_job *job, int process, size_t size);
+
+/* At the origin. */
+int wire_open_window(far_job *job, void *base, size_t size, bool writable, struct window *window,
+                     void **handle);
+void wire_close_window(far_job *job, void *handle);
+
+/* At the target, for the progressing thread: called again and again with the same `*transfer`, at
+ * first NULL, until it returns something other than FAR_ERR_BUSY. */
+struct wire_transfer;
+int wire_carry_on(far_job *job, int origin, bool to_window, void *local,
+                  const struct window *window, struct wire_transfer **transfer);
+void wire_transferred(struct wire_transfer *transfer, int status);
+/* For a transfer that will not be carried on. */
+void wire_abandon(struct wire_transfer *transfer);
+
+#endif

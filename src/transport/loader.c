@@ -1,0 +1,190 @@
+/* Modules live in lib/farside/, beside the library, wherever that has been moved. */
+#include "transport/loader.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+#include <dirent.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct {
+    const char *name, *needs, *build_needs;
+} modules[] = {
+    [TRANSPORT_OFI] = {"ofi", "libfabric (Debian: libfabric1)", "libfabric-dev"},
+    [TRANSPORT_UCX] = {"ucx", "UCX (Debian: libucx0)", "libucx-dev"},
+};
+
+/* Without these, loading either library installs signal handlers or patches libc. Both are set
+ * for both, because each library may load the other's dependencies. */
+static const char *const quieting[][2] = {
+    {"IPATH_NO_BACKTRACE", "1"}, {"HFI_NO_BACKTRACE", "1"}, {"UCX_ERROR_SIGNALS", ""},
+    {"UCX_DEBUG_SIGNO", "0"},    {"UCX_MEM_EVENTS", "n"},
+};
+
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+static const struct module *loaded[COUNT_OF(modules)];
+
+const char *transport_name(int transport)
+{
+    return modules[transport].name;
+}
+
+int transport_choices(int setting, bool has_hardware,
+                      struct transport_choice choices[MAX_TRANSPORT_CHOICES])
+{
+    int count = 0;
+    if (setting != TRANSPORT_AUTO) {
+        choices[count++] =
+            (struct transport_choice){setting, false, "FARSIDE_TRANSPORT asks for it"};
+        return count;
+    }
+    if (has_hardware) {
+        choices[count++] =
+            (struct transport_choice){TRANSPORT_UCX, true, "it drives the RDMA hardware"};
+        choices[count++] =
+            (struct transport_choice){TRANSPORT_OFI, true, "it drives the RDMA hardware"};
+    }
+    choices[count++] = (struct transport_choice){TRANSPORT_OFI, false,
+                                                 "no RDMA hardware is usable, and libfabric is"};
+    choices[count++] = (struct transport_choice){TRANSPORT_UCX, false,
+                                                 "neither RDMA hardware nor libfabric is usable"};
+    return count;
+}
+
+static bool has_entries(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    const struct dirent *entry;
+    while ((entry = readdir(folder)) && entry->d_name[0] == '.')
+        continue;
+    closedir(folder);
+    return entry != NULL;
+}
+
+bool machine_has_rdma(void)
+{
+    return has_entries("/sys/class/infiniband") || has_entries("/sys/class/cxi");
+}
+
+/* This code is in lib/, or else linked into a tool in bin/. */
+static bool find_file(const char *name, char path[PATH_MAX])
+{
+    Dl_info self;
+    char library[PATH_MAX] = "";
+    char program[PATH_MAX] = "";
+    if (dladdr(modules, &self) && self.dli_fname && !realpath(self.dli_fname, library))
+        library[0] = 0;
+    if (!realpath("/proc/self/exe", program))
+        program[0] = 0;
+    const char *const places[][2] = {{library, "farside"}, {program, "../lib/farside"}};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const char *slash = strrchr(places[i][0], '/');
+        if (slash &&
+            snprintf(path, PATH_MAX, "%.*s/%s/%s.so", (int)(slash - places[i][0]), places[i][0],
+                     places[i][1], name) < PATH_MAX &&
+            access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int load(int transport)
+{
+    char path[PATH_MAX];
+    if (!find_file(modules[transport].name, path))
+        return fail(FAR_ERR_UNSUPPORTED,
+                    "Farside was built without this module: install %s, and build it again",
+                    modules[transport].build_needs);
+    /* Never unloaded: these libraries start threads, and register destructors. */
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return fail(FAR_ERR_UNSUPPORTED, "install %s: %s", modules[transport].needs, dlerror());
+    const struct module *module = dlsym(library, "farside_module");
+    if (!module || module->version != MODULE_VERSION)
+        return fail(FAR_ERR_UNSUPPORTED, "%s belongs to another version of Farside", path);
+    loaded[transport] = module;
+    return FAR_OK;
+}
+
+/* Copies the list, and the order of its entries, so that both additions and changes are undone. */
+static char **copy_environment(void)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **copy = calloc(count + 1, sizeof *copy);
+    return copy && count ? memcpy(copy, environ, count * sizeof *copy) : copy;
+}
+
+static bool is_listed(char *const *list, const char *entry)
+{
+    while (*list && *list != entry)
+        list++;
+    return *list != NULL;
+}
+
+static void restore_environment(char **before)
+{
+    for (size_t i = 0; environ && environ[i];) {
+        char *name =
+            is_listed(before, environ[i]) ? NULL : strndup(environ[i], strcspn(environ[i], "="));
+        const char *entry = environ[i];
+        if (!name || unsetenv(name) != 0 || environ[i] == entry)
+            i++;
+        free(name);
+    }
+    for (char **entry = before; *entry; entry++)
+        if (!environ || !is_listed(environ, *entry))
+            putenv(*entry);
+    free(before);
+}
+
+/* The first port is where a library and its plug-ins are loaded, and where they meddle. */
+static int load_and_open(int transport, const struct port_request *request, struct port **port)
+{
+    struct sigaction handlers[NSIG];
+    bool is_known[NSIG];
+    char **environment = copy_environment();
+    if (!environment)
+        return fail_memory("a copy of the environment");
+    for (int number = 1; number < NSIG; number++)
+        is_known[number] = sigaction(number, NULL, &handlers[number]) == 0;
+    for (size_t i = 0; !loaded[transport] && i < COUNT_OF(quieting); i++)
+        setenv(quieting[i][0], quieting[i][1], 0);
+
+    int status = loaded[transport] ? FAR_OK : load(transport);
+    if (status == FAR_OK)
+        status = loaded[transport]->open(request, port);
+
+    restore_environment(environment);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction now;
+        if (is_known[number] && sigaction(number, NULL, &now) == 0 &&
+            now.sa_handler != handlers[number].sa_handler)
+            sigaction(number, &handlers[number], NULL);
+    }
+    return status;
+}
+
+int module_open_port(int transport, const struct port_request *request,
+                     const struct module **module, struct port **port)
+{
+    sigset_t every_signal;
+    sigset_t before;
+    sigfillset(&every_signal);
+    pthread_mutex_lock(&loading);
+    pthread_sigmask(SIG_SETMASK, &every_signal, &before);
+    int status = request->first ? loaded[transport]->open(request, port)
+                                : load_and_open(transport, request, port);
+    *module = loaded[transport];
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_mutex_unlock(&loading);
+    return status;
+}

@@ -1,0 +1,211 @@
+/* Opening and closing a libfabric port, and registering memory with it. */
+#include "transport/ofi/port.h"
+
+#include "transport/ofi/provider.h"
+#include <rdma/fi_cm.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { KEY_ATTEMPTS = 8 };
+#define BUFFERS_SIZE ((size_t)(SEND_SLOTS + RECEIVE_SLOTS) * SLOT_SIZE)
+
+/* Names the step, for the message. */
+#define STEP(call)            \
+    do {                      \
+        int result_ = (call); \
+        if (result_ != 0) {   \
+            *step = #call;    \
+            return result_;   \
+        }                     \
+    } while (0)
+
+static int register_with_a_key(struct ofi_port *port, void *base, size_t size, uint64_t access,
+                               struct fid_mr **registration)
+{
+    const struct fi_domain_attr *domain = port->info->domain_attr;
+    int result = -FI_ENOKEY;
+    for (int attempt = 0; result == -FI_ENOKEY && attempt < KEY_ATTEMPTS; attempt++) {
+        /* Random, so that a stranger cannot guess it. */
+        uint64_t key = 0;
+        if (!(domain->mr_mode & FI_MR_PROV_KEY) && getentropy(&key, sizeof key) != 0)
+            return -FI_EIO;
+        if (domain->mr_key_size > 0 && domain->mr_key_size < sizeof key)
+            key &= (UINT64_C(1) << (8 * domain->mr_key_size)) - 1;
+        result = fi_mr_reg(port->domain, base, size, access, 0, key, 0, registration, NULL);
+    }
+    return result;
+}
+
+int ofi_register(struct ofi_port *port, void *base, size_t size, uint64_t access,
+                 struct fid_mr **registration)
+{
+    struct fid_mr *made;
+    int result = register_with_a_key(port, base, size, access, &made);
+    if (result != 0)
+        return result;
+    if (port->info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
+        result = fi_mr_bind(made, &port->endpoint->fid, 0);
+        if (result == 0)
+            result = fi_mr_enable(made);
+    }
+    if (result == 0)
+        *registration = made;
+    else
+        fi_close(&made->fid);
+    return result;
+}
+
+void ofi_post_receives(struct ofi_port *port)
+{
+    LIST_EACH (item, &port->unposted) {
+        struct slot *slot = CONTAINER_OF(item, struct slot, link);
+        if (fi_recv(port->endpoint, slot->buffer, MAX_MESSAGE, port->buffers_descriptor,
+                    FI_ADDR_UNSPEC, &slot->context) != 0)
+            return;
+        list_remove(item);
+    }
+}
+
+static int open_completions(struct ofi_port *port)
+{
+    struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    port->port.descriptor = -1;
+    /* The sockets provider gives a descriptor, but traffic does not make it readable. */
+    if (strcmp(port->info->fabric_attr->prov_name, "sockets") != 0 &&
+        fi_cq_open(port->domain, &attributes, &port->completions, NULL) == 0) {
+        if (fi_control(&port->completions->fid, FI_GETWAIT, &port->port.descriptor) != 0)
+            port->port.descriptor = -1;
+        return 0;
+    }
+    attributes.wait_obj = FI_WAIT_NONE;
+    port->completions = NULL;
+    return fi_cq_open(port->domain, &attributes, &port->completions, NULL);
+}
+
+static int open_endpoint(struct ofi_port *port, const char **step)
+{
+    struct fi_av_attr peers = {.type = FI_AV_UNSPEC};
+    size_t address_size = sizeof port->address;
+    /* Messages need only leave; transfers ask for delivery one by one. */
+    port->port.largest_transfer =
+        provider_has_rma(port->info) ? port->info->ep_attr->max_msg_size : 0;
+    port->info->tx_attr->op_flags = 0;
+    STEP(fi_fabric(port->info->fabric_attr, &port->fabric, NULL));
+    STEP(fi_domain(port->fabric, port->info, &port->domain, NULL));
+    STEP(fi_av_open(port->domain, &peers, &port->peers, NULL));
+    STEP(open_completions(port));
+    STEP(fi_endpoint(port->domain, port->info, &port->endpoint, NULL));
+    STEP(fi_ep_bind(port->endpoint, &port->peers->fid, 0));
+    STEP(fi_ep_bind(port->endpoint, &port->completions->fid, FI_TRANSMIT | FI_RECV));
+    STEP(fi_enable(port->endpoint));
+    STEP(fi_getname(&port->endpoint->fid, port->address, &address_size));
+    port->port.address = port->address;
+    port->port.address_size = address_size;
+    if (port->info->domain_attr->mr_mode & FI_MR_LOCAL) {
+        STEP(ofi_register(port, port->buffers, BUFFERS_SIZE, FI_SEND | FI_RECV,
+                          &port->buffers_registration));
+        port->buffers_descriptor = fi_mr_desc(port->buffers_registration);
+    }
+    return 0;
+}
+
+static struct ofi_port *new_port(const struct port_request *request, const struct fi_info *info)
+{
+    struct ofi_port *port = calloc(1, sizeof *port);
+    if (!port)
+        return NULL;
+    list_init(&port->idle_sends);
+    list_init(&port->unposted);
+    list_init(&port->transfers);
+    port->info = fi_dupinfo(info);
+    port->peer_after = calloc((size_t)request->processes, sizeof *port->peer_after);
+    /* Pages of their own, which take memory only once they are used. */
+    void *buffers =
+        mmap(NULL, BUFFERS_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    port->buffers = buffers == MAP_FAILED ? NULL : buffers;
+    if (!port->info || !port->peer_after || !port->buffers) {
+        ofi_close(&port->port);
+        return NULL;
+    }
+    for (size_t i = 0; i < COUNT_OF(port->slots); i++) {
+        struct slot *slot = &port->slots[i];
+        slot->kind = i < SEND_SLOTS ? SLOT_SEND : SLOT_RECEIVE;
+        slot->buffer = port->buffers + i * SLOT_SIZE;
+        if (slot->kind == SLOT_SEND || !request->first)
+            list_append(slot->kind == SLOT_SEND ? &port->idle_sends : &port->unposted, &slot->link);
+    }
+    snprintf(port->port.name, sizeof port->port.name, "%s", info->fabric_attr->prov_name);
+    snprintf(port->port.device, sizeof port->port.device, "%s", info->domain_attr->name);
+    return port;
+}
+
+static int open_on(const struct port_request *request, const struct fi_info *info,
+                   struct port **result)
+{
+    struct ofi_port *port = new_port(request, info);
+    if (!port) {
+        request->describe("out of memory for a libfabric endpoint");
+        return FAR_ERR_MEMORY;
+    }
+    const char *step = "";
+    int refusal = open_endpoint(port, &step);
+    if (refusal != 0) {
+        request->describe("provider %s on %s: %.*s: %s", port->port.name, port->port.device,
+                          (int)strcspn(step, "("), step, fi_strerror(-refusal));
+        ofi_close(&port->port);
+        return FAR_ERR_SYSTEM;
+    }
+    ofi_post_receives(port);
+    *result = &port->port;
+    return FAR_OK;
+}
+
+int ofi_open(const struct port_request *request, struct port **port)
+{
+    if (request->first)
+        return open_on(request, ofi_port_of(request->first)->info, port);
+    struct fi_info *providers;
+    int status = providers_find(request, &providers);
+    for (const struct fi_info *info = providers; info; info = info->next) {
+        status = open_on(request, info, port);
+        if (status == FAR_OK)
+            break;
+    }
+    fi_freeinfo(providers);
+    return status;
+}
+
+#define CLOSE(object) ((object) ? (void)fi_close(&(object)->fid) : (void)0)
+
+static void close_registrations(struct ofi_port *port)
+{
+    LIST_EACH (item, &port->transfers)
+        CLOSE(CONTAINER_OF(item, struct slot, link)->registration);
+    CLOSE(port->buffers_registration);
+}
+
+void ofi_close(struct port *any_port)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    /* Memory that is bound to an endpoint goes first; other memory may be in use until then. */
+    bool are_bound = port->info && port->info->domain_attr->mr_mode & FI_MR_ENDPOINT;
+    if (are_bound)
+        close_registrations(port);
+    CLOSE(port->endpoint);
+    if (!are_bound)
+        close_registrations(port);
+    LIST_EACH (item, &port->transfers)
+        free(CONTAINER_OF(item, struct slot, link));
+    CLOSE(port->completions);
+    CLOSE(port->peers);
+    CLOSE(port->domain);
+    CLOSE(port->fabric);
+    if (port->buffers)
+        munmap(port->buffers, BUFFERS_SIZE);
+    fi_freeinfo(port->info);
+    free(port->peer_after);
+    free(port);
+}

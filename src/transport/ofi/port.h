@@ -1,0 +1,59 @@
+/* A port of the libfabric module: one endpoint in a domain of its own, which so needs no lock. */
+#ifndef FARSIDE_TRANSPORT_OFI_PORT_H
+#define FARSIDE_TRANSPORT_OFI_PORT_H
+
+#include "base/list.h"
+#include "transport/module.h"
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+enum { SEND_SLOTS = 64, RECEIVE_SLOTS = 48, SLOT_SIZE = 16384, MAX_ADDRESS = 256 };
+
+_Static_assert((int)MAX_MESSAGE <= (int)SLOT_SIZE, "a slot holds any message");
+
+/* An operation that the provider has been given. */
+struct slot {
+    struct fi_context2 context; /* the provider's, in modes FI_CONTEXT and FI_CONTEXT2 */
+    enum { SLOT_SEND, SLOT_RECEIVE, SLOT_TRANSFER } kind;
+    int process;
+    char *buffer;
+    struct link link; /* among the idle sends, the receives to post, or the transfers */
+    struct fid_mr *registration;
+    void *token;
+};
+
+struct ofi_port {
+    struct port port;
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *peers;
+    struct fid_cq *completions;
+    struct fid_ep *endpoint;
+    fi_addr_t *peer_after; /* for each process: its entry in `peers` + 1, or zero */
+    char address[MAX_ADDRESS];
+
+    char *buffers;
+    struct fid_mr *buffers_registration;
+    void *buffers_descriptor;
+    int sends;
+    struct link idle_sends, unposted, transfers;
+    struct slot slots[SEND_SLOTS + RECEIVE_SLOTS];
+};
+
+static inline struct ofi_port *ofi_port_of(struct port *port)
+{
+    return CONTAINER_OF(port, struct ofi_port, port);
+}
+
+int ofi_open(const struct port_request *request, struct port **port);
+void ofi_close(struct port *port);
+
+/* In every registration mode. Returns libfabric's code. */
+int ofi_register(struct ofi_port *port, void *base, size_t size, uint64_t access,
+                 struct fid_mr **registration);
+void ofi_post_receives(struct ofi_port *port);
+
+#endif

@@ -1,0 +1,157 @@
+/* Asking libfabric for providers, checking what it answers, and ranking them. */
+#include "transport/ofi/provider.h"
+
+#include <netinet/in.h>
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define OLDEST_API FI_VERSION(1, 9)
+#define MESSAGE_CAPS (FI_MSG | FI_SEND | FI_RECV)
+#define RMA_CAPS (FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define HANDLED_MODES (FI_CONTEXT | FI_CONTEXT2)
+#define HANDLED_MR_MODES \
+    (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
+
+enum { UNUSABLE, SLOW, LAYERED_SOCKETS, SOCKETS, HARDWARE };
+
+bool provider_has_rma(const struct fi_info *info)
+{
+    return (info->caps & RMA_CAPS) == RMA_CAPS &&
+           info->domain_attr->mr_key_size <= sizeof(uint64_t) &&
+           (info->tx_attr->op_flags & FI_DELIVERY_COMPLETE);
+}
+
+static bool has_core(const char *name, const char *core)
+{
+    size_t length = strcspn(name, ";");
+    return length == strlen(core) && strncmp(name, core, length) == 0;
+}
+
+static int grade_of_name(const char *name)
+{
+    if (has_core(name, "tcp") || has_core(name, "net"))
+        return strchr(name, ';') ? LAYERED_SOCKETS : SOCKETS;
+    if (has_core(name, "sockets") || has_core(name, "udp") || has_core(name, "shm") ||
+        has_core(name, "sm2") || strstr(name, "ofi_rxd"))
+        return SLOW;
+    return HARDWARE;
+}
+
+enum reach { NOT_IP, LOOPBACK, LINK_LOCAL, IPV6, IPV4 };
+
+static enum reach reach_of(const struct fi_info *info)
+{
+    const struct sockaddr_in *v4 = info->src_addr;
+    const struct sockaddr_in6 *v6 = info->src_addr;
+    bool is_socket = info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
+                     info->addr_format == FI_SOCKADDR_IN6;
+    if (!is_socket || !v4)
+        return NOT_IP;
+    if (v4->sin_family == AF_INET)
+        return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ? LOOPBACK : IPV4;
+    if (v4->sin_family != AF_INET6)
+        return NOT_IP;
+    if (IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr))
+        return LOOPBACK;
+    return IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr) ? LINK_LOCAL : IPV6;
+}
+
+static bool is_on_interface(const struct fi_info *info, const char *interface)
+{
+    const char *device = info->nic && info->nic->device_attr ? info->nic->device_attr->name : NULL;
+    return strcmp(info->domain_attr->name, interface) == 0 ||
+           (device && strcmp(device, interface) == 0);
+}
+
+/* fi_getinfo has been known to answer with providers that do not do what was asked. */
+static bool meets_needs(const struct fi_info *info)
+{
+    return info->ep_attr->type == FI_EP_RDM && (info->caps & MESSAGE_CAPS) == MESSAGE_CAPS &&
+           info->ep_attr->max_msg_size >= MAX_MESSAGE && info->domain_attr->name &&
+           info->domain_attr->resource_mgmt != FI_RM_DISABLED && !(info->mode & ~HANDLED_MODES) &&
+           !(info->domain_attr->mr_mode & ~HANDLED_MR_MODES);
+}
+
+/* Zero if it will not do. Higher is better. */
+static int score(const struct fi_info *info, const struct port_request *request)
+{
+    const char *name = info->fabric_attr->prov_name;
+    int grade = grade_of_name(name);
+    enum reach reach = reach_of(info);
+    bool stays_on_host = reach == LOOPBACK || has_core(name, "shm") || has_core(name, "sm2");
+    if (!meets_needs(info) || (request->needs_hardware && grade != HARDWARE) || reach == LINK_LOCAL)
+        return UNUSABLE;
+    if (request->interface       ? !is_on_interface(info, request->interface)
+        : request->loopback_only ? reach > LOOPBACK
+                                 : stays_on_host)
+        return UNUSABLE;
+    /* psm3 falls back on sockets of its own, on every interface. */
+    if (has_core(name, "psm3") && !request->needs_hardware && !getenv("FI_PROVIDER"))
+        return UNUSABLE;
+    return grade * 4 + provider_has_rma(info) * 2 + (info->addr_format != FI_SOCKADDR_IN6);
+}
+
+static int ask(uint64_t caps, struct fi_info **list)
+{
+    struct fi_info *hints = fi_allocinfo();
+    if (!hints)
+        return -FI_ENOMEM;
+    hints->caps = caps;
+    hints->mode = HANDLED_MODES;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->tx_attr->op_flags = caps & FI_RMA ? FI_DELIVERY_COMPLETE : 0;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode = HANDLED_MR_MODES;
+    /* The agent makes progress, so a provider needs no thread of its own. */
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    int result = fi_getinfo(OLDEST_API, NULL, NULL, 0, hints, list);
+    fi_freeinfo(hints);
+    return result;
+}
+
+/* Frees what will not do. Equals keep libfabric's order. */
+static struct fi_info *rank(struct fi_info *list, const struct port_request *request)
+{
+    struct fi_info *ranked = NULL;
+    while (list) {
+        struct fi_info *info = list;
+        list = info->next;
+        info->next = NULL;
+        int points = score(info, request);
+        if (points == UNUSABLE) {
+            fi_freeinfo(info);
+            continue;
+        }
+        struct fi_info **place = &ranked;
+        while (*place && score(*place, request) >= points)
+            place = &(*place)->next;
+        info->next = *place;
+        *place = info;
+    }
+    return ranked;
+}
+
+int providers_find(const struct port_request *request, struct fi_info **found)
+{
+    /* Without RMA, large transfers go in messages. */
+    static const uint64_t wishes[] = {MESSAGE_CAPS | RMA_CAPS, MESSAGE_CAPS};
+    *found = NULL;
+    for (size_t i = 0; !*found && i < COUNT_OF(wishes); i++) {
+        struct fi_info *list = NULL;
+        if (ask(wishes[i], &list) == 0)
+            *found = rank(list, request);
+    }
+    if (*found)
+        return FAR_OK;
+    const char *filter = getenv("FI_PROVIDER");
+    request->describe(
+        "libfabric %u.%u has no provider of reliable messages%s%s%s%s%s (see fi_info)",
+        FI_MAJOR(fi_version()), FI_MINOR(fi_version()),
+        request->needs_hardware ? " on RDMA hardware" : "",
+        request->interface ? " on FARSIDE_INTERFACE=" : "",
+        request->interface ? request->interface : "", filter ? " with FI_PROVIDER=" : "",
+        filter ? filter : "");
+    return FAR_ERR_UNSUPPORTED;
+}

@@ -1,0 +1,205 @@
+/* Messages and transfers through a libfabric port, and the module's table. */
+#include "transport/ofi/port.h"
+
+#include <rdma/fi_rma.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { COMPLETIONS_AT_ONCE = 16 };
+
+static int status_of(ssize_t result)
+{
+    if (result == 0)
+        return FAR_OK;
+    return result == -FI_EAGAIN || result == -FI_ENOMEM ? FAR_ERR_BUSY : FAR_ERR_PEER;
+}
+
+static bool find_peer(struct ofi_port *port, int process, const void *address, fi_addr_t *peer)
+{
+    if (port->peer_after[process] == 0) {
+        if (fi_av_insert(port->peers, address, 1, peer, 0, NULL) != 1)
+            return false;
+        port->peer_after[process] = *peer + 1;
+    }
+    *peer = port->peer_after[process] - 1;
+    return true;
+}
+
+static int send_message(struct port *any_port, int process, const void *address,
+                        const void *message, size_t size)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    fi_addr_t peer;
+    if (!find_peer(port, process, address, &peer))
+        return FAR_ERR_PEER;
+    if (size <= port->info->tx_attr->inject_size)
+        return status_of(fi_inject(port->endpoint, message, size, peer));
+    if (list_is_empty(&port->idle_sends))
+        return FAR_ERR_BUSY;
+    /* The latest to be used, which is still in the cache. */
+    struct slot *slot = CONTAINER_OF(port->idle_sends.previous, struct slot, link);
+    slot->process = process;
+    memcpy(slot->buffer, message, size);
+    ssize_t result =
+        fi_send(port->endpoint, slot->buffer, size, port->buffers_descriptor, peer, &slot->context);
+    if (result == 0) {
+        list_remove(&slot->link);
+        port->sends++;
+    }
+    return status_of(result);
+}
+
+static void free_transfer(struct slot *slot)
+{
+    if (slot->registration)
+        fi_close(&slot->registration->fid);
+    list_remove(&slot->link);
+    free(slot);
+}
+
+/* Returns how many events it wrote: one or none. */
+static int complete(struct ofi_port *port, void *context, size_t size, bool failed,
+                    struct port_event *event)
+{
+    struct slot *slot = CONTAINER_OF(context, struct slot, context);
+    switch (slot->kind) {
+    case SLOT_RECEIVE:
+        list_append(&port->unposted, &slot->link);
+        *event = (struct port_event){.kind = PORT_ARRIVED, .data = slot->buffer, .size = size};
+        return !failed;
+    case SLOT_SEND:
+        list_append(&port->idle_sends, &slot->link);
+        port->sends--;
+        *event = (struct port_event){.kind = PORT_LOST, .process = slot->process};
+        return failed;
+    default:
+        *event = (struct port_event){.kind = PORT_TRANSFERRED,
+                                     .data = slot->token,
+                                     .status = failed ? FAR_ERR_SYSTEM : FAR_OK};
+        free_transfer(slot);
+        return 1;
+    }
+}
+
+static bool is_ours(const struct ofi_port *port, const void *context)
+{
+    if ((uintptr_t)context - (uintptr_t)port->slots < sizeof port->slots)
+        return true;
+    LIST_EACH (item, &port->transfers)
+        if (&CONTAINER_OF(item, struct slot, link)->context == context)
+            return true;
+    return false;
+}
+
+/* A failed injection has no context of ours, and so names no peer; the core's time-out will. */
+static int take_failure(struct ofi_port *port, struct port_event *event)
+{
+    struct fi_cq_err_entry failure = {0};
+    if (fi_cq_readerr(port->completions, &failure, 0) != 1 || !is_ours(port, failure.op_context))
+        return 0;
+    return complete(port, failure.op_context, 0, true, event);
+}
+
+static int poll_port(struct port *any_port, struct port_event *events, int limit)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
+    ofi_post_receives(port);
+    ssize_t count =
+        fi_cq_read(port->completions, entries, min_size(COMPLETIONS_AT_ONCE, (size_t)limit));
+    if (count == -FI_EAVAIL)
+        return take_failure(port, events);
+    int written = 0;
+    for (ssize_t i = 0; i < count; i++)
+        written += complete(port, entries[i].op_context, entries[i].len, false, &events[written]);
+    return written;
+}
+
+static int arm(struct port *any_port)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    struct fid *completions = &port->completions->fid;
+    if (!list_is_empty(&port->unposted))
+        return FAR_ERR_BUSY;
+    return fi_trywait(port->fabric, &completions, 1) == FI_SUCCESS ? FAR_OK : FAR_ERR_BUSY;
+}
+
+static bool is_sending(struct port *port)
+{
+    return ofi_port_of(port)->sends > 0;
+}
+
+static int open_window(struct port *any_port, void *base, size_t size, bool writable,
+                       struct window *window, void **handle)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    struct fid_mr *registration;
+    if (ofi_register(port, base, size, writable ? FI_REMOTE_WRITE : FI_REMOTE_READ,
+                     &registration) != 0)
+        return FAR_ERR_SYSTEM;
+    uint64_t key = fi_mr_key(registration);
+    window->address = port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)base : 0;
+    window->key_size = sizeof key;
+    memcpy(window->key, &key, sizeof key);
+    *handle = registration;
+    return FAR_OK;
+}
+
+static void close_window(struct port *port, void *handle)
+{
+    (void)port;
+    fi_close(&((struct fid_mr *)handle)->fid);
+}
+
+static int start_transfer(struct ofi_port *port, struct slot *slot, fi_addr_t peer, bool to_window,
+                          void *local, const struct window *window)
+{
+    if (port->info->domain_attr->mr_mode & FI_MR_LOCAL &&
+        ofi_register(port, local, window->size, to_window ? FI_WRITE : FI_READ,
+                     &slot->registration) != 0)
+        return FAR_ERR_MEMORY;
+    void *descriptor = slot->registration ? fi_mr_desc(slot->registration) : NULL;
+    struct fi_rma_iov remote = {.addr = window->address, .len = window->size};
+    memcpy(&remote.key, window->key, sizeof remote.key);
+    struct fi_msg_rma message = {.msg_iov = &(struct iovec){local, window->size},
+                                 .desc = &descriptor,
+                                 .iov_count = 1,
+                                 .addr = peer,
+                                 .rma_iov = &remote,
+                                 .rma_iov_count = 1,
+                                 .context = &slot->context};
+    return status_of(
+        to_window ? fi_writemsg(port->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+                  : fi_readmsg(port->endpoint, &message, FI_COMPLETION));
+}
+
+static int transfer(struct port *any_port, int process, const void *address, bool to_window,
+                    void *local, const struct window *window, void *token)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    fi_addr_t peer;
+    if (!find_peer(port, process, address, &peer))
+        return FAR_ERR_PEER;
+    struct slot *slot = malloc(sizeof *slot);
+    if (!slot)
+        return FAR_ERR_BUSY;
+    *slot = (struct slot){.kind = SLOT_TRANSFER, .process = process, .token = token};
+    list_append(&port->transfers, &slot->link);
+    int status = start_transfer(port, slot, peer, to_window, local, window);
+    if (status != FAR_OK)
+        free_transfer(slot);
+    return status;
+}
+
+__attribute__((visibility("default"))) const struct module farside_module = {
+    .version = MODULE_VERSION,
+    .open = ofi_open,
+    .close = ofi_close,
+    .send = send_message,
+    .poll = poll_port,
+    .arm = arm,
+    .is_sending = is_sending,
+    .open_window = open_window,
+    .close_window = close_window,
+    .transfer = transfer,
+};
