@@ -14,6 +14,7 @@ const char *const pmix_variables[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Only what every release since 2.0 exports. The header's macros call others. */
 #define PMIX_CALLS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
@@ -108,15 +109,37 @@ static void finalize(void)
     pmix.Finalize(NULL, 0);
 }
 
+static size_t count_variables(void)
+{
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    return count;
+}
+
+/* The library passes choices to itself through the environment, where new entries come last. */
+static void remove_its_variables(size_t first)
+{
+    static const char prefix[] = "PMIX_MCA_";
+    for (size_t i = count_variables(); i-- > first;) {
+        char name[PMIX_MAX_KEYLEN];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(environ[i], "="), environ[i]);
+        if (strncmp(name, prefix, strlen(prefix)) == 0)
+            unsetenv(name);
+    }
+}
+
 /* The library's thread inherits the mask, and so takes none of the program's signals. */
 static int connect_to_server(void)
 {
     sigset_t all;
     sigset_t before;
+    size_t variables = count_variables();
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int status = check("PMIx_Init", pmix.Init(&self, NULL, 0));
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    remove_its_variables(variables);
     return status;
 }
 

@@ -6,3 +6,23 @@ farside_test_program(launch_member member.c)
 add_executable(launch_gather gather.c)
 target_include_directories(launch_gather PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(launch_gather PRIVATE farside_base farside_boot)
+
+if(NOT PMIX_INCLUDE_DIR)
+  set(without_pmix BUILT_WITH_PMIX=no)
+endif()
+
+# One test for each class of a script.
+function(launch_tests script)
+  cmake_parse_arguments(PARSE_ARGV 1 launch "" "" "LABELS")
+  foreach(class ${launch_UNPARSED_ARGUMENTS})
+    string(TOLOWER ${class} name)
+    farside_test(launch.${script}.${name}
+      COMMAND ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py ${PROJECT_BINARY_DIR} ${class}
+      ENV ${without_pmix} LABELS launch ${launch_LABELS})
+  endforeach()
+endfunction()
+
+launch_tests(faults Faults)
+launch_tests(one_node Hydra OpenMpi)
+launch_tests(handover StandIns Hydra OpenMpi)
+launch_tests(with_mpi Mpich OpenMpi LABELS no-sanitizer)

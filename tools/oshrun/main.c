@@ -1,6 +1,7 @@
 /* oshrun: starts the keeper, passes signals on to it, and exits as it does. */
 #include "job.h"
 
+#include "cluster.h"
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -88,6 +89,8 @@ int main(int argc, char **argv)
     static struct job job;
     open_standard_descriptors();
     options_read(argc, argv, &job.options);
+    if (job.options.hosts.count > 0)
+        return cluster_run(&job.options);
     block_signals(&job);
     int status = run(&job);
     if (status >= 0)

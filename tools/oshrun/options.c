@@ -12,7 +12,7 @@
 
 static const char help[] =
     "Usage: oshrun [OPTION]... PROGRAM [ARGUMENT]...\n"
-    "Runs PROGRAM as the PEs of one job on this machine.\n"
+    "Runs PROGRAM as the PEs of one job, on this machine unless hosts are given.\n"
     "\n"
     "  -n N, -np N          start N PEs (default: 1); more PEs than cores are fine\n"
     "  --bind-to core|none  core: one core for each PE, and its memory nearby. This is the\n"
@@ -21,6 +21,9 @@ static const char help[] =
     "  -x NAME[=VALUE]      set a variable for the PEs, which inherit all others too\n"
     "  --label              start each line of output with its PE's number\n"
     "  --timeout SECONDS    end the job after this long, with status 124\n"
+    "  --host NAME[:N],...  run on these hosts, with N slots each (default: 1), by way of Hydra\n"
+    "                       or Open MPI's mpirun. -n then defaults to one PE a slot\n"
+    "  --hostfile FILE      the same, from lines of NAME, NAME:N or NAME slots=N\n"
     "  -h, --help           print this\n"
     "  -V, --version        print the version\n"
     "\n"
@@ -37,11 +40,11 @@ static const char help[] =
         exit(EXIT_USAGE); \
     } while (0)
 
-static int read_pes(const char *text)
+static int read_pes(const char *text, int most)
 {
     int pes;
-    if (!number_read_whole(text, &pes) || pes < 1 || pes > BOARD_MOST_PES)
-        REFUSE("-n is \"%s\", but must be a number of PEs from 1 to %d", text, BOARD_MOST_PES);
+    if (!number_read_whole(text, &pes) || pes < 1 || pes > most)
+        REFUSE("-n is \"%s\", but must be a number of PEs from 1 to %d", text, most);
     return pes;
 }
 
@@ -73,6 +76,19 @@ static void export_variable(char *text)
         say("warning: -x %s names a variable that is not set", text);
 }
 
+static void must(int status)
+{
+    if (status != FAR_OK)
+        REFUSE("%s", far_error_message());
+}
+
+static int count_pes(const char *text, const struct hosts *hosts)
+{
+    if (hosts->count == 0)
+        return text ? read_pes(text, BOARD_MOST_PES) : 1;
+    return text ? read_pes(text, INT_MAX) : hosts->slots;
+}
+
 static _Noreturn void exit_after_printing(void)
 {
     exit(fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
@@ -80,13 +96,15 @@ static _Noreturn void exit_after_printing(void)
 
 void options_read(int argc, char **argv, struct options *options)
 {
-    enum { BIND_TO = 256, LABEL, TIMEOUT, ALWAYS_SO };
+    enum { BIND_TO = 256, LABEL, TIMEOUT, HOST, HOST_FILE, ALWAYS_SO };
     static const struct option known[] = {
         {"n", required_argument, NULL, 'n'},
         {"np", required_argument, NULL, 'n'},
         {"bind-to", required_argument, NULL, BIND_TO},
         {"label", no_argument, NULL, LABEL},
         {"timeout", required_argument, NULL, TIMEOUT},
+        {"host", required_argument, NULL, HOST},
+        {"hostfile", required_argument, NULL, HOST_FILE},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
         /* Scripts written for other launchers have to ask for these. */
@@ -94,15 +112,18 @@ void options_read(int argc, char **argv, struct options *options)
         {"allow-run-as-root", no_argument, NULL, ALWAYS_SO},
         {NULL, 0, NULL, 0},
     };
-    *options = (struct options){.pes = 1};
+    const char *pes = NULL;
+    *options = (struct options){.exported = (char **)calloc((size_t)argc, sizeof(char *))};
+    must(options->exported ? FAR_OK : fail_memory("the options"));
     for (;;) {
         const char *word = argv[optind];
         switch (getopt_long_only(argc, argv, "+:n:x:hV", known, NULL)) {
         case 'n':
-            options->pes = read_pes(optarg);
+            pes = optarg;
             break;
         case 'x':
             export_variable(optarg);
+            options->exported[options->exported_count++] = optarg;
             break;
         case BIND_TO:
             options->bind_to = read_bind_to(optarg);
@@ -112,6 +133,12 @@ void options_read(int argc, char **argv, struct options *options)
             break;
         case TIMEOUT:
             options->timeout_ns = read_timeout(optarg);
+            break;
+        case HOST:
+            must(hosts_parse_list(&options->hosts, optarg));
+            break;
+        case HOST_FILE:
+            must(hosts_read_file(&options->hosts, optarg));
             break;
         case ALWAYS_SO:
             break;
@@ -124,6 +151,7 @@ void options_read(int argc, char **argv, struct options *options)
         case ':':
             REFUSE("%s needs a value; see oshrun --help", word);
         case -1:
+            options->pes = count_pes(pes, &options->hosts);
             if (optind >= argc)
                 REFUSE("no program to run; see oshrun --help");
             options->command = argv + optind;

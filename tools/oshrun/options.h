@@ -2,7 +2,7 @@
 #ifndef FARSIDE_OSHRUN_OPTIONS_H
 #define FARSIDE_OSHRUN_OPTIONS_H
 
-#include "base/compiler.h"
+#include "hosts.h"
 
 /* oshrun's own exit statuses are those of timeout(1) and the shell. */
 enum {
@@ -20,6 +20,9 @@ struct options {
     enum bind_to bind_to;
     bool label;
     int64_t timeout_ns; /* zero: none */
+    struct hosts hosts; /* none: this machine */
+    char **exported;    /* the values of -x */
+    int exported_count;
     char **command;
 };
 

@@ -35,6 +35,7 @@ survey() {
         need libc6-dev has_header stdio.h
         need cmake has cmake
         want libhwloc-dev has_header hwloc.h
+        want libpmix-dev has_pmix
         ;;
     test)
         need g++ has c++
@@ -42,6 +43,11 @@ survey() {
         need python3 has python3
         want libfabric-dev has_header rdma/fabric.h
         want clang has clang
+        want openmpi-bin has mpirun.openmpi
+        want libopenmpi-dev has_package libopenmpi-dev
+        want mpich has mpiexec.hydra
+        want libmpich-dev has_package libmpich-dev
+        want iproute2 has ip
         ;;
     lint)
         for program in clang clang-format clang-tidy shellcheck mypy; do
@@ -62,6 +68,14 @@ survey() {
 
 has_compiler() {
     ${CC:-cc} --version >/dev/null 2>&1
+}
+
+has_package() {
+    dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed'
+}
+
+has_pmix() {
+    has_header pmix.h || has_package libpmix-dev
 }
 
 apt_get() {

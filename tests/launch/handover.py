@@ -1,0 +1,122 @@
+"""oshrun with hosts: what it says to a launcher, and what the real ones make of that."""
+import os
+import tempfile
+from pathlib import Path
+
+from launchers import HYDRA, MEMBER, OPEN_MPI, OSHRUN, Case, everybody, main, run
+
+ECHO = '#!/bin/sh\nprintf "%s\\n" "${0##*/}" "$@"\n'
+
+
+class StandIns(Case):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.file = self.folder / "hosts"
+        self.install("mpiexec.hydra")
+
+    def install(self, *names):
+        for name in names:
+            (self.folder / name).write_text(ECHO)
+            (self.folder / name).chmod(0o755)
+
+    def oshrun(self, *words, **variables):
+        return run(OSHRUN, *words, env={"PATH": str(self.folder), **variables})
+
+    def words(self, *words, **variables):
+        result = self.oshrun(*words, **variables)
+        self.expect(result)
+        return result.stdout.splitlines()
+
+    def refused(self, result, cause, status=2):
+        self.assertEqual((result.returncode, result.stdout), (status, ""))
+        self.assertIn(cause, result.stderr)
+
+    def test_options_are_carried_over_to_hydra(self):
+        self.assertEqual(
+            self.words("--host", "a:2,b", "--bind-to", "none", "--label", "./x", "$(y) z", "-n"),
+            ["mpiexec.hydra", "-n", "3", "-hosts", "a:2,b:1", "-bind-to", "none", "-prepend-rank",
+             "./x", "$(y) z", "-n"])
+
+    def test_settings_are_forwarded_by_mpirun(self):
+        self.install("mpirun", "ompi_info")
+        words = self.words("--host", "a", "-x", "ONE=1", "-x", "TWO", "./x", TWO="2", TWOFOLD="3",
+                           FARSIDE_LAUNCHER="pmix", SHMEM_DEBUG="1", FI_PROVIDER="tcp",
+                           FARSIDE_OSHRUN="0,3,1")
+        self.assertEqual(words[:5], ["mpirun", "-n", "1", "--host", "a:1"])
+        forwarded = {name for flag, name in zip(words, words[1:]) if flag == "-x"}
+        self.assertLessEqual({"ONE", "TWO", "FARSIDE_LAUNCHER", "SHMEM_DEBUG", "FI_PROVIDER"},
+                             forwarded)
+        self.assertFalse({"TWOFOLD", "FARSIDE_OSHRUN"} & forwarded)
+
+    def test_pes_fill_the_slots(self):
+        for pes, hosts, dealt in ((8, "a,b", "a:4,b:4"), (3, "a,b", "a:2,b:1"),
+                                  (5, "a:4,b:4,c", "a:4,b:1"), (9000, "a:2,b", "a:6000,b:3000")):
+            self.assertEqual(self.words("-n", pes, "--host", hosts, "./x")[4], dealt)
+
+    def test_untidy_files_read_as_a_clean_one(self):
+        for text in (b"n-1.x slots=2\n007\n", b"\xef\xbb\xbfn-1.x:2\r\n007\r\n", b"n-1.x:2\r007",
+                     b"# mine\n\n \tn-1.x\tslots = 2 # two\n  \n007#\n", b"n-1.x\n007:1\nn-1.x\n"):
+            self.file.write_bytes(text)
+            self.assertEqual(self.words("--hostfile", self.file, "./x")[2:5],
+                             ["3", "-hosts", "n-1.x:2,007:1"], text)
+
+    def test_bad_lines_are_refused_with_their_place(self):
+        for line in ("a slots=0", "a:", "a:-1", "a:2x", "a 2", "a b", "a slots:2", "a =2", "a,b",
+                     "a slots=2 max_slots=4", "a:2 slots=2", "-oProxyCommand=x", "a;b", "$(a)",
+                     ":2", "a" * 256, "a:2147483647", "a:99999999999", "\u00e4"):
+            self.file.write_bytes(f"good\r\n\r\n{line}\r\n".encode())
+            self.refused(self.oshrun("--hostfile", self.file, "./x"), f"{self.file}:3: ")
+
+    def test_other_mistakes_are_named(self):
+        for text, cause in ((b"# none\n", "names no host"), ("a\n".encode("utf-16"), "UTF-16")):
+            self.file.write_bytes(text)
+            self.refused(self.oshrun("--hostfile", self.file, "./x"), cause)
+        self.refused(self.oshrun("--hostfile", self.folder, "./x"), "Is a directory")
+        self.refused(self.oshrun("--hostfile", self.folder / "no", "./x"), "No such file")
+        self.refused(self.oshrun("--host", "a,,b", "./x"), '--host: "" is no host name')
+        self.refused(self.oshrun("--host", "a", "./x", ":", "y"), 'would take the word ":"')
+        self.refused(self.oshrun("--host", "a", "./x", FARSIDE_LAUNCHER="none"), "auto|pmi|pmix")
+
+    def test_no_other_launcher_will_do(self):
+        (self.folder / "mpiexec.hydra").unlink()
+        self.install("oshrun", "mpirun")
+        self.refused(self.oshrun("--host", "a", "./x"), "(Debian's mpich) or Open MPI's", 127)
+
+
+class Real:
+    def setUp(self):
+        self.launcher.require(self)
+
+    def oshrun(self, *words):
+        return run(OSHRUN, "--host", "localhost", *words,
+                   env={"FARSIDE_LAUNCHER": self.launcher.protocol})
+
+    def test_a_job_runs_with_more_pes_than_cores(self):
+        pes = min(os.cpu_count() + 1, 16)
+        self.expect(self.oshrun("-n", pes, "--bind-to", "core", "--timeout", 100, MEMBER, "init",
+                                "who", "ring", "finalize"), out=everybody(pes))
+
+    def test_text_stays_text(self):
+        text = "a 'b' $(c) \"d\"; *"
+        result = self.oshrun("--label", "-x", f"TEXT={text}", "sh", "-c", 'echo "$TEXT|$0"', text)
+        self.expect(result)
+        self.assertRegex(result.stdout, r"^\[(.*,)?0\]")
+        self.assertIn(f"{text}|{text}\n", result.stdout)
+
+    def test_the_time_out_ends_the_job(self):
+        result = self.oshrun("-n", 2, "--timeout", 0.5, MEMBER, "init", "pid", "flush", "pause")
+        self.assertEqual(result.returncode, 124)
+        self.expect_gone([line.split()[2] for line in result.stdout.splitlines() if " is " in line])
+
+
+class Hydra(Real, Case):
+    launcher = HYDRA
+
+
+class OpenMpi(Real, Case):
+    launcher = OPEN_MPI
+
+
+main()
