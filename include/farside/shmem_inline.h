@@ -44,7 +44,7 @@ FAR_SHMEM_HELPER void far_shmem_load_word(void *dest, const void *mapped, size_t
                          parameters, arguments) \
     extern __inline__ __attribute__((__gnu_inline__)) result name parameters \
     { \
-        void *far_at; \
+        void *far_at = NULL; \
         if ((wanted) && __builtin_expect(far_shmem_find(&far_shmem_inline_table, \
                 far_shmem_inline_table.limit, address, size, world_pe, &far_at), 1)) { \
             action; \
