@@ -15,9 +15,7 @@
 #include <unistd.h>
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
-/* glibc starts a thread's arena on such a boundary, with a header of at least this size. */
 #define ARENA_ALIGNMENT (64 * MIB)
-#define ARENA_HEADER (2 * KIB)
 
 enum { PAGES_TO_PROBE = 4, MAPPINGS_PER_ADOPTION = 3 };
 
@@ -50,6 +48,14 @@ static share_reason obstacle_in(struct occasion *occasion, const struct mapping 
                                                                                : SHARE_WHOLE;
 }
 
+/* glibc starts a thread's arena with a pointer to its locks and lists, which follow. A forked child
+ * resets those before it has its own copy of the page. */
+UNCHECKED static bool starts_arena(uintptr_t page)
+{
+    return page % ARENA_ALIGNMENT == 0 &&
+           *(const volatile uintptr_t *)(void *)pointer_to(page) - page < KIB;
+}
+
 static struct range movable_pages(struct survey *survey, const struct mapping *mapping)
 {
     struct range pages = mapping->pages;
@@ -58,8 +64,7 @@ static struct range movable_pages(struct survey *survey, const struct mapping *m
         leave_out(survey, obstacle);
         return (struct range){0, 0};
     }
-    /* A forked child resets an arena's header before it has its own copy of the page. */
-    if (pages.begin % ARENA_ALIGNMENT == 0 && survey->bytes.begin > pages.begin + ARENA_HEADER) {
+    if (pages.begin < survey->bytes.begin && starts_arena(pages.begin)) {
         leave_out(survey, SHARE_EDGES);
         pages.begin += page_size();
     }

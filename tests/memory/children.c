@@ -74,6 +74,26 @@ CASE(no_descriptor_is_needed_to_fork)
     expect_parent_unharmed();
 }
 
+static void *expose_first_block(void *unused)
+{
+    char *block = malloc(4 * PAGE);
+    size_t offset = (uintptr_t)block % (64 * MIB);
+    if (offset >= PAGE || process_under_sanitizer())
+        skip("this allocator does not start a thread's arena as glibc does");
+    share = acquire_undisturbed(block, 4 * PAGE);
+    CHECK(share.begin == block - offset + PAGE && share.reason == SHARE_EDGES);
+    share_release(&share);
+    free(block);
+    return unused;
+}
+
+CASE(an_arenas_header_is_never_shared)
+{
+    pthread_t thread;
+    CHECK_EQUAL(pthread_create(&thread, NULL, expose_first_block, NULL), 0);
+    pthread_join(thread, NULL);
+}
+
 static void *outlive(void *first)
 {
     pthread_join(*(pthread_t *)first, NULL);
