@@ -2,7 +2,6 @@
 #include "collective/circle.h"
 #include "base/error.h"
 #include "base/kernels.h"
-#include "collective/bounce.h"
 #include "core/job.h"
 #include "core/note.h"
 #include <stdlib.h>
@@ -11,8 +10,13 @@
 #define SEGMENT BOUNCE_SIZE
 #define RUN_AHEAD_LIMIT (8 * MIB)
 #define NOTE_OVERHEAD ((size_t)256)
-/* Above this, a reduction's bytes cost more than twice as many steps do. */
+/* Above this, a vector's bytes cost more than twice as many steps do. */
 #define SHORT_VECTOR (16 * KIB)
+
+static int power_of_two_within(int limit)
+{
+    return limit > 0 ? 1 << (31 - __builtin_clz((unsigned)limit)) : 0;
+}
 
 /* `place` may be up to one turn out of range, either way. */
 static int rank_at(const struct circle *circle, int place)
@@ -131,10 +135,7 @@ static int gather_parts(const struct circle *circle, const struct parts *parts)
 static int reduce_parts(const struct circle *circle, const struct parts *parts)
 {
     int here = circle->place;
-    int distance = 1;
-    while (2 * distance < circle->places)
-        distance *= 2;
-    for (; distance > 0; distance /= 2) {
+    for (int distance = power_of_two_within(circle->places - 1); distance > 0; distance /= 2) {
         TRY(move_parts(circle, parts, SEND, here + distance, here + distance, distance));
         TRY(move_parts(circle, parts, RECEIVE_AND_COMBINE, here - distance, here, distance));
     }
@@ -153,9 +154,7 @@ static int reduce_short(const struct circle *circle, const struct parts *parts)
     char *data = parts->data;
     size_t size = parts->count * element_size(parts->type);
     int here = circle->place;
-    int core = 1;
-    while (2 * core <= circle->places)
-        core *= 2;
+    int core = power_of_two_within(circle->places);
     if (here >= core) {
         TRY(send_to(circle, here - core, data, size));
         return receive_from(circle, here - core, data, size);
@@ -196,33 +195,105 @@ int circle_reduce(struct circle *circle, char *data, size_t count, far_type type
     return status;
 }
 
-/* Each step doubles the run of places, ending at this one, that `data` covers. */
-static int scan_parts(const struct circle *circle, const struct parts *parts, char *before)
+struct scan {
+    const struct circle *circle;
+    far_type type;
+    far_op op;
+    char *total, *before;
+    int core, pairs; /* for halving: a power of two of places, and how many more there are */
+};
+
+/* Each step doubles the run of places, ending at this one, that `total` covers. */
+static int scan_short(const struct scan *scan, size_t count, char *scratch)
 {
-    size_t size = parts->count * element_size(parts->type);
+    const struct circle *circle = scan->circle;
+    size_t size = count * element_size(scan->type);
     int here = circle->place;
     for (int distance = 1; distance < circle->places; distance *= 2) {
         if (here + distance < circle->places)
-            TRY(send_to(circle, here + distance, parts->data, size));
+            TRY(send_to(circle, here + distance, scan->total, size));
         if (here < distance)
             continue;
-        char *earlier = distance == 1 ? before : parts->scratch;
+        char *earlier = distance == 1 ? scan->before : scratch;
         TRY(receive_from(circle, here - distance, earlier, size));
-        combine(parts->data, earlier, parts->data, parts->count, parts->type, parts->op);
-        if (earlier != before)
-            combine(before, earlier, before, parts->count, parts->type, parts->op);
+        combine(scan->total, earlier, scan->total, count, scan->type, scan->op);
+        if (earlier != scan->before)
+            combine(scan->before, earlier, scan->before, count, scan->type, scan->op);
     }
     return FAR_OK;
 }
 
-int circle_scan(struct circle *circle, char *data, char *before, size_t count, far_type type,
+/* Two runs of `bit` places merge, and each partner goes on with half of the elements at `at`.
+ * On the way back `before` holds what precedes the merged run: that is the lower run's prefix, and
+ * the upper run's is that and the lower's total, which has been kept in `kept`. */
+static int scan_halves(const struct scan *scan, int bit, size_t at, size_t count, char *kept)
+{
+    if (bit == scan->core)
+        return FAR_OK;
+    const struct circle *circle = scan->circle;
+    int here = circle->place < 2 * scan->pairs ? circle->place / 2 : circle->place - scan->pairs;
+    int partner = (here ^ bit) + ((here ^ bit) < scan->pairs ? here ^ bit : scan->pairs);
+    bool upper = here & bit;
+    size_t own_count = upper ? count - count / 2 : count / 2;
+    size_t own_size = own_count * element_size(scan->type);
+    size_t other_size = (count - own_count) * element_size(scan->type);
+    size_t own_at = upper ? at + other_size : at;
+    size_t other_at = upper ? at : at + own_size;
+    char *total = scan->total + own_at;
+    char *before = scan->before + own_at;
+
+    TRY(send_to(circle, partner, scan->total + other_at, other_size));
+    TRY(receive_from(circle, partner, before, own_size));
+    copy_bytes(kept, upper ? before : total, own_size);
+    combine(total, kept, upper ? total : before, own_count, scan->type, scan->op);
+
+    TRY(scan_halves(scan, 2 * bit, own_at, own_count, kept + own_size));
+
+    bool preceded = here >= 2 * bit;
+    if (preceded)
+        combine(kept, before, kept, own_count, scan->type, scan->op);
+    if (preceded || !upper)
+        TRY(send_to(circle, partner, upper ? before : kept, own_size));
+    if (upper)
+        copy_bytes(before, kept, own_size);
+    return preceded || upper ? receive_from(circle, partner, scan->before + other_at, other_size)
+                             : FAR_OK;
+}
+
+/* The first places pair up, and the even one of a pair stands for both. */
+static int scan_long(struct scan *scan, const char *own, size_t count, char *scratch)
+{
+    const struct circle *circle = scan->circle;
+    size_t size = count * element_size(scan->type);
+    int here = circle->place;
+    scan->core = power_of_two_within(circle->places);
+    scan->pairs = circle->places - scan->core;
+    if (here >= 2 * scan->pairs)
+        return scan_halves(scan, 1, 0, count, scratch);
+    if (here % 2) {
+        TRY(send_to(circle, here - 1, own, size));
+        return receive_from(circle, here - 1, scan->before, size);
+    }
+    TRY(receive_from(circle, here + 1, scratch, size));
+    combine(scan->total, own, scratch, count, scan->type, scan->op);
+    TRY(scan_halves(scan, 1, 0, count, scratch));
+    if (here > 0)
+        combine(scratch, scan->before, own, count, scan->type, scan->op);
+    return send_to(circle, here + 1, here > 0 ? scratch : own, size);
+}
+
+int circle_scan(struct circle *circle, char *before, const char *own, size_t count, far_type type,
                 far_op op)
 {
-    struct parts parts = {.data = data, .count = count, .type = type, .op = op};
-    TRY(bounce_take(&parts.scratch));
-    int status = scan_parts(circle, &parts, before);
-    bounce_give_back(parts.scratch);
-    return status == FAR_OK ? hold_back(circle, count * element_size(type)) : status;
+    size_t size = count * element_size(type);
+    struct scan scan = {.circle = circle, .type = type, .op = op, .before = before};
+    TRY(bounce_take(&scan.total));
+    copy_bytes(scan.total, own, size);
+    char *scratch = scan.total + LONGEST_SCAN;
+    int status = size <= SHORT_VECTOR || circle->places < 4 ? scan_short(&scan, count, scratch)
+                                                            : scan_long(&scan, own, count, scratch);
+    bounce_give_back(scan.total);
+    return status == FAR_OK ? hold_back(circle, size) : status;
 }
 
 /* Block i of `turned` has i places to travel, and goes one bit of i in each step. */

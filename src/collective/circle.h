@@ -2,8 +2,8 @@
 #ifndef FARSIDE_COLLECTIVE_CIRCLE_H
 #define FARSIDE_COLLECTIVE_CIRCLE_H
 
+#include "collective/bounce.h"
 #include "core/team.h"
-#include <stddef.h>
 
 /* Some of a team's members. "Places" number them. */
 struct circle {
@@ -20,9 +20,10 @@ int circle_broadcast(struct circle *circle, char *data, size_t size, int root);
 int circle_gather(struct circle *circle, char *data, const size_t *bounds);
 /* In place, with the same bits for all. */
 int circle_reduce(struct circle *circle, char *data, size_t count, far_type type, far_op op);
-/* Turns `data` into the combination of the places up to this one, and `before` into that of the
- * earlier ones; place 0 leaves `before` alone. At most BOUNCE_SIZE bytes. */
-int circle_scan(struct circle *circle, char *data, char *before, size_t count, far_type type,
+/* Sets `before` to the combination of the earlier places' vectors, and at place 0 to anything.
+ * A bounce buffer holds two of the longest, and what halving one rounds up. */
+#define LONGEST_SCAN (BOUNCE_SIZE / 2 - KIB)
+int circle_scan(struct circle *circle, char *before, const char *own, size_t count, far_type type,
                 far_op op);
 
 /* All-to-all in a logarithmic number of steps, which move each block as many times. */

@@ -69,7 +69,7 @@ static int scan_by_node(struct collective *collective, const struct fold *fold, 
     size_t size = fold->count * element_size(fold->type);
     TRY(total_at_leader(collective, *fold, total));
     if (leads(collective))
-        TRY(circle_scan(&collective->leaders, total, before, fold->count, fold->type, fold->op));
+        TRY(circle_scan(&collective->leaders, before, total, fold->count, fold->type, fold->op));
     TRY(node_fold(&collective->forum, fold));
     if (collective->leaders.place == 0)
         return FAR_OK;
@@ -82,14 +82,18 @@ static int scan_by_node(struct collective *collective, const struct fold *fold, 
 }
 
 /* Where the nodes' ranks interleave, a node's total is part of nobody's prefix. */
-static int scan_by_member(struct collective *collective, const struct fold *fold, char *upto,
-                          char *before)
+static int scan_by_member(struct collective *collective, const struct fold *fold, char *before)
 {
     size_t size = fold->count * element_size(fold->type);
-    copy_bytes(upto, fold->source, size);
-    memset(before, 0, size);
-    TRY(circle_scan(&collective->everybody, upto, before, fold->count, fold->type, fold->op));
-    copy_bytes(fold->destination, fold->kind == FOLD_EXCLUSIVE ? before : upto, size);
+    bool first = collective->everybody.place == 0;
+    TRY(circle_scan(&collective->everybody, before, fold->source, fold->count, fold->type,
+                    fold->op));
+    if (first && fold->kind == FOLD_EXCLUSIVE)
+        memset(fold->destination, 0, size);
+    else if (first || fold->kind == FOLD_EXCLUSIVE)
+        copy_bytes(fold->destination, first ? fold->source : before, size);
+    else
+        combine(fold->destination, before, fold->source, fold->count, fold->type, fold->op);
     return FAR_OK;
 }
 
@@ -100,9 +104,10 @@ static int scan(struct collective *collective, struct fold chunk)
     TRY(bounce_take(&bounce));
     int status = FAR_OK;
     for (size_t left = chunk.count; status == FAR_OK && left > 0; left -= chunk.count) {
-        chunk.count = min_size(left, BOUNCE_SIZE / 2 / element);
-        status = (collective->consecutive ? scan_by_node : scan_by_member)(
-            collective, &chunk, bounce, bounce + BOUNCE_SIZE / 2);
+        chunk.count = min_size(left, LONGEST_SCAN / element);
+        status = collective->consecutive
+                     ? scan_by_node(collective, &chunk, bounce, bounce + LONGEST_SCAN)
+                     : scan_by_member(collective, &chunk, bounce);
         chunk.source += chunk.count * element;
         chunk.destination += chunk.count * element;
     }
