@@ -54,3 +54,4 @@ function(farside_module name header)
 endfunction()
 
 farside_module(ofi rdma/fabric.h fabric)
+farside_module(ucx ucp/api/ucp.h ucp ucs)

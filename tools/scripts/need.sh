@@ -42,6 +42,7 @@ survey() {
         need libcmocka-dev has_header cmocka.h
         need python3 has python3
         want libfabric-dev has_header rdma/fabric.h
+        want libucx-dev has_header ucp/api/ucp.h
         want clang has clang
         want openmpi-bin has mpirun.openmpi
         want libopenmpi-dev has_package libopenmpi-dev

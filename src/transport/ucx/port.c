@@ -1,0 +1,262 @@
+/* Opening and closing a UCX worker and its endpoints. */
+#include "transport/ucx/port.h"
+
+#include "base/sleep.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CLOSE_WITHIN SECOND
+
+void ucx_free_all(struct link *list)
+{
+    LIST_EACH (item, list)
+        free(item);
+    list_init(list);
+}
+
+/* Runs inside ucp_worker_progress. The copy aligns the message, and frees UCX's buffer at once. */
+static ucs_status_t on_message(void *argument, const void *header, size_t header_size, void *data,
+                               size_t size, const ucp_am_recv_param_t *about)
+{
+    struct ucx_port *port = argument;
+    (void)header;
+    if (header_size != 0 || size > MAX_MESSAGE || about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)
+        return UCS_OK; /* no member sends such a thing */
+    struct arrival *arrival;
+    while (
+        !(arrival = malloc(sizeof *arrival + size))) /* it cannot be refused, and may not be lost */
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    arrival->size = size;
+    memcpy(arrival->message, data, size);
+    list_append(&port->arrived, &arrival->link);
+    return UCS_OK;
+}
+
+static void on_failure(void *argument, ucp_ep_h endpoint, ucs_status_t status)
+{
+    struct peer *peer = argument;
+    (void)endpoint;
+    (void)status;
+    if (!peer->has_failed)
+        list_append(&peer->port->lost, &peer->in_lost);
+    peer->has_failed = true;
+}
+
+int ucx_find_peer(struct ucx_port *port, int process, const void *address, struct peer **found)
+{
+    struct peer *peer = port->peer_of[process];
+    if (!peer) {
+        peer = malloc(sizeof *peer);
+        if (!peer)
+            return FAR_ERR_BUSY;
+        *peer = (struct peer){.port = port, .process = process};
+        ucp_ep_params_t wishes = {
+            .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                          UCP_EP_PARAM_FIELD_ERR_HANDLER,
+            .address = address,
+            .err_mode = UCP_ERR_HANDLING_MODE_PEER, /* or UCX ends the process when a peer dies */
+            .err_handler = {on_failure, peer},
+        };
+        if (ucp_ep_create(port->worker, &wishes, &peer->endpoint) != UCS_OK) {
+            peer->endpoint = NULL;
+            peer->has_failed = true;
+        }
+        list_append(&port->peers, &peer->in_port);
+        port->peer_of[process] = peer;
+    }
+    *found = peer;
+    return peer->has_failed ? FAR_ERR_PEER : FAR_OK;
+}
+
+/* UCX's own variables win over the default, but not over FARSIDE_INTERFACE. */
+static ucs_status_t choose_devices(const struct port_request *request, ucp_config_t *configuration)
+{
+    const char *interface = request->interface;
+    if (!interface && request->loopback_only && !getenv("UCX_NET_DEVICES"))
+        interface = "lo";
+    if (!interface)
+        return UCS_OK;
+    /* UCX names an RDMA device with its port. */
+    char path[128];
+    char device[80];
+    snprintf(path, sizeof path, "/sys/class/infiniband/%.64s", interface);
+    snprintf(device, sizeof device, "%.64s%s", interface, access(path, F_OK) == 0 ? ":1" : "");
+    return ucp_config_modify(configuration, "NET_DEVICES", device);
+}
+
+static ucs_status_t open_context(const struct port_request *request, struct ucx_port *port)
+{
+    ucp_params_t wishes = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+        .mt_workers_shared = 1,
+        .estimated_num_eps = (size_t)request->processes,
+    };
+    ucp_config_t *configuration;
+    ucs_status_t status = ucp_config_read(NULL, NULL, &configuration);
+    if (status != UCS_OK)
+        return status;
+    status = choose_devices(request, configuration);
+    if (status == UCS_OK)
+        status = ucp_init(&wishes, configuration, &port->context);
+    ucp_config_release(configuration);
+    port->owns_context = status == UCS_OK;
+    return status;
+}
+
+/* UCP has no query for its transports but its report, which names each as "transport/device". */
+static bool find_network(struct ucx_port *port, bool needs_hardware)
+{
+    static const char *const kinds[] = {" dc_mlx5/", " rc_mlx5/",   " rc_verbs/",
+                                        " srd/",     " ugni_rdma/", " tcp/"};
+    char *report = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&report, &size);
+    if (!stream)
+        return false;
+    ucp_context_print_info(port->context, stream);
+    fclose(stream);
+    const char *found = NULL;
+    for (size_t i = 0; report && !found && i < COUNT_OF(kinds) - needs_hardware; i++)
+        found = strstr(report, kinds[i]);
+    if (found)
+        snprintf(port->port.device, sizeof port->port.device, "%.*s",
+                 (int)strcspn(found + 1, " \n"), found + 1);
+    free(report);
+    return found != NULL;
+}
+
+static ucs_status_t open_worker(struct ucx_port *port)
+{
+    ucp_worker_params_t wishes = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = ACTIVE_MESSAGE_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = on_message,
+        .arg = port,
+    };
+    ucp_worker_attr_t given = {
+        .field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE | UCP_WORKER_ATTR_FIELD_ADDRESS |
+                      UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
+        .address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY,
+    };
+    ucs_status_t status = ucp_worker_create(port->context, &wishes, &port->worker);
+    if (status != UCS_OK) {
+        port->worker = NULL;
+        return status;
+    }
+    status = ucp_worker_query(port->worker, &given);
+    if (status != UCS_OK)
+        return status;
+    port->port.address = port->address = given.address;
+    port->port.address_size = given.address_length;
+    if (given.thread_mode == UCS_THREAD_MODE_SINGLE)
+        return UCS_ERR_UNSUPPORTED;
+    if (ucp_worker_get_efd(port->worker, &port->port.descriptor) != UCS_OK)
+        port->port.descriptor = -1;
+    return ucp_worker_set_am_recv_handler(port->worker, &handler);
+}
+
+static int set_up(const struct port_request *request, struct ucx_port *port)
+{
+    ucs_status_t status = UCS_OK;
+    if (request->first)
+        port->context = ucx_port_of(request->first)->context;
+    else
+        status = open_context(request, port);
+    if (status == UCS_OK && !find_network(port, request->needs_hardware))
+        status = UCS_ERR_NO_DEVICE;
+    if (status == UCS_OK)
+        status = open_worker(port);
+    if (status == UCS_OK)
+        return FAR_OK;
+    const char *filter = getenv("UCX_TLS");
+    request->describe("UCX %s has no usable network%s%s%s%s%s: %s (see ucx_info -d)",
+                      ucp_get_version_string(), request->needs_hardware ? " on RDMA hardware" : "",
+                      request->interface ? " on FARSIDE_INTERFACE=" : "",
+                      request->interface ? request->interface : "", filter ? " with UCX_TLS=" : "",
+                      filter ? filter : "", ucs_status_string(status));
+    return FAR_ERR_UNSUPPORTED;
+}
+
+int ucx_open(const struct port_request *request, struct port **result)
+{
+    struct ucx_port *port = calloc(1, sizeof *port);
+    struct peer **peer_of = calloc((size_t)request->processes, sizeof(struct peer *));
+    if (!port || !peer_of) {
+        free(peer_of);
+        free(port);
+        request->describe("out of memory for a UCX worker");
+        return FAR_ERR_MEMORY;
+    }
+    port->peer_of = peer_of;
+    port->port.largest_transfer = SIZE_MAX;
+    snprintf(port->port.name, sizeof port->port.name, "UCP");
+    struct link *lists[] = {&port->peers,     &port->lost,    &port->sends,
+                            &port->transfers, &port->arrived, &port->delivered};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        list_init(lists[i]);
+    int status = set_up(request, port);
+    if (status == FAR_OK)
+        *result = &port->port;
+    else
+        ucx_close(&port->port);
+    return status;
+}
+
+static void close_endpoints(struct ucx_port *port)
+{
+    ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                 .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    int64_t deadline = clock_ns() + CLOSE_WITHIN;
+    LIST_EACH (item, &port->peers) {
+        struct peer *peer = CONTAINER_OF(item, struct peer, in_port);
+        void *request = peer->endpoint ? ucp_ep_close_nbx(peer->endpoint, &force) : NULL;
+        if (!UCS_PTR_IS_PTR(request))
+            continue;
+        while (ucp_request_check_status(request) == UCS_INPROGRESS && clock_ns() < deadline)
+            ucp_worker_progress(port->worker);
+        ucp_request_free(request);
+    }
+}
+
+static void abandon(struct link *list)
+{
+    LIST_EACH (item, list) {
+        struct unfinished *unfinished = CONTAINER_OF(item, struct unfinished, link);
+        if (unfinished->request)
+            ucp_request_free(unfinished->request);
+        if (unfinished->flush)
+            ucp_request_free(unfinished->flush);
+        if (unfinished->key)
+            ucp_rkey_destroy(unfinished->key);
+    }
+}
+
+void ucx_close(struct port *any_port)
+{
+    struct ucx_port *port = ucx_port_of(any_port);
+    close_endpoints(port);
+    abandon(&port->sends);
+    abandon(&port->transfers);
+    if (port->address)
+        ucp_worker_release_address(port->worker, port->address);
+    if (port->worker)
+        ucp_worker_destroy(port->worker);
+    if (port->owns_context)
+        ucp_cleanup(port->context);
+    LIST_EACH (item, &port->peers)
+        free(CONTAINER_OF(item, struct peer, in_port));
+    ucx_free_all(&port->sends);
+    ucx_free_all(&port->transfers);
+    ucx_free_all(&port->arrived);
+    ucx_free_all(&port->delivered);
+    free(port->spare_send);
+    free(port->peer_of);
+    free(port);
+}

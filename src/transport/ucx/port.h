@@ -1,0 +1,64 @@
+/* A port of the UCX module: one worker, and an endpoint for each peer that it has sent to. */
+#ifndef FARSIDE_TRANSPORT_UCX_PORT_H
+#define FARSIDE_TRANSPORT_UCX_PORT_H
+
+#include "base/list.h"
+#include "transport/module.h"
+#include <ucp/api/ucp.h>
+
+enum { ACTIVE_MESSAGE_ID = 1 };
+
+struct peer {
+    struct ucx_port *port;
+    ucp_ep_h endpoint;
+    int process;
+    bool has_failed;
+    struct link in_port, in_lost;
+};
+
+/* A send or a transfer that UCX did not finish in the call. It has no callback, and is looked at
+ * by `poll`, so it does not matter when, or on which thread, UCX finishes it. */
+struct unfinished {
+    struct link link;
+    struct peer *peer;
+    void *request, *flush; /* NULL once done */
+    ucs_status_t status;
+    ucp_rkey_h key;
+    void *token; /* a transfer's */
+    uint64_t message[];
+};
+
+struct arrival {
+    struct link link;
+    size_t size;
+    uint64_t message[];
+};
+
+struct ucx_port {
+    struct port port;
+    ucp_context_h context;
+    bool owns_context;
+    ucp_worker_h worker;
+    ucp_address_t *address;
+    struct peer **peer_of; /* for each process */
+    struct link peers, lost;
+    struct link sends, transfers;
+    int send_count;
+    struct unfinished *spare_send;
+    struct link arrived, delivered;
+};
+
+static inline struct ucx_port *ucx_port_of(struct port *port)
+{
+    return CONTAINER_OF(port, struct ucx_port, port);
+}
+
+int ucx_open(const struct port_request *request, struct port **port);
+void ucx_close(struct port *port);
+
+/* Connects on first use. */
+int ucx_find_peer(struct ucx_port *port, int process, const void *address, struct peer **peer);
+/* Frees a list of structures that begin with their link. */
+void ucx_free_all(struct link *list);
+
+#endif

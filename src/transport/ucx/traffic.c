@@ -1,0 +1,225 @@
+/* Active messages and transfers through a UCX worker, and the module's table. */
+#include "transport/ucx/port.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_UNFINISHED_SENDS = 64 };
+
+/* Keeps a request that a call returned, or else the status with which that call finished it. */
+static void *keep(struct unfinished *unfinished, ucs_status_ptr_t result)
+{
+    if (UCS_PTR_IS_ERR(result))
+        unfinished->status = UCS_PTR_STATUS(result);
+    return UCS_PTR_IS_PTR(result) ? result : NULL;
+}
+
+static bool has_ended(struct unfinished *unfinished, void **request)
+{
+    ucs_status_t status = *request ? ucp_request_check_status(*request) : UCS_OK;
+    if (status == UCS_INPROGRESS)
+        return false;
+    if (status != UCS_OK)
+        unfinished->status = status;
+    if (*request)
+        ucp_request_free(*request);
+    *request = NULL;
+    return true;
+}
+
+static int send_message(struct port *any_port, int process, const void *address,
+                        const void *message, size_t size)
+{
+    static const ucp_request_param_t eagerly = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .flags = UCP_AM_SEND_FLAG_EAGER,
+        .memory_type = UCS_MEMORY_TYPE_HOST,
+    };
+    struct ucx_port *port = ucx_port_of(any_port);
+    struct peer *peer;
+    int status = ucx_find_peer(port, process, address, &peer);
+    if (status != FAR_OK)
+        return status;
+    if (!port->spare_send && port->send_count < MAX_UNFINISHED_SENDS)
+        port->spare_send = malloc(sizeof *port->spare_send + MAX_MESSAGE);
+    struct unfinished *send = port->spare_send;
+    if (!send)
+        return FAR_ERR_BUSY;
+    *send = (struct unfinished){.peer = peer};
+    memcpy(send->message, message, size);
+    send->request = keep(send, ucp_am_send_nbx(peer->endpoint, ACTIVE_MESSAGE_ID, NULL, 0,
+                                               send->message, size, &eagerly));
+    if (!send->request)
+        return send->status == UCS_OK ? FAR_OK : FAR_ERR_PEER;
+    port->spare_send = NULL;
+    port->send_count++;
+    list_append(&port->sends, &send->link);
+    return PORT_NEEDS_POLLING;
+}
+
+struct report {
+    struct port_event *next, *end;
+};
+
+static void report_sends(struct ucx_port *port, struct report *report)
+{
+    LIST_EACH (item, &port->sends) {
+        struct unfinished *send = CONTAINER_OF(item, struct unfinished, link);
+        if (report->next == report->end || !has_ended(send, &send->request))
+            continue;
+        if (send->status != UCS_OK)
+            *report->next++ =
+                (struct port_event){.kind = PORT_LOST, .process = send->peer->process};
+        list_remove(item);
+        port->send_count--;
+        free(send);
+    }
+}
+
+static void report_transfers(struct ucx_port *port, struct report *report)
+{
+    LIST_EACH (item, &port->transfers) {
+        struct unfinished *transfer = CONTAINER_OF(item, struct unfinished, link);
+        if (report->next == report->end || !has_ended(transfer, &transfer->request) ||
+            !has_ended(transfer, &transfer->flush))
+            continue;
+        *report->next++ =
+            (struct port_event){.kind = PORT_TRANSFERRED,
+                                .data = transfer->token,
+                                .status = transfer->status == UCS_OK ? FAR_OK : FAR_ERR_SYSTEM};
+        ucp_rkey_destroy(transfer->key);
+        list_remove(item);
+        free(transfer);
+    }
+}
+
+static int poll_port(struct port *any_port, struct port_event *events, int limit)
+{
+    struct ucx_port *port = ucx_port_of(any_port);
+    struct report report = {events, events + limit};
+    ucx_free_all(&port->delivered);
+    if (list_is_empty(&port->arrived))
+        ucp_worker_progress(port->worker);
+    while (report.next < report.end && !list_is_empty(&port->arrived)) {
+        struct arrival *arrival = CONTAINER_OF(port->arrived.next, struct arrival, link);
+        list_remove(&arrival->link);
+        list_append(&port->delivered, &arrival->link);
+        *report.next++ = (struct port_event){
+            .kind = PORT_ARRIVED, .data = arrival->message, .size = arrival->size};
+    }
+    report_transfers(port, &report);
+    report_sends(port, &report);
+    while (report.next < report.end && !list_is_empty(&port->lost)) {
+        struct peer *peer = CONTAINER_OF(port->lost.next, struct peer, in_lost);
+        list_remove(&peer->in_lost);
+        *report.next++ = (struct port_event){.kind = PORT_LOST, .process = peer->process};
+    }
+    return (int)(report.next - events);
+}
+
+static bool has_news(struct link *list)
+{
+    LIST_EACH (item, list) {
+        struct unfinished *unfinished = CONTAINER_OF(item, struct unfinished, link);
+        if (has_ended(unfinished, &unfinished->request) &&
+            has_ended(unfinished, &unfinished->flush))
+            return true;
+    }
+    return false;
+}
+
+/* A worker may be armed only once its progress finds nothing to do. */
+static int arm(struct port *any_port)
+{
+    struct ucx_port *port = ucx_port_of(any_port);
+    if (ucp_worker_progress(port->worker) != 0 || !list_is_empty(&port->arrived) ||
+        !list_is_empty(&port->lost) || has_news(&port->sends) || has_news(&port->transfers))
+        return FAR_ERR_BUSY;
+    return ucp_worker_arm(port->worker) == UCS_OK ? FAR_OK : FAR_ERR_BUSY;
+}
+
+static bool is_sending(struct port *port)
+{
+    return ucx_port_of(port)->send_count > 0;
+}
+
+static int open_window(struct port *any_port, void *base, size_t size, bool writable,
+                       struct window *window, void **handle)
+{
+    struct ucx_port *port = ucx_port_of(any_port);
+    ucp_mem_map_params_t memory = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                      UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+        .address = base,
+        .length = size,
+        .prot = UCP_MEM_MAP_PROT_LOCAL_READ |
+                (writable ? UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE
+                          : UCP_MEM_MAP_PROT_REMOTE_READ),
+        .memory_type = UCS_MEMORY_TYPE_HOST,
+    };
+    ucp_mem_h registration;
+    void *key;
+    size_t key_size = SIZE_MAX;
+    if (ucp_mem_map(port->context, &memory, &registration) != UCS_OK)
+        return FAR_ERR_SYSTEM;
+    if (ucp_rkey_pack(port->context, registration, &key, &key_size) == UCS_OK) {
+        memcpy(window->key, key, min_size(key_size, MAX_KEY));
+        ucp_rkey_buffer_release(key);
+    }
+    if (key_size > MAX_KEY) {
+        ucp_mem_unmap(port->context, registration);
+        return FAR_ERR_SYSTEM;
+    }
+    window->address = (uintptr_t)base;
+    window->key_size = key_size;
+    *handle = registration;
+    return FAR_OK;
+}
+
+static void close_window(struct port *port, void *handle)
+{
+    ucp_mem_unmap(ucx_port_of(port)->context, handle);
+}
+
+static int start_transfer(struct port *any_port, int process, const void *address, bool to_window,
+                          void *local, const struct window *window, void *token)
+{
+    static const ucp_request_param_t plainly = {0};
+    struct ucx_port *port = ucx_port_of(any_port);
+    struct peer *peer;
+    int status = ucx_find_peer(port, process, address, &peer);
+    if (status != FAR_OK)
+        return status;
+    struct unfinished *transfer = malloc(sizeof *transfer);
+    if (!transfer)
+        return FAR_ERR_BUSY;
+    *transfer = (struct unfinished){.peer = peer, .token = token};
+    if (ucp_ep_rkey_unpack(peer->endpoint, window->key, &transfer->key) != UCS_OK) {
+        free(transfer);
+        return FAR_ERR_SYSTEM;
+    }
+    if (to_window) {
+        transfer->request = keep(transfer, ucp_put_nbx(peer->endpoint, local, window->size,
+                                                       window->address, transfer->key, &plainly));
+        /* A put's own end says only that its source is free. */
+        transfer->flush = keep(transfer, ucp_ep_flush_nbx(peer->endpoint, &plainly));
+    } else {
+        transfer->request = keep(transfer, ucp_get_nbx(peer->endpoint, local, window->size,
+                                                       window->address, transfer->key, &plainly));
+    }
+    list_append(&port->transfers, &transfer->link);
+    return FAR_OK;
+}
+
+__attribute__((visibility("default"))) const struct module farside_module = {
+    .version = MODULE_VERSION,
+    .open = ucx_open,
+    .close = ucx_close,
+    .send = send_message,
+    .poll = poll_port,
+    .arm = arm,
+    .is_sending = is_sending,
+    .open_window = open_window,
+    .close_window = close_window,
+    .transfer = start_transfer,
+};
