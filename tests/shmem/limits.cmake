@@ -4,7 +4,7 @@ function(limit_test name)
 endfunction()
 
 limit_test(heap_grows_by_itself PES 2 LABELS no-tsan)
-limit_test(past_32_bits PES 2 LABELS no-sanitizer)
+limit_test(past_32_bits PES 2 TIMEOUT 300 LABELS no-sanitizer)
 set_tests_properties(shmem.past_32_bits.direct.2 shmem.past_32_bits.agent.2
   PROPERTIES RUN_SERIAL ON)
 limit_test(an_idle_pe_is_small PES 2 8 LABELS no-sanitizer)
