@@ -1,0 +1,24 @@
+# farside.h, as its users call it.
+add_library(core_world OBJECT world.c forked.c)
+target_include_directories(core_world PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(core_world PRIVATE farside_source)
+foreach(program beside_shmem crowd features huge joining model operations
+                progress regions)
+  farside_test_program(core_${program} ${program}.c $<TARGET_OBJECTS:core_world>)
+endforeach()
+target_compile_definitions(core_progress PRIVATE IS_SANITIZED=$<BOOL:${FARSIDE_SANITIZE}>)
+
+farside_job_test(core.model PROGRAM core_model PES 1 3)
+farside_job_test(core.operations PROGRAM core_operations PES 3)
+farside_job_test(core.features PROGRAM core_features PES 2)
+farside_job_test(core.regions PROGRAM core_regions PES 1 4)
+farside_job_test(core.progress PROGRAM core_progress PES 2 3)
+farside_job_test(core.beside_shmem PROGRAM core_beside_shmem PES 3)
+farside_job_test(core.huge PROGRAM core_huge PES 1 WAYS direct agent LABELS no-sanitizer)
+farside_job_test(core.crowd PROGRAM core_crowd PES 2 ARGS 200000)
+farside_job_test(core.crowd.ten_million PROGRAM core_crowd PES 1 ARGS 10000000 WAYS direct agent
+  LABELS no-tsan)
+# These fork their own jobs.
+farside_job_test(core.joining PROGRAM core_joining PES 1)
+farside_job_test(example.work_queue PROGRAM work_queue PES 1 4)
+farside_unit_test(batches SOURCES batches.c FOLDERS base boot memory transport core)
