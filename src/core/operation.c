@@ -140,6 +140,9 @@ int operation_check(struct operation *operation, far_region *region, int rank, s
     if (UNLIKELY(size > SIZE_MAX - offset))
         return fail(FAR_ERR_RANGE, "%zu bytes at address %#zx run past the end of memory", size,
                     offset);
+    /* Any detach before it is routed turns it into a command, for which a callback cannot wait. */
+    if (operation->fetches && !operation->completion)
+        TRY(completion_forbid_in_callback("a fetch with no completion"));
     struct span span;
     for (size_t at = offset; at < offset + size; at = span.end) {
         TRY(find_dynamic(operation, region, rank, at, &span));

@@ -2,7 +2,7 @@
 add_library(core_world OBJECT world.c forked.c)
 target_include_directories(core_world PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(core_world PRIVATE farside_source)
-foreach(program beside_shmem crowd features huge joining model operations
+foreach(program beside_shmem completions crowd features huge joining model operations
                 progress regions)
   farside_test_program(core_${program} ${program}.c $<TARGET_OBJECTS:core_world>)
 endforeach()
@@ -10,6 +10,7 @@ target_compile_definitions(core_progress PRIVATE IS_SANITIZED=$<BOOL:${FARSIDE_S
 
 farside_job_test(core.model PROGRAM core_model PES 1 3)
 farside_job_test(core.operations PROGRAM core_operations PES 3)
+farside_job_test(core.completions PROGRAM core_completions PES 1 3)
 farside_job_test(core.features PROGRAM core_features PES 2)
 farside_job_test(core.regions PROGRAM core_regions PES 1 4)
 farside_job_test(core.progress PROGRAM core_progress PES 2 3)
