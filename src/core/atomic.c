@@ -7,14 +7,15 @@
 
 static COLD void wait_for_lock(far_job *job, struct region_header *header)
 {
-    int status;
-    WAIT_UNTIL(status,
-               atomic_load_explicit(&header->atomics_lock, memory_order_relaxed) == 0 &&
-                   update_try_lock(header, job->rank),
-               .job = job, .what = "a target's lock for atomics");
-    /* In a callback. The holder is in the middle of one update, and waits for nothing. */
-    while (status != FAR_OK && !update_try_lock(header, job->rank))
-        sched_yield();
+    /* Taken only after the wait, whose end may run callbacks that need the lock too. */
+    do {
+        int status;
+        WAIT_UNTIL(status, atomic_load_explicit(&header->atomics_lock, memory_order_relaxed) == 0,
+                   .job = job, .what = "a target's lock for atomics");
+        /* In a callback. The holder is in the middle of one update, and waits for nothing. */
+        if (status != FAR_OK)
+            sched_yield();
+    } while (!update_try_lock(header, job->rank));
 }
 
 static ALWAYS_INLINE void update_directly(far_region *region, int rank, char *elements,

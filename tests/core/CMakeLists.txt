@@ -2,7 +2,7 @@
 add_library(core_world OBJECT world.c forked.c)
 target_include_directories(core_world PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(core_world PRIVATE farside_source)
-foreach(program beside_shmem completions crowd features huge joining model operations
+foreach(program beside_shmem completions crowd features huge joining locks model operations
                 progress regions)
   farside_test_program(core_${program} ${program}.c $<TARGET_OBJECTS:core_world>)
 endforeach()
@@ -14,6 +14,7 @@ farside_job_test(core.completions PROGRAM core_completions PES 1 3)
 farside_job_test(core.features PROGRAM core_features PES 2)
 farside_job_test(core.regions PROGRAM core_regions PES 1 4)
 farside_job_test(core.progress PROGRAM core_progress PES 2 3)
+farside_job_test(core.locks PROGRAM core_locks PES 2 3)
 farside_job_test(core.beside_shmem PROGRAM core_beside_shmem PES 3)
 farside_job_test(core.huge PROGRAM core_huge PES 1 WAYS direct agent LABELS no-sanitizer)
 farside_job_test(core.crowd PROGRAM core_crowd PES 2 ARGS 200000)
