@@ -73,6 +73,8 @@ void executor_close(far_job *job)
 static int run_lock(far_region *region, int origin, const struct command *command)
 {
     if (command->kind == COMMAND_UNLOCK) {
+        if (!ticket_is_out(region->header, command->op))
+            return FAR_ERR_STATE;
         ticket_return(region->header, command->op);
         return FAR_OK;
     }

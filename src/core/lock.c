@@ -66,8 +66,8 @@ int far_unlock(far_context *context, far_region *region, int rank, int mode)
                  (struct command){.kind = COMMAND_UNLOCK, .op = (uint8_t)mode}));
         return far_flush(context, region->team, rank);
     }
-    if (UNLIKELY(atomic_load(&header->lock_requests) == atomic_load(&header->lock_releases)))
-        return fail(FAR_ERR_STATE, "member %d's lock is not held", rank);
+    if (UNLIKELY(!ticket_is_out(header, mode)))
+        return fail(FAR_ERR_STATE, "member %d's lock is not held in that mode", rank);
     int status = far_flush(context, region->team, rank);
     ticket_return(header, mode);
     if (UNLIKELY(atomic_load(&header->lock_waiters_by_agent) != 0)) {

@@ -25,6 +25,15 @@ static inline bool ticket_is_called(const struct region_header *header, int mode
     return mode == FAR_LOCK_SHARED ? (uint32_t)releases == (uint32_t)ticket : releases == ticket;
 }
 
+/* False only if nobody holds the lock in this mode, or waits to. Releases are read first, so that
+ * they are never ahead of the requests. */
+static inline bool ticket_is_out(const struct region_header *header, int mode)
+{
+    uint64_t releases = atomic_load(&header->lock_releases);
+    uint64_t out = atomic_load(&header->lock_requests) - releases;
+    return (mode == FAR_LOCK_SHARED ? out >> 32 : (uint32_t)out) != 0;
+}
+
 static inline void ticket_return(struct region_header *header, int mode)
 {
     atomic_fetch_add(&header->lock_releases, ticket_weight(mode));

@@ -62,6 +62,18 @@ static void readers_do_not_starve_a_writer(void)
     in_threads(6, hog_or_write);
 }
 
+static void wrong_unlock_is_refused(void)
+{
+    CHECK_FAILS(far_lock(NULL, area.region, members, FAR_LOCK_SHARED), FAR_ERR_RANK, "rank");
+    CHECK_FAILS(far_lock(NULL, area.region, next, 2), FAR_ERR_ARGUMENT, "mode");
+    for (int mode = FAR_LOCK_EXCLUSIVE; mode <= FAR_LOCK_SHARED; mode++) {
+        CHECK_EQUAL(far_unlock(NULL, area.region, next, mode), FAR_ERR_STATE);
+        CHECK_OK(far_lock(NULL, area.region, next, mode));
+        CHECK_EQUAL(far_unlock(NULL, area.region, next, !mode), FAR_ERR_STATE);
+        CHECK_OK(far_unlock(NULL, area.region, next, mode));
+    }
+}
+
 static void add_directly(const far_event *event, void *unused)
 {
     (void)unused;
@@ -102,6 +114,7 @@ int main(void)
         RUN(on_area(kind, 0, writers_exclude_everybody));
         RUN(on_area(kind, 0, readers_share));
         RUN(on_area(kind, 0, readers_do_not_starve_a_writer));
+        RUN(on_area(kind, 0, wrong_unlock_is_refused));
     }
     world_leave();
     return 0;
