@@ -2,7 +2,7 @@
 add_library(core_world OBJECT world.c forked.c)
 target_include_directories(core_world PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(core_world PRIVATE farside_source)
-foreach(program beside_shmem completions crowd features huge joining locks model operations
+foreach(program beside_shmem completions crowd deaths features huge joining locks model operations
                 progress regions)
   farside_test_program(core_${program} ${program}.c $<TARGET_OBJECTS:core_world>)
 endforeach()
@@ -22,5 +22,6 @@ farside_job_test(core.crowd.ten_million PROGRAM core_crowd PES 1 ARGS 10000000 W
   LABELS no-tsan)
 # These fork their own jobs.
 farside_job_test(core.joining PROGRAM core_joining PES 1)
+farside_job_test(core.deaths PROGRAM core_deaths PES 1)
 farside_job_test(example.work_queue PROGRAM work_queue PES 1 4)
 farside_unit_test(batches SOURCES batches.c FOLDERS base boot memory transport core)
