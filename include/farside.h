@@ -217,7 +217,7 @@ enum { FAR_EVENT_COMPLETION, FAR_EVENT_NOTIFICATION };
 typedef struct far_event {
     uint64_t value; /* the completion's `value`, or the notifier's */
     int32_t rank;   /* the target of a completion, the origin of a notification */
-    int16_t status; /* FAR_OK, or why the operation failed */
+    int16_t status; /* FAR_OK, or why it failed; a notification fails once, when its origin dies */
     int16_t kind;   /* FAR_EVENT_ */
 } far_event;
 

@@ -59,7 +59,8 @@ struct far_job {
     _Alignas(CACHE_PAIR) _Atomic int busy_contexts;
 
     _Alignas(CACHE_PAIR) _Atomic bool progressing; /* a thread is receiving messages */
-    _Atomic int deaths_handled;                    /* that thread's */
+    _Atomic int deaths_handled;                    /* that thread writes this and the next */
+    bool has_deaths_to_announce;
 
     _Alignas(CACHE_PAIR) pthread_mutex_t lock; /* guards what follows; never held across a wait */
     struct link teams, region_list, queues, spare_queues, counters;

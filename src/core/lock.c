@@ -4,6 +4,7 @@
 #include "core/note.h"
 #include "core/operation.h"
 #include "core/post.h"
+#include "core/roll.h"
 #include "core/ticket.h"
 #include "core/wait.h"
 
@@ -48,6 +49,8 @@ int far_lock(far_context *context, far_region *region, int rank, int mode)
     struct region_header *header = direct_header(region, rank);
     if (!header)
         return lock_by_agent(context, region, rank, mode);
+    if (UNLIKELY(job_is_dead(region->job, region->targets[rank].process)))
+        return roll_fail(region->job, region->targets[rank].process);
     uint64_t ticket = ticket_take(header, mode);
     int status;
     WAIT_UNTIL(status, ticket_is_called(header, mode, ticket), .job = region->job,

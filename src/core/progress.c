@@ -39,6 +39,7 @@ static COLD int clear_up_after_deaths(far_job *job)
             regions_forget(job, process);
         }
     contexts_fail_the_dead(job);
+    job->has_deaths_to_announce = true;
     return 1;
 }
 
@@ -55,6 +56,8 @@ int progress(far_job *job)
         moved += executor_retry(job);
         if (UNLIKELY(job->deaths_handled != atomic_load(&job->deaths)))
             moved += clear_up_after_deaths(job);
+        else if (UNLIKELY(job->has_deaths_to_announce) && !executor_has_put_off(job))
+            moved += regions_announce_deaths(job); /* a pass later: behind all that they sent */
         gate_leave();
     }
     atomic_store_explicit(&job->progressing, false, memory_order_release);

@@ -266,6 +266,7 @@ void region_free(far_region *region)
     if (region->notifications)
         queue_count_region(region->notifications, -1);
     atomic_fetch_sub(&region->team->regions, 1);
+    free(region->is_announced);
     free(region);
 }
 
@@ -295,6 +296,42 @@ void regions_forget(far_job *job, int process)
                                                &(uint32_t){(uint32_t)process + 1}, 0);
     }
     pthread_mutex_unlock(&job->lock);
+}
+
+static int announce_deaths(far_region *region)
+{
+    int announced = 0;
+    for (int rank = 0; rank < region->team->size; rank++) {
+        if (!job_is_dead(region->job, region->targets[rank].process))
+            continue;
+        if (!region->is_announced)
+            region->is_announced = memset(allocate_or_wait(region->members), 0, region->members);
+        if (region->is_announced[rank])
+            continue;
+        if (!queue_try_promise(region->notifications)) {
+            region->job->has_deaths_to_announce = true;
+            break;
+        }
+        queue_push(region->notifications,
+                   &(far_event){0, rank, FAR_ERR_PEER, FAR_EVENT_NOTIFICATION});
+        region->is_announced[rank] = true;
+        announced++;
+    }
+    return announced;
+}
+
+int regions_announce_deaths(far_job *job)
+{
+    int announced = 0;
+    job->has_deaths_to_announce = false;
+    pthread_mutex_lock(&job->lock);
+    LIST_EACH (item, &job->region_list) {
+        far_region *region = CONTAINER_OF(item, far_region, in_job);
+        if (region->notifications)
+            announced += announce_deaths(region);
+    }
+    pthread_mutex_unlock(&job->lock);
+    return announced;
 }
 
 int region_own_address(far_region *region, size_t offset, size_t size, char **address)

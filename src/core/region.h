@@ -49,6 +49,7 @@ struct far_region {
     struct share share;
     struct region_header *header;
     far_queue *notifications;
+    bool *is_announced; /* for each member, from the first death on: the queue has been told */
     struct attachments *attachments;
 
     struct link in_job;
@@ -75,6 +76,9 @@ int region_own_address(far_region *region, size_t offset, size_t size, char **ad
 
 /* Sends operations on a dead process to the slow path, which refuses them. */
 void regions_forget(far_job *job, int process);
+/* Tells each queue for notifications of its region's dead members, and returns how many events
+ * that took. Clears the job's `has_deaths_to_announce`, unless a queue was full. */
+int regions_announce_deaths(far_job *job);
 void region_free(far_region *region);
 
 #endif
