@@ -209,6 +209,9 @@ int far_region_destroy(far_region *region);
 int far_region_attach(far_region *region, void *base, size_t size);
 int far_region_detach(far_region *region, void *base);
 int far_region_query(far_region *region, int rank, far_region_info *info);
+/* Checks a range as an operation would. `pointer` may be NULL; it gets where the range is mapped,
+ * which holds until the memory is withdrawn, or NULL unless all of it is direct in one piece. */
+int far_region_address(far_region *region, int rank, size_t offset, size_t size, void **pointer);
 
 /* ---- Completion ---- */
 

@@ -112,7 +112,7 @@ static ALWAYS_INLINE int update_one(far_context *context, far_region *region, in
     if (LIKELY(element_has_op(update->type, update->op) && !completion_reports(completion) &&
                (update->operands || update->op == FAR_READ))) {
         size_t size = element_size(update->type);
-        char *element = region_quick(region, rank, offset, size);
+        char *element = operation_quick(region, rank, offset, size);
         if (LIKELY(element &&
                    (region->locks_atomics ||
                     (size <= LARGEST_LOCK_FREE && ((uintptr_t)element & (size - 1)) == 0)))) {

@@ -97,7 +97,7 @@ static int find_dynamic(struct operation *operation, far_region *region, int ran
     uint64_t detaches = header ? atomic_load(&header->detaches) : 0;
     far_context *own;
     TRY(context_own(region->job, &own));
-    struct recent_span *recent = &own->recent[((size_t)rank + address / 4096) % RECENT_SPANS];
+    struct recent_span *recent = recent_span_for(own, rank, address);
     if (recent->region_serial != region->serial || recent->rank != rank ||
         recent->detaches != detaches || address < recent->span.begin ||
         address >= recent->span.end) {
@@ -205,6 +205,23 @@ struct span operation_route(struct operation *operation, far_region *region, int
     if (span.pointer)
         let_go_of_lock(operation);
     return span;
+}
+
+int far_region_address(far_region *region, int rank, size_t offset, size_t size, void **pointer)
+{
+    char *mapped = operation_quick(region, rank, offset, size);
+    if (!mapped) {
+        struct operation operation;
+        TRY(operation_begin(&operation, NULL, region, rank, NULL, false));
+        TRY(operation_check(&operation, region, rank, offset, size));
+        if (size > 0 && !operation.needs_lane) {
+            struct span span = operation_route(&operation, region, rank, offset);
+            mapped = span.pointer ? span.pointer + (offset - span.begin) : NULL;
+        }
+    }
+    if (pointer)
+        *pointer = mapped;
+    return FAR_OK;
 }
 
 static NOINLINE void make_report(struct operation *operation)

@@ -37,6 +37,30 @@ void *operation_command(struct operation *operation, const far_region *region, i
 
 int operation_finish(struct operation *operation);
 
+static inline struct recent_span *recent_span_for(far_context *own, int rank, size_t address)
+{
+    return &own->recent[((size_t)rank + address / 4096) % RECENT_SPANS];
+}
+
+/* region_quick, which also finds an attachment that this thread has used lately. */
+static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t offset, size_t size)
+{
+    char *mapped = region_quick(region, rank, offset, size);
+    if (LIKELY(mapped) || !region || !region->is_dynamic || (unsigned)rank >= region->members)
+        return mapped;
+    const far_job *job = region->job;
+    if (this_thread.own.job_serial != job->serial || job->ordered ||
+        atomic_load_explicit(&job->deaths, memory_order_relaxed) != 0)
+        return NULL;
+    const struct recent_span *recent = recent_span_for(this_thread.own.context, rank, offset);
+    const struct span *span = &recent->span;
+    if (recent->region_serial != region->serial || recent->rank != rank || !span->pointer ||
+        !range_fits(offset - span->begin, size, span->end - span->begin) ||
+        recent->detaches != atomic_load(&region->targets[rank].header->detaches))
+        return NULL;
+    return span->pointer + (offset - span->begin);
+}
+
 /* For the quick path: an operation that was carried out in the call that posted it. */
 static inline int operation_report(const far_region *region, int rank,
                                    const far_completion *completion)

@@ -76,8 +76,13 @@ static NOINLINE int transfer(far_context *context, far_region *region, int rank,
                              const void *local, size_t size, const far_completion *completion,
                              enum direction direction)
 {
-    char *remote = region_quick(region, rank, offset, size);
-    if (remote && local && completion_reports(completion)) {
+    char *remote = operation_quick(region, rank, offset, size);
+    if (remote && local && !completion_reports(completion)) {
+        copy_in(direction, remote, local, size);
+        order_after_flag();
+        return FAR_OK;
+    }
+    if (remote && local) {
         TRY(completion_prepare(region->job, completion));
         copy_in(direction, remote, local, size);
         return operation_report(region, rank, completion);
@@ -215,7 +220,7 @@ static int transfer_strided(far_context *context, far_region *region, int rank, 
         return fail(FAR_ERR_RANGE,
                     "%zu blocks at offset %zu with a stride of %td run out of any region",
                     strides->count, offset, strides->remote_stride);
-    char *remote = region_quick(region, rank, lowest, extent);
+    char *remote = operation_quick(region, rank, lowest, extent);
     if (remote && !completion_reports(completion)) {
         copy_blocks(direction, remote + (offset - lowest), (char *)local, strides, strides->count);
         return FAR_OK;
