@@ -49,6 +49,7 @@ target_compile_options(farside_source INTERFACE
 target_link_libraries(farside_source INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(src)
+add_subdirectory(src/mpi)
 add_subdirectory(tools)
 foreach(folder examples bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)

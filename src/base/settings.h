@@ -44,6 +44,8 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX };
       "how many threads of a process, up to 8, send through a network endpoint of their own") \
     X(wire_min, "FARSIDE_WIRE_MIN", SIZE, "", "128k",                                         \
       "the smallest put or get that uses the network's own RMA")                              \
+    X(mpi_report, "FARSIDE_MPI_REPORT", PRESENT, "", "",                                      \
+      "MPI_Finalize prints who served each window, by which way, and why")                    \
     X(symmetric_size, "SHMEM_SYMMETRIC_SIZE", SIZE, "", "0",                                  \
       "the least room for the symmetric heap, which grows by itself")                         \
     X(print_version, "SHMEM_VERSION", PRESENT, "", "", "print the version at start-up")       \

@@ -5,5 +5,6 @@
 enum { EXIT_USAGE = 2 };
 
 int command_info(int argc, char **argv);
+int command_mpi(int argc, char **argv);
 
 #endif

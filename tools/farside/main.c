@@ -21,6 +21,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"info", "", "print what this machine offers, and every setting", command_info},
+    {"mpi", "", "run an MPI program with its one-sided calls served by Farside", command_mpi},
     {"version", "-V", "print the version", command_version},
     {"help", "-h", "print this", command_help},
 };

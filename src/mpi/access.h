@@ -1,0 +1,107 @@
+/* An access: one put, get or accumulate. It is checked whole before any of it is posted. */
+#ifndef FARSIDE_MPI_ACCESS_H
+#define FARSIDE_MPI_ACCESS_H
+
+#include "mpi/cursor.h"
+#include "mpi/request.h"
+#include "mpi/window.h"
+
+/* The arguments that describe a buffer, and those that describe the target's. */
+struct local {
+    const void *address;
+    MPI_Count count;
+    MPI_Datatype type;
+};
+
+struct remote {
+    int rank;
+    MPI_Aint displacement;
+    MPI_Count count;
+    MPI_Datatype type;
+};
+
+struct access {
+    struct window *window;
+    struct target *target;
+    struct buffer remote;
+    bool wants_request;
+    bool lends; /* its buffers stay in use after the call */
+    struct transit *transit;
+};
+
+/* NULL unless the rank is in the window, and in an epoch that is known to be open. */
+static ALWAYS_INLINE struct target *access_open_target(const struct window *window, int rank)
+{
+    if (LIKELY((unsigned)rank < PEEK(window->open_size)) ||
+        ((unsigned)rank < window->size && PEEK(window->targets[rank].opening) >= STARTED)) {
+        if (!window->targets)
+            __builtin_unreachable();
+        return &window->targets[rank];
+    }
+    return NULL;
+}
+
+/* The size of `count` of a type if they are one block, and otherwise zero. */
+static ALWAYS_INLINE size_t access_dense_size(const struct layout *layout, MPI_Count count)
+{
+    size_t size;
+    if (UNLIKELY(!layout || count < 0 ||
+                 __builtin_mul_overflow(layout->dense_size, (size_t)count, &size)))
+        return 0;
+    return size;
+}
+
+/* False unless the bytes lie within the target's; a dynamic region checks for itself. */
+static ALWAYS_INLINE bool access_offset(const struct window *window, const struct target *target,
+                                        MPI_Aint displacement, size_t size, size_t *offset)
+{
+    if (UNLIKELY(__builtin_mul_overflow((size_t)displacement, target->unit, offset)))
+        return false;
+    bool fits = range_fits(*offset, size, target->size) || window->is_dynamic;
+    *offset += target->start;
+    return fits;
+}
+
+/* Checks the rank, the epoch and the target's buffer. Its size stays zero for MPI_PROC_NULL. */
+int access_begin(struct access *access, struct window *window, const struct remote *remote,
+                 bool wants_request);
+/* `role` is "origin" or "result". */
+int access_describe(const struct local *local, const char *role, struct buffer *buffer);
+int access_check_room(const struct buffer *from, const struct buffer *to);
+int access_check_range(const struct access *access);
+
+/* Before the first post. A small source is copied at once instead of being lent. */
+int access_plan(struct access *access, bool fetches, size_t size);
+
+static inline const far_completion *access_completion(const struct access *access)
+{
+    if (access->transit)
+        return transit_add(access->transit);
+    return access->lends ? FAR_BY_FLUSH : NULL;
+}
+
+/* After each post, with what it returned. */
+static inline int access_posted(const struct access *access, int status)
+{
+    if (UNLIKELY(status != FAR_OK) && access->transit)
+        transit_take_back(access->transit);
+    return from_core(status);
+}
+
+/* Ends every access, failed or not, and makes its request. */
+int access_end(struct access *access, int error, MPI_Request *request);
+
+enum { LARGEST_COPIED = 4096 };
+
+static ALWAYS_INLINE void access_note_loan(struct window *window, struct target *target)
+{
+    if (target->is_all_direct)
+        return;
+    /* Looked at first, so that threads do not keep writing to a line that they share. */
+    if (!PEEK(target->has_borrowed))
+        POKE(target->has_borrowed, true);
+    if (!PEEK(window->has_borrowed))
+        POKE(window->has_borrowed, true);
+}
+
+#endif

@@ -1,0 +1,281 @@
+/* Accumulate, get-accumulate, fetch-and-op and compare-and-swap. */
+#include "mpi/update.h"
+
+/* What the user asked for. */
+struct wish {
+    struct local origin;
+    const struct local *result; /* NULL if it fetches nothing */
+    struct remote remote;
+    MPI_Op op;
+    const void *expected;
+    bool is_single; /* the call takes only predefined types */
+};
+
+static bool is_for_core(const struct window *window, const struct element *element)
+{
+    return element->is_native && element->size <= window->widest_atomic;
+}
+
+/* The cursors are the target's, then the origin's unless `op` only reads, then the result's. */
+static int post_steps(const struct access *access, const struct element *element, far_op op,
+                      struct cursor *cursors, size_t count, size_t size)
+{
+    const struct window *window = access->window;
+    bool has_operands = op != FAR_READ;
+    bool fetches = count > 1 + (size_t)has_operands;
+    while (size > 0) {
+        struct step step = cursors_plan(cursors, count, size);
+        struct place there = cursor_take(&cursors[0], step);
+        struct place operands = has_operands ? cursor_take(&cursors[1], step) : (struct place){0};
+        struct place old = fetches ? cursor_take(&cursors[count - 1], step) : (struct place){0};
+        size_t elements = step.block / element->size;
+        for (size_t i = 0; i < step.count; i++) {
+            int status = far_accumulate(window->accumulating, window->region,
+                                        access->target->member, (uintptr_t)place_block(there, i),
+                                        element->type, op, place_block(operands, i),
+                                        place_block(old, i), elements, access_completion(access));
+            REQUIRE(access_posted(access, status));
+        }
+        size -= step.block * step.count;
+    }
+    return MPI_SUCCESS;
+}
+
+static int update_by_core(struct access *access, const struct update *update)
+{
+    const struct window *window = access->window;
+    const struct element *element = update->element;
+    bool fetches = update->result.size > 0;
+    REQUIRE(access_plan(access, fetches, update->origin.size));
+    if (update->expected)
+        return from_core(far_compare_swap(
+            window->accumulating, window->region, access->target->member, access->remote.base,
+            element->type, update->expected, (void *)update->origin.base,
+            (void *)update->result.base, FAR_BY_FLUSH));
+    struct cursor cursors[3] = {cursor_start(&access->remote)};
+    size_t count = 1;
+    if (update->origin.size > 0)
+        cursors[count++] = cursor_start(&update->origin);
+    if (fetches)
+        cursors[count++] = cursor_start(&update->result);
+    REQUIRE(post_steps(access, element, (far_op)update->op, cursors, count, update->origin.size));
+    if (!fetches)
+        return MPI_SUCCESS;
+    /* Whatever the operands do not reach is only read. */
+    cursors[1] = cursors[count - 1];
+    return post_steps(access, element, FAR_READ, cursors, 2,
+                      access->remote.size - update->origin.size);
+}
+
+static int check_match(const struct element *target, const struct buffer *buffer, const char *role)
+{
+    if (buffer->size == 0 || elements_match(target, &buffer->layout->element))
+        return MPI_SUCCESS;
+    return refuse(MPI_ERR_TYPE, "the %s and the target are not of the same predefined type", role);
+}
+
+static int check_elements(const struct access *access, const struct wish *wish,
+                          const struct update *update)
+{
+    const struct element *element = update->element;
+    if (wish->is_single && !access->remote.layout->is_predefined)
+        return refuse(MPI_ERR_TYPE, "it takes only a predefined datatype");
+    if (element->handle == MPI_DATATYPE_NULL)
+        return refuse(MPI_ERR_TYPE, "the target's datatype mixes several predefined types");
+    if (wish->expected && !element->can_compare)
+        return refuse(MPI_ERR_TYPE, "it takes only integers, logicals and bytes");
+    if (!(element->ops & OP_BIT(update->op)))
+        return refuse(MPI_ERR_OP, "the operation is not defined on this datatype");
+    REQUIRE(check_match(element, &update->origin, "origin"));
+    return check_match(element, &update->result, "result");
+}
+
+static int check_and_post(struct access *access, const struct wish *wish)
+{
+    struct update update = {.handle = wish->op,
+                            .op = op_translate(wish->op),
+                            .element = &access->remote.layout->element,
+                            .expected = wish->expected};
+    if (update.op == OP_UNKNOWN)
+        return refuse(MPI_ERR_OP, "it takes only a predefined operation");
+    if (update.op == FAR_READ && !wish->result)
+        return refuse(MPI_ERR_OP, "MPI_NO_OP is only for calls that fetch");
+    if (update.op != FAR_READ)
+        REQUIRE(access_describe(&wish->origin, "origin", &update.origin));
+    REQUIRE(access_check_room(&update.origin, &access->remote));
+    if (wish->result) {
+        REQUIRE(access_describe(wish->result, "result", &update.result));
+        REQUIRE(access_check_room(&access->remote, &update.result));
+    }
+    if ((wish->result ? access->remote.size : update.origin.size) == 0)
+        return MPI_SUCCESS;
+    REQUIRE(check_elements(access, wish, &update));
+    REQUIRE(access_check_range(access));
+    return is_for_core(access->window, update.element) ? update_by_core(access, &update)
+                                                       : update_by_host(access, &update);
+}
+
+static NOINLINE int accumulate_any(struct window *window, const struct wish *wish,
+                                   MPI_Request *request)
+{
+    struct access access;
+    int error = access_begin(&access, window, &wish->remote, request != NULL);
+    if (error == MPI_SUCCESS && access.target)
+        error = check_and_post(&access, wish);
+    return access_end(&access, error, request);
+}
+
+/* The target, if `remote` is an array of a predefined type that the core can apply `op` to. */
+static ALWAYS_INLINE struct target *find_array(const struct window *window, struct remote remote,
+                                               int op, const struct element **element,
+                                               size_t *offset)
+{
+    const struct layout *layout = layout_known(remote.type);
+    size_t size = access_dense_size(layout, remote.count);
+    struct target *target = access_open_target(window, remote.rank);
+    if (UNLIKELY(size == 0 || !target || !layout->is_predefined ||
+                 !is_for_core(window, &layout->element) || !(layout->element.ops & OP_BIT(op)) ||
+                 !access_offset(window, target, remote.displacement, size, offset)))
+        return NULL;
+    *element = &layout->element;
+    return target;
+}
+
+static ALWAYS_INLINE bool is_like(struct local local, struct remote remote)
+{
+    return local.address && local.type == remote.type && local.count == remote.count;
+}
+
+static ALWAYS_INLINE int accumulate(struct window *window, struct local origin, bool fetches,
+                                    struct local result, struct remote remote, MPI_Op handle,
+                                    bool is_single)
+{
+    const struct element *element;
+    size_t offset;
+    int op = op_translate(handle);
+    bool is_plain = (op == FAR_READ ? fetches : is_like(origin, remote)) &&
+                    (!fetches || is_like(result, remote));
+    struct target *target = is_plain ? find_array(window, remote, op, &element, &offset) : NULL;
+    if (UNLIKELY(!target)) {
+        struct local kept = result;
+        struct wish wish = {origin, fetches ? &kept : NULL, remote, handle, NULL, is_single};
+        return accumulate_any(window, &wish, NULL);
+    }
+    bool lends = fetches || (size_t)remote.count * element->size > LARGEST_COPIED;
+    const far_completion *completion = lends ? FAR_BY_FLUSH : NULL;
+    if (lends)
+        access_note_loan(window, target);
+    if (remote.count == 1)
+        return from_core(far_atomic(window->accumulating, window->region, target->member, offset,
+                                    element->type, (far_op)op, origin.address,
+                                    (void *)result.address, completion));
+    return from_core(far_accumulate(window->accumulating, window->region, target->member, offset,
+                                    element->type, (far_op)op, origin.address,
+                                    (void *)result.address, (size_t)remote.count, completion));
+}
+
+static int accumulate_for_request(struct window *window, struct wish wish, MPI_Request *request)
+{
+    return request ? accumulate_any(window, &wish, request)
+                   : refuse(MPI_ERR_ARG, "the request is NULL");
+}
+
+#define ORIGIN_PARAMETERS(count_type) const void *address, count_type count, MPI_Datatype type
+#define RESULT_PARAMETERS(count_type) \
+    void *result, count_type result_count, MPI_Datatype result_type
+#define OTHER_PARAMETERS(count_type)                                                               \
+    int rank, MPI_Aint displacement, count_type target_count, MPI_Datatype target_type, MPI_Op op, \
+        MPI_Win win
+#define ORIGIN_ARGUMENTS address, count, type
+#define RESULT_ARGUMENTS result, result_count, result_type
+#define OTHER_ARGUMENTS rank, displacement, target_count, target_type, op, win
+#define ORIGIN ((struct local){ORIGIN_ARGUMENTS})
+#define RESULT ((struct local){RESULT_ARGUMENTS})
+#define REMOTE ((struct remote){rank, displacement, target_count, target_type})
+
+#define DEFINE_ACCUMULATE(name, request_name, count_type)                                       \
+    INTERPOSE(name, ORIGIN_PARAMETERS(count_type), OTHER_PARAMETERS(count_type))                \
+    {                                                                                           \
+        struct window *window = window_find(win);                                               \
+        if (!window)                                                                            \
+            return HOST(name)(ORIGIN_ARGUMENTS, OTHER_ARGUMENTS);                               \
+        return ANSWER(window,                                                                   \
+                      accumulate(window, ORIGIN, false, (struct local){0}, REMOTE, op, false)); \
+    }                                                                                           \
+                                                                                                \
+    INTERPOSE(request_name, ORIGIN_PARAMETERS(count_type), OTHER_PARAMETERS(count_type),        \
+              MPI_Request *request)                                                             \
+    {                                                                                           \
+        struct window *window = window_find(win);                                               \
+        if (!window)                                                                            \
+            return HOST(request_name)(ORIGIN_ARGUMENTS, OTHER_ARGUMENTS, request);              \
+        struct wish wish = {ORIGIN, NULL, REMOTE, op, NULL, false};                             \
+        return ANSWER(window, accumulate_for_request(window, wish, request));                   \
+    }
+
+#define DEFINE_GET_ACCUMULATE(name, request_name, count_type)                               \
+    INTERPOSE(name, ORIGIN_PARAMETERS(count_type), RESULT_PARAMETERS(count_type),           \
+              OTHER_PARAMETERS(count_type))                                                 \
+    {                                                                                       \
+        struct window *window = window_find(win);                                           \
+        if (!window)                                                                        \
+            return HOST(name)(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, OTHER_ARGUMENTS);         \
+        return ANSWER(window, accumulate(window, ORIGIN, true, RESULT, REMOTE, op, false)); \
+    }                                                                                       \
+                                                                                            \
+    INTERPOSE(request_name, ORIGIN_PARAMETERS(count_type), RESULT_PARAMETERS(count_type),   \
+              OTHER_PARAMETERS(count_type), MPI_Request *request)                           \
+    {                                                                                       \
+        struct window *window = window_find(win);                                           \
+        if (!window)                                                                        \
+            return HOST(request_name)(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, OTHER_ARGUMENTS,  \
+                                      request);                                             \
+        struct wish wish = {ORIGIN, &RESULT, REMOTE, op, NULL, false};                      \
+        return ANSWER(window, accumulate_for_request(window, wish, request));               \
+    }
+
+DEFINE_ACCUMULATE(Accumulate, Raccumulate, int)
+DEFINE_GET_ACCUMULATE(Get_accumulate, Rget_accumulate, int)
+#if HAVE_LARGE_COUNTS
+DEFINE_ACCUMULATE(Accumulate_c, Raccumulate_c, MPI_Count)
+DEFINE_GET_ACCUMULATE(Get_accumulate_c, Rget_accumulate_c, MPI_Count)
+#endif
+
+INTERPOSE(Fetch_and_op, const void *operand, void *result, MPI_Datatype type, int rank,
+          MPI_Aint displacement, MPI_Op op, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    if (!window)
+        return HOST(Fetch_and_op)(operand, result, type, rank, displacement, op, win);
+    return ANSWER(window, accumulate(window, (struct local){operand, 1, type}, true,
+                                     (struct local){result, 1, type},
+                                     (struct remote){rank, displacement, 1, type}, op, true));
+}
+
+static ALWAYS_INLINE int compare_and_swap(struct window *window, const void *desired,
+                                          const void *expected, void *result, struct remote remote)
+{
+    const struct element *element;
+    size_t offset;
+    if (!expected && remote.rank != MPI_PROC_NULL)
+        return refuse(MPI_ERR_BUFFER, "the buffer to compare with is NULL");
+    struct target *target = find_array(window, remote, FAR_REPLACE, &element, &offset);
+    if (UNLIKELY(!target || !element->can_compare || !desired || !result)) {
+        struct local kept = {result, 1, remote.type};
+        struct wish wish = {{desired, 1, remote.type}, &kept, remote, MPI_REPLACE, expected, true};
+        return accumulate_any(window, &wish, NULL);
+    }
+    access_note_loan(window, target);
+    return from_core(far_compare_swap(window->accumulating, window->region, target->member, offset,
+                                      element->type, expected, desired, result, FAR_BY_FLUSH));
+}
+
+INTERPOSE(Compare_and_swap, const void *desired, const void *expected, void *result,
+          MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    if (!window)
+        return HOST(Compare_and_swap)(desired, expected, result, type, rank, displacement, win);
+    return ANSWER(window, compare_and_swap(window, desired, expected, result,
+                                           (struct remote){rank, displacement, 1, type}));
+}

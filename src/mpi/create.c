@@ -1,0 +1,303 @@
+/* Making windows. The ranks first vote through the host, so that all are served or none is. */
+#include "mpi/report.h"
+#include "mpi/window.h"
+#include <limits.h>
+#include <stdlib.h>
+
+enum { LEFT_TO_HOST = -1 };
+
+/* Each is combined by taking the largest. */
+enum {
+    VOTE_OBJECTOR, /* how many ranks there are from the first that cannot be served to the end */
+    VOTE_NEW_CREW,
+    VOTE_IDLE_CREW,
+    VOTE_IDLE_CREW_NEGATED,
+    VOTE_UNIT,
+    VOTE_UNIT_NEGATED,
+    VOTE_LOCKED_ATOMICS,
+    VOTE_CONTIGUOUS,
+    VOTE_REPORT,
+    VOTE_COUNT
+};
+
+struct plan {
+    int flavor;
+    void *base;
+    MPI_Aint size, unit;
+    MPI_Info info;
+    MPI_Comm comm;
+
+    int rank, members;
+    int *world_ranks;
+    MPI_Group group;
+    struct window *window;
+    struct crew *crew;
+    int64_t votes[VOTE_COUNT];
+};
+
+/* False if it has a process of another world, which every one of its ranks then finds too. */
+static bool find_world_ranks(struct plan *plan)
+{
+    int *own_ranks = plan->world_ranks + plan->members;
+    for (int i = 0; i < plan->members; i++)
+        own_ranks[i] = plan->world_ranks[i] = i;
+    if (plan->comm != MPI_COMM_WORLD &&
+        PMPI_Group_translate_ranks(plan->group, plan->members, own_ranks, layer.world_group,
+                                   plan->world_ranks) != MPI_SUCCESS)
+        return false;
+    for (int i = 0; i < plan->members; i++)
+        if (plan->world_ranks[i] == MPI_UNDEFINED)
+            return false;
+    return true;
+}
+
+static int prepare(struct plan *plan)
+{
+    REQUIRE(window_new(plan->members, &plan->window));
+    struct window *window = plan->window;
+    REQUIRE(hints_read(&window->hints, plan->info));
+    plan->votes[VOTE_LOCKED_ATOMICS] = !hint_is(&window->hints, HINT_SINGLE_ELEMENTS, "true");
+    plan->votes[VOTE_CONTIGUOUS] = plan->flavor == MPI_WIN_FLAVOR_SHARED &&
+                                   !hint_is(&window->hints, HINT_NONCONTIGUOUS, "true");
+    if (hint_is(&window->hints, HINT_SERVE, "false"))
+        return refuse(MPI_ERR_OTHER, "the info key farside_serve is false");
+    if (plan->flavor == MPI_WIN_FLAVOR_ALLOCATE) {
+        REQUIRE_CORE(far_alloc((size_t)plan->size, &window->allocation));
+        plan->base = window->allocation;
+    }
+    return MPI_SUCCESS;
+}
+
+static int vote(struct plan *plan)
+{
+    int64_t *votes = plan->votes;
+    votes[VOTE_OBJECTOR] = prepare(plan) == MPI_SUCCESS ? 0 : plan->members - plan->rank;
+    struct crew *idle = crew_claim(plan->world_ranks, plan->members);
+    votes[VOTE_NEW_CREW] = crew_new_id();
+    votes[VOTE_IDLE_CREW] = idle ? idle->id : 0;
+    votes[VOTE_IDLE_CREW_NEGATED] = -votes[VOTE_IDLE_CREW];
+    votes[VOTE_UNIT] = plan->unit;
+    votes[VOTE_UNIT_NEGATED] = -plan->unit;
+    votes[VOTE_REPORT] = report_is_wanted();
+    int error = PMPI_Allreduce(MPI_IN_PLACE, votes, VOTE_COUNT, MPI_INT64_T, MPI_MAX, plan->comm);
+    if (error == MPI_SUCCESS && votes[VOTE_IDLE_CREW] == -votes[VOTE_IDLE_CREW_NEGATED])
+        plan->crew = idle;
+    else if (idle)
+        crew_give_back(idle);
+    return error;
+}
+
+/* Learns the units and the sizes from each other, where the vote or the region does not tell. */
+static int describe_targets(const struct plan *plan)
+{
+    struct window *window = plan->window;
+    for (int i = 0; i < plan->members; i++) {
+        window->targets[i].member = i;
+        window->targets[i].unit = (size_t)plan->unit;
+    }
+    if (plan->votes[VOTE_UNIT] == -plan->votes[VOTE_UNIT_NEGATED] && !plan->votes[VOTE_CONTIGUOUS])
+        return MPI_SUCCESS;
+    size_t mine[2] = {(size_t)plan->unit, (size_t)plan->size};
+    size_t(*all)[2] = calloc(window->size, sizeof mine);
+    int error = all ? from_core(far_gather(window->team, all, mine, sizeof mine))
+                    : refuse_memory("a window");
+    for (int i = 0; i < plan->members && error == MPI_SUCCESS; i++) {
+        window->targets[i].unit = all[i][0];
+        window->targets[i].size = all[i][1];
+    }
+    free((void *)all);
+    return error;
+}
+
+/* Member 0 holds all of it. Returns its size, which is too large to allocate if it overflows. */
+static size_t lay_end_to_end(struct window *window)
+{
+    size_t total = 0;
+    for (unsigned i = 0; i < window->size; i++) {
+        window->targets[i].member = 0;
+        window->targets[i].start = total;
+        if (__builtin_add_overflow(total, window->targets[i].size, &total))
+            total = SIZE_MAX;
+    }
+    return total;
+}
+
+static int make_region(const struct plan *plan)
+{
+    struct window *window = plan->window;
+    far_region_options options = {
+        .flags = (plan->votes[VOTE_LOCKED_ATOMICS] ? FAR_REGION_LOCKED_ATOMICS : 0) |
+                 (layer.has_one_thread ? FAR_REGION_UNDISTURBED : 0)};
+    if (window->is_dynamic)
+        return from_core(far_region_dynamic(window->team, &options, &window->region));
+    void *base = plan->base;
+    size_t size = (size_t)plan->size;
+    if (plan->flavor == MPI_WIN_FLAVOR_SHARED) {
+        if (plan->votes[VOTE_CONTIGUOUS])
+            size = lay_end_to_end(window);
+        if (plan->votes[VOTE_CONTIGUOUS] && plan->rank > 0)
+            size = 0;
+        /* A failure leaves NULL, which every member then hears of. */
+        (void)far_alloc(size, &window->allocation);
+        base = window->allocation;
+    }
+    return from_core(far_region_expose(window->team, base, size, &options, &window->region));
+}
+
+static int reach_targets(const struct plan *plan)
+{
+    struct window *window = plan->window;
+    window->is_all_direct = !window->is_dynamic;
+    for (int i = 0; i < plan->members && !window->is_dynamic; i++) {
+        struct target *target = &window->targets[i];
+        far_region_info info;
+        REQUIRE_CORE(far_region_query(window->region, target->member, &info));
+        if (!plan->votes[VOTE_CONTIGUOUS])
+            target->size = info.size;
+        target->is_all_direct = info.direct_size == info.size;
+        target->pointer = info.pointer ? (char *)info.pointer + target->start : NULL;
+        target->direct_offset = info.direct_offset;
+        target->direct_size = min_size(info.direct_size, target->size);
+        window->is_all_direct = window->is_all_direct && target->is_all_direct;
+    }
+    if (plan->flavor != MPI_WIN_FLAVOR_SHARED)
+        return MPI_SUCCESS;
+    int32_t is_shared = window->is_all_direct;
+    REQUIRE_CORE(far_reduce(window->team, &is_shared, &is_shared, 1, FAR_INT32, FAR_MIN));
+    return is_shared ? MPI_SUCCESS
+                     : refuse(MPI_ERR_RMA_SHARED, "its ranks do not all map each other's memory");
+}
+
+static int build(struct plan *plan)
+{
+    struct window *window = plan->window;
+    if (!plan->crew)
+        REQUIRE(
+            crew_create(plan->world_ranks, plan->members, plan->votes[VOTE_NEW_CREW], &plan->crew));
+    window->crew = plan->crew;
+    window->team = plan->crew->team;
+    window->flavor = plan->flavor;
+    window->is_dynamic = plan->flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    REQUIRE(describe_targets(plan));
+    REQUIRE(make_region(plan));
+    REQUIRE(reach_targets(plan));
+    window->base =
+        plan->flavor == MPI_WIN_FLAVOR_SHARED ? window->targets[plan->rank].pointer : plan->base;
+    window->own_size = plan->size;
+    window->own_unit = (int)plan->unit;
+    window->widest_atomic = plan->votes[VOTE_LOCKED_ATOMICS] ? SIZE_MAX : sizeof(uint64_t);
+    window->accumulating =
+        hint_is(&window->hints, HINT_ORDERING, "none") ? layer.context : layer.ordered;
+    return MPI_SUCCESS;
+}
+
+static int leave_to_host(struct plan *plan, int objector)
+{
+    if (plan->votes[VOTE_REPORT])
+        report_objection(plan->comm, plan->flavor, objector);
+    if (plan->window && plan->window->region)
+        (void)far_region_destroy(plan->window->region);
+    if (plan->crew)
+        (void)crew_release(plan->crew);
+    if (plan->window)
+        (void)window_delete(plan->window);
+    return LEFT_TO_HOST;
+}
+
+static int decide(struct plan *plan)
+{
+    const char *obstacle = NULL;
+    if (!layer.job)
+        obstacle = "Farside's job could not be started";
+    else if (!find_world_ranks(plan))
+        obstacle = "its communicator reaches outside MPI_COMM_WORLD";
+    if (obstacle) {
+        report_obstacle(plan->comm, plan->flavor, obstacle);
+        return LEFT_TO_HOST;
+    }
+    if (vote(plan) != MPI_SUCCESS)
+        return leave_to_host(plan, 0);
+    if (plan->votes[VOTE_OBJECTOR])
+        return leave_to_host(plan, plan->members - (int)plan->votes[VOTE_OBJECTOR]);
+    if (build(plan) != MPI_SUCCESS)
+        return leave_to_host(plan, 0);
+    if (plan->votes[VOTE_REPORT])
+        report_served(plan->comm, plan->window);
+    plan->window->group = plan->group;
+    plan->group = MPI_GROUP_NULL;
+    window_publish(plan->window);
+    return MPI_SUCCESS;
+}
+
+/* Arguments that make no sense go to the host too, which refuses them in its own words. */
+static int serve(struct plan plan, void *base_pointer, MPI_Win *win, const char *call)
+{
+    int is_inter;
+    bool allocates = plan.flavor == MPI_WIN_FLAVOR_ALLOCATE || plan.flavor == MPI_WIN_FLAVOR_SHARED;
+    if (!layer.is_started || !win || plan.size < 0 || plan.unit <= 0 || plan.unit > INT_MAX ||
+        (allocates && !base_pointer) || plan.comm == MPI_COMM_NULL ||
+        PMPI_Comm_test_inter(plan.comm, &is_inter) != MPI_SUCCESS || is_inter)
+        return LEFT_TO_HOST;
+    REQUIRE(PMPI_Comm_rank(plan.comm, &plan.rank));
+    REQUIRE(PMPI_Comm_size(plan.comm, &plan.members));
+    REQUIRE(PMPI_Comm_group(plan.comm, &plan.group));
+    plan.world_ranks = calloc(2 * (size_t)plan.members, sizeof(int));
+    int outcome = plan.world_ranks
+                      ? decide(&plan)
+                      : raise_on_communicator(plan.comm, call, refuse_memory("a window"));
+    free(plan.world_ranks);
+    if (plan.group != MPI_GROUP_NULL)
+        PMPI_Group_free(&plan.group);
+    REQUIRE(outcome);
+    *win = plan.window->handle;
+    if (allocates)
+        *(void **)base_pointer = plan.window->base;
+    return MPI_SUCCESS;
+}
+
+static int made_by_host(int error, const MPI_Win *win)
+{
+    if (error == MPI_SUCCESS)
+        registry_evict(&windows, (uintptr_t)*win);
+    return error;
+}
+
+#define DEFINE_CREATE(name, unit_type)                                                       \
+    INTERPOSE(name, void *base, MPI_Aint size, unit_type unit, MPI_Info info, MPI_Comm comm, \
+              MPI_Win *win)                                                                  \
+    {                                                                                        \
+        struct plan plan = {MPI_WIN_FLAVOR_CREATE, base, size, unit, info, .comm = comm};    \
+        int outcome = serve(plan, NULL, win, __func__);                                      \
+        if (outcome != LEFT_TO_HOST)                                                         \
+            return outcome;                                                                  \
+        return made_by_host(HOST(name)(base, size, unit, info, comm, win), win);             \
+    }
+
+#define DEFINE_ALLOCATE(name, unit_type, flavor)                                             \
+    INTERPOSE(name, MPI_Aint size, unit_type unit, MPI_Info info, MPI_Comm comm, void *base, \
+              MPI_Win *win)                                                                  \
+    {                                                                                        \
+        struct plan plan = {flavor, NULL, size, unit, info, .comm = comm};                   \
+        int outcome = serve(plan, base, win, __func__);                                      \
+        if (outcome != LEFT_TO_HOST)                                                         \
+            return outcome;                                                                  \
+        return made_by_host(HOST(name)(size, unit, info, comm, base, win), win);             \
+    }
+
+DEFINE_CREATE(Win_create, int)
+DEFINE_ALLOCATE(Win_allocate, int, MPI_WIN_FLAVOR_ALLOCATE)
+DEFINE_ALLOCATE(Win_allocate_shared, int, MPI_WIN_FLAVOR_SHARED)
+#if HAVE_LARGE_COUNTS
+DEFINE_CREATE(Win_create_c, MPI_Aint)
+DEFINE_ALLOCATE(Win_allocate_c, MPI_Aint, MPI_WIN_FLAVOR_ALLOCATE)
+DEFINE_ALLOCATE(Win_allocate_shared_c, MPI_Aint, MPI_WIN_FLAVOR_SHARED)
+#endif
+
+INTERPOSE(Win_create_dynamic, MPI_Info info, MPI_Comm comm, MPI_Win *win)
+{
+    struct plan plan = {MPI_WIN_FLAVOR_DYNAMIC, MPI_BOTTOM, 0, 1, info, .comm = comm};
+    int outcome = serve(plan, NULL, win, __func__);
+    if (outcome != LEFT_TO_HOST)
+        return outcome;
+    return made_by_host(HOST(Win_create_dynamic)(info, comm, win), win);
+}

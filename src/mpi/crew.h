@@ -1,0 +1,46 @@
+/* Crews: a window's team, and the words by which its members synchronise. Making one costs more
+ * than the rest of a window, so a few outlive their windows and serve the next on the same ranks.
+ */
+#ifndef FARSIDE_MPI_CREW_H
+#define FARSIDE_MPI_CREW_H
+
+#include "base/list.h"
+#include "mpi/error.h"
+
+/* Each member's. All of them only ever count up. */
+struct crew_words {
+    _Alignas(CACHE_PAIR) _Atomic uint64_t gate[3]; /* at member 0 alone; see gate.c */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t completes;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t posts[]; /* by the member that posted */
+};
+
+struct crew {
+    far_team *team;
+    far_region *region; /* of the words; its locks guard the accumulates that the host computes */
+    struct crew_words *own;
+    struct crew_words *first; /* member 0's, if they are mapped here */
+    uint64_t completes_awaited;
+    uint64_t *posts_awaited;
+    int64_t id;
+    int size;
+    int *world_ranks;
+    struct link among_idle;
+};
+
+/* Positive, and never given out again by any process. */
+int64_t crew_new_id(void);
+
+/* Takes an idle crew of these ranks, or gives NULL. If the others take a different one, or none,
+ * it goes back. */
+struct crew *crew_claim(const int *world_ranks, int size);
+void crew_give_back(struct crew *crew);
+
+/* Both are collective. */
+int crew_create(const int *world_ranks, int size, int64_t id, struct crew **crew);
+int crew_release(struct crew *crew);
+
+/* After the job has been left. */
+void crew_free(struct crew *crew);
+void crews_close(void);
+
+#endif

@@ -1,0 +1,36 @@
+/* The info keys of a window that mean something here. All others are ignored. */
+#ifndef FARSIDE_MPI_HINTS_H
+#define FARSIDE_MPI_HINTS_H
+
+#include "mpi/error.h"
+
+enum hint {
+    HINT_NO_LOCKS,
+    HINT_ORDERING,
+    HINT_OPS,
+    HINT_GRANULARITY,
+    /* These cannot change once the window is made. */
+    HINT_SAME_SIZE,
+    HINT_SAME_UNIT,
+    HINT_NONCONTIGUOUS,
+    HINT_SINGLE_ELEMENTS,
+    HINT_SERVE,
+    HINT_COUNT
+};
+
+enum { HINT_SIZE = 24 };
+
+struct hints {
+    char values[HINT_COUNT][HINT_SIZE];
+};
+
+/* A value that its key does not allow leaves the hint as it was. */
+int hints_read(struct hints *hints, MPI_Info info);
+int hints_update(struct hints *hints, MPI_Info info);
+int hints_write(const struct hints *hints, MPI_Info *info);
+bool hint_is(const struct hints *hints, enum hint hint, const char *value);
+
+/* False if the key is not set, or if its value does not fit. */
+bool info_read(MPI_Info info, const char *key, char value[HINT_SIZE]);
+
+#endif

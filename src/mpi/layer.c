@@ -1,0 +1,121 @@
+/* Starting and ending the layer, and keeping the host moving meanwhile. */
+#include "mpi/layer.h"
+
+#include "mpi/crew.h"
+#include "mpi/layout.h"
+#include "mpi/report.h"
+#include "mpi/request.h"
+#include "mpi/window.h"
+#include <limits.h>
+
+struct layer layer;
+FAST_THREAD_LOCAL uint32_t layer_polls;
+
+static int gather_by_host(const void *mine, void *all, size_t size, void *argument)
+{
+    (void)argument;
+    return size > INT_MAX || PMPI_Allgather(mine, (int)size, MPI_BYTE, all, (int)size, MPI_BYTE,
+                                            layer.world) != MPI_SUCCESS;
+}
+
+/* A thread waits in the job only inside an MPI call, so the host's thread level is kept. */
+static void move_host(void *argument)
+{
+    int found;
+    (void)argument;
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, layer.world, &found, MPI_STATUS_IGNORE);
+}
+
+static int never(void *argument)
+{
+    (void)argument;
+    return 0;
+}
+
+int layer_pause(far_team *team, int64_t ns)
+{
+    layer_polls = 0;
+    int status = far_wait(team, never, NULL, ns);
+    return status == FAR_ERR_TIMEOUT ? MPI_SUCCESS : from_core(status);
+}
+
+/* The first attribute of MPI_COMM_SELF is deleted last, so the program's own can free windows. */
+static int finish(MPI_Comm comm, int key, void *value, void *extra)
+{
+    (void)comm, (void)key, (void)value, (void)extra;
+    report_print();
+    if (layer.job) {
+        if (far_job_leave(layer.job) != FAR_OK)
+            layer_say("MPI_Finalize: %s", far_error_message());
+        layer.job = NULL;
+        requests_close();
+        windows_close();
+        crews_close();
+    }
+    layer.is_started = false;
+    PMPI_Group_free(&layer.world_group);
+    PMPI_Comm_free(&layer.self);
+    PMPI_Comm_free(&layer.world);
+    return MPI_SUCCESS;
+}
+
+static int make_private(MPI_Comm comm, MPI_Comm *copy)
+{
+    REQUIRE(PMPI_Comm_dup(comm, copy));
+    return PMPI_Comm_set_errhandler(*copy, MPI_ERRORS_RETURN);
+}
+
+static void join(void)
+{
+    far_job_options options = {.rank = layer.rank, .allgather = gather_by_host, .idle = move_host};
+    PMPI_Comm_size(layer.world, &options.size);
+    if (far_job_join(&options, &layer.job) != FAR_OK && layer.rank == 0)
+        layer_say("warning: every window is left to the host MPI: %s", far_error_message());
+}
+
+static int start(void)
+{
+    int level;
+    int key;
+    if (layer.is_started)
+        return MPI_SUCCESS;
+    REQUIRE(PMPI_Query_thread(&level));
+    layer.has_one_thread = level == MPI_THREAD_SINGLE;
+    layer.is_concurrent = level == MPI_THREAD_MULTIPLE;
+    REQUIRE(make_private(MPI_COMM_WORLD, &layer.world));
+    REQUIRE(make_private(MPI_COMM_SELF, &layer.self));
+    REQUIRE(PMPI_Comm_group(layer.world, &layer.world_group));
+    REQUIRE(PMPI_Comm_rank(layer.world, &layer.rank));
+    REQUIRE(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &key, NULL));
+    REQUIRE(PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL));
+    REQUIRE(PMPI_Comm_free_keyval(&key));
+    REQUIRE(layouts_open());
+    REQUIRE(requests_open());
+    report_open();
+    layer.is_started = true;
+    join();
+    if (layer.job)
+        REQUIRE_CORE(far_context_create(layer.job, 0, &layer.ordered));
+    layer.context = layer.is_concurrent ? NULL : layer.ordered;
+    return MPI_SUCCESS;
+}
+
+static int start_or_raise(const char *call)
+{
+    int error = start();
+    return error == MPI_SUCCESS ? error : raise_on_communicator(MPI_COMM_WORLD, call, error);
+}
+
+INTERPOSE(Init, int *argc, char ***argv)
+{
+    host_check_alone();
+    REQUIRE(HOST(Init)(argc, argv));
+    return start_or_raise(__func__);
+}
+
+INTERPOSE(Init_thread, int *argc, char ***argv, int required, int *provided)
+{
+    host_check_alone();
+    REQUIRE(HOST(Init_thread)(argc, argv, required, provided));
+    return start_or_raise(__func__);
+}

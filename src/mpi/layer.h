@@ -1,0 +1,50 @@
+/* The layer as a whole: one job over MPI_COMM_WORLD, from MPI_Init to MPI_Finalize. */
+#ifndef FARSIDE_MPI_LAYER_H
+#define FARSIDE_MPI_LAYER_H
+
+#include "mpi/error.h"
+
+struct layer {
+    far_job *job;        /* NULL while every window is left to the host */
+    bool is_started;     /* the fields below are set */
+    bool has_one_thread; /* MPI_THREAD_SINGLE */
+    bool is_concurrent;  /* MPI_THREAD_MULTIPLE */
+    /* For the whole process, so that accumulates keep their order from one thread to the next. */
+    far_context *ordered;
+    /* The same, or if threads call at once, NULL: one for each. */
+    far_context *context;
+    MPI_Comm world, self; /* private, and they return their errors */
+    MPI_Group world_group;
+    int rank;
+};
+
+extern struct layer layer;
+extern FAST_THREAD_LOCAL uint32_t layer_polls;
+
+/* For that long, or once if it is zero: does the agent's work and the host's, yields if cores are
+ * short, and notices dead members. */
+int layer_pause(far_team *team, int64_t ns);
+
+/* Programs poll with flushes and the like, while a peer waits for a two-sided message to move. */
+static ALWAYS_INLINE bool layer_pause_is_due(void)
+{
+    return UNLIKELY(layer_polls >= 1024);
+}
+
+static ALWAYS_INLINE int layer_poll(far_team *team)
+{
+    layer_polls++;
+    return layer_pause_is_due() ? layer_pause(team, 0) : MPI_SUCCESS;
+}
+
+/* Adds to a count that threads may share, and returns what it was. */
+static inline int layer_count(_Atomic int *count, int change)
+{
+    if (layer.is_concurrent)
+        return atomic_fetch_add(count, change);
+    int before = atomic_load_explicit(count, memory_order_relaxed);
+    atomic_store_explicit(count, before + change, memory_order_relaxed);
+    return before;
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* Layouts: datatypes, flattened on first use and kept until the host destroys them. */
+#ifndef FARSIDE_MPI_LAYOUT_H
+#define FARSIDE_MPI_LAYOUT_H
+
+#include "mpi/element.h"
+#include "mpi/registry.h"
+
+/* `count` blocks of `block` bytes, each a stride after the one before. Neither is zero. */
+struct run {
+    ptrdiff_t offset, stride;
+    size_t block, count;
+};
+
+/* A type map, in its own order. */
+struct runs {
+    struct run *items;
+    size_t count, room;
+};
+
+struct layout {
+    struct entry entry;
+    /* `size` if any number of these is one block that starts at the buffer; otherwise zero. */
+    size_t dense_size;
+    struct element element;
+    bool is_predefined;
+    size_t size;
+    ptrdiff_t extent;
+    ptrdiff_t lowest, end; /* of its data */
+    struct runs runs;
+};
+
+extern struct registry layouts;
+
+int layouts_open(void);
+
+/* NULL if it has not been flattened yet. */
+static ALWAYS_INLINE const struct layout *layout_known(MPI_Datatype type)
+{
+    return registry_find(&layouts, (uintptr_t)type);
+}
+
+int layout_learn(MPI_Datatype type, const struct layout **layout);
+
+static inline int layout_find(MPI_Datatype type, const struct layout **layout)
+{
+    *layout = layout_known(type);
+    return LIKELY(*layout) ? MPI_SUCCESS : layout_learn(type, layout);
+}
+
+#endif

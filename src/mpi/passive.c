@@ -1,0 +1,213 @@
+/* Passive-target synchronisation: locks, flushes and sync. */
+#include "base/order.h"
+#include "mpi/gate.h"
+#include "mpi/window.h"
+
+/* A process passes the gate once, however many ranks it locks, or it could queue behind a lock-all
+ * that waits for it. */
+static ALWAYS_INLINE int count_exclusive(struct window *window, int change)
+{
+    int error = MPI_SUCCESS;
+    if (layer.is_concurrent)
+        pthread_mutex_lock(&window->gate_lock);
+    if (change > 0 && window->exclusive_locks == 0)
+        error = gate_enter(window->crew, PARTY_EXCLUSIVE);
+    window->exclusive_locks += change;
+    if (window->exclusive_locks == 0)
+        error = gate_leave(window->crew, PARTY_EXCLUSIVE);
+    if (layer.is_concurrent)
+        pthread_mutex_unlock(&window->gate_lock);
+    return error;
+}
+
+static ALWAYS_INLINE bool change_opening(struct target *target, uint8_t from, uint8_t to)
+{
+    if (layer.is_concurrent)
+        return atomic_compare_exchange_strong(&target->opening, &from, to);
+    if (PEEK(target->opening) != from)
+        return false;
+    POKE(target->opening, to);
+    return true;
+}
+
+static int lock(struct window *window, int kind, int rank, int assertions)
+{
+    if (kind != MPI_LOCK_EXCLUSIVE && kind != MPI_LOCK_SHARED)
+        return refuse(MPI_ERR_LOCKTYPE, "%d is no type of lock", kind);
+    REQUIRE(check_assertions(assertions, MPI_MODE_NOCHECK));
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    REQUIRE(window_check_rank(window, rank));
+    if (PEEK(window->epoch) > AFTER_FENCE)
+        return window_refuse_epoch(window);
+    struct target *target = &window->targets[rank];
+    if (!change_opening(target, CLOSED, BEING_LOCKED))
+        return refuse(MPI_ERR_RMA_SYNC, "this process has locked rank %d already", rank);
+    if (PEEK(window->epoch) == AFTER_FENCE)
+        window_set_epoch(window, NO_EPOCH);
+    layer_count(&window->locks, 1);
+    if (assertions & MPI_MODE_NOCHECK) {
+        POKE(target->opening, LOCKED_UNCHECKED);
+        return MPI_SUCCESS;
+    }
+    bool is_exclusive = kind == MPI_LOCK_EXCLUSIVE;
+    if (is_exclusive)
+        REQUIRE(count_exclusive(window, 1));
+    REQUIRE_CORE(far_lock(layer.context, window->region, rank,
+                          is_exclusive ? FAR_LOCK_EXCLUSIVE : FAR_LOCK_SHARED));
+    POKE(target->opening, is_exclusive ? LOCKED_EXCLUSIVE : LOCKED_SHARED);
+    return MPI_SUCCESS;
+}
+
+/* Only one thread at a time knows that a flush has covered every loan. */
+static void end_loans(struct target *target)
+{
+    if (!layer.is_concurrent)
+        POKE(target->has_borrowed, false);
+}
+
+static int unlock(struct window *window, int rank)
+{
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    REQUIRE(window_check_rank(window, rank));
+    struct target *target = &window->targets[rank];
+    uint8_t opening = PEEK(target->opening);
+    if (opening < LOCKED_UNCHECKED || !change_opening(target, opening, CLOSED))
+        return refuse(MPI_ERR_RMA_SYNC, "this process has not locked rank %d", rank);
+    layer_count(&window->locks, -1);
+    /* far_unlock completes one context's operations, which is all of them unless threads post. */
+    int error = MPI_SUCCESS;
+    if (opening == LOCKED_UNCHECKED || layer.is_concurrent)
+        error = window_complete(window, target->member);
+    if (opening != LOCKED_UNCHECKED) {
+        int mode = opening == LOCKED_EXCLUSIVE ? FAR_LOCK_EXCLUSIVE : FAR_LOCK_SHARED;
+        int unlocked = from_core(far_unlock(layer.context, window->region, rank, mode));
+        error = error != MPI_SUCCESS ? error : unlocked;
+    }
+    if (opening == LOCKED_EXCLUSIVE)
+        REQUIRE(count_exclusive(window, -1));
+    REQUIRE(error);
+    return layer_poll(window->team);
+}
+
+static int lock_all(struct window *window, int assertions)
+{
+    REQUIRE(check_assertions(assertions, MPI_MODE_NOCHECK));
+    REQUIRE(window_check_closed(window, AFTER_FENCE));
+    if (!(assertions & MPI_MODE_NOCHECK))
+        REQUIRE(gate_enter(window->crew, PARTY_LOCK_ALL));
+    window_set_epoch(window, assertions & MPI_MODE_NOCHECK ? IN_LOCK_ALL_UNCHECKED : IN_LOCK_ALL);
+    return MPI_SUCCESS;
+}
+
+static int unlock_all(struct window *window)
+{
+    uint8_t epoch = PEEK(window->epoch);
+    if (epoch < IN_LOCK_ALL_UNCHECKED)
+        return refuse(MPI_ERR_RMA_SYNC, "no MPI_Win_lock_all came before it");
+    int error = window_complete(window, FAR_ALL);
+    window_set_epoch(window, NO_EPOCH);
+    if (epoch == IN_LOCK_ALL)
+        REQUIRE(gate_leave(window->crew, PARTY_LOCK_ALL));
+    REQUIRE(error);
+    return layer_poll(window->team);
+}
+
+static ALWAYS_INLINE bool is_locked(const struct window *window, int rank)
+{
+    return (unsigned)rank < window->size &&
+           (PEEK(window->epoch) >= IN_LOCK_ALL_UNCHECKED ||
+            PEEK(window->targets[rank].opening) >= LOCKED_UNCHECKED);
+}
+
+static ALWAYS_INLINE int flush(struct window *window, int rank, bool only_locally)
+{
+    if (UNLIKELY(!is_locked(window, rank))) {
+        if (rank == MPI_PROC_NULL)
+            return MPI_SUCCESS;
+        REQUIRE(window_check_rank(window, rank));
+        return refuse(MPI_ERR_RMA_SYNC, "this process has not locked rank %d", rank);
+    }
+    struct target *target = &window->targets[rank];
+    if (target->is_all_direct) {
+        if (!only_locally)
+            order_completion();
+    } else if (!only_locally || PEEK(target->has_borrowed)) {
+        end_loans(target);
+        REQUIRE(window_complete(window, target->member));
+    }
+    return layer_poll(window->team);
+}
+
+static int flush_all(struct window *window, bool only_locally)
+{
+    if (PEEK(window->epoch) < IN_LOCK_ALL_UNCHECKED && PEEK(window->locks) == 0)
+        return refuse(MPI_ERR_RMA_SYNC, "this process has locked no rank");
+    if (!only_locally || PEEK(window->has_borrowed)) {
+        if (!layer.is_concurrent)
+            POKE(window->has_borrowed, false);
+        REQUIRE(window_complete(window, FAR_ALL));
+    }
+    return layer_poll(window->team);
+}
+
+INTERPOSE(Win_lock, int kind, int rank, int assertions, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? ANSWER(window, lock(window, kind, rank, assertions))
+                  : HOST(Win_lock)(kind, rank, assertions, win);
+}
+
+INTERPOSE(Win_unlock, int rank, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? ANSWER(window, unlock(window, rank)) : HOST(Win_unlock)(rank, win);
+}
+
+INTERPOSE(Win_lock_all, int assertions, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? ANSWER(window, lock_all(window, assertions))
+                  : HOST(Win_lock_all)(assertions, win);
+}
+
+INTERPOSE(Win_unlock_all, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? ANSWER(window, unlock_all(window)) : HOST(Win_unlock_all)(win);
+}
+
+INTERPOSE(Win_flush, int rank, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return LIKELY(window) ? ANSWER(window, flush(window, rank, false)) : HOST(Win_flush)(rank, win);
+}
+
+INTERPOSE(Win_flush_local, int rank, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return LIKELY(window) ? ANSWER(window, flush(window, rank, true))
+                          : HOST(Win_flush_local)(rank, win);
+}
+
+INTERPOSE(Win_flush_all, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? ANSWER(window, flush_all(window, false)) : HOST(Win_flush_all)(win);
+}
+
+INTERPOSE(Win_flush_local_all, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? ANSWER(window, flush_all(window, true)) : HOST(Win_flush_local_all)(win);
+}
+
+INTERPOSE(Win_sync, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    if (!window)
+        return HOST(Win_sync)(win);
+    order_completion();
+    return ANSWER(window, layer_poll(window->team));
+}

@@ -1,0 +1,48 @@
+/* Finds this library's record for one of the host's handles, with no lock. A record stays in its
+ * chain for ever and is reused there, so a reader never meets freed memory. */
+#ifndef FARSIDE_MPI_REGISTRY_H
+#define FARSIDE_MPI_REGISTRY_H
+
+#include "base/compiler.h"
+#include <stdatomic.h>
+
+enum { REGISTRY_BITS = 10 };
+#define NO_HANDLE UINTPTR_MAX
+
+/* The first field of a record. */
+struct entry {
+    _Atomic uintptr_t handle;
+    struct entry *next;
+    _Atomic bool is_taken;
+};
+
+struct registry {
+    struct entry *_Atomic chains[1 << REGISTRY_BITS];
+};
+
+static ALWAYS_INLINE struct entry *_Atomic *registry_chain(struct registry *registry,
+                                                           uintptr_t handle)
+{
+    return &registry->chains[(uint32_t)handle * UINT32_C(0x9e3779b1) >> (32 - REGISTRY_BITS)];
+}
+
+/* The acquires pair with the releases in registry_take and registry_publish. */
+static ALWAYS_INLINE void *registry_find(struct registry *registry, uintptr_t handle)
+{
+    struct entry *entry =
+        atomic_load_explicit(registry_chain(registry, handle), memory_order_acquire);
+    while (LIKELY(entry) &&
+           UNLIKELY(atomic_load_explicit(&entry->handle, memory_order_acquire) != handle))
+        entry = entry->next;
+    return entry;
+}
+
+/* A record of `size` bytes, zero after its entry and not yet to be found, or NULL. */
+void *registry_take(struct registry *registry, uintptr_t handle, size_t size);
+void registry_publish(struct entry *entry, uintptr_t handle);
+/* For a handle that the host has just made: another thread may not yet have released the record
+ * of its previous life. */
+void registry_evict(struct registry *registry, uintptr_t handle);
+void registry_release(struct entry *entry);
+
+#endif

@@ -1,0 +1,18 @@
+/* The report of FARSIDE_MPI_REPORT: a line for each window, kept by its rank 0 until the end. */
+#ifndef FARSIDE_MPI_REPORT_H
+#define FARSIDE_MPI_REPORT_H
+
+#include "mpi/window.h"
+
+void report_open(void);
+bool report_is_wanted(void);
+
+/* Both are collective. The objection is the latest error of the rank that is named. */
+void report_served(MPI_Comm comm, const struct window *window);
+void report_objection(MPI_Comm comm, int flavor, int objector);
+/* For a window on which the ranks could not even vote. */
+void report_obstacle(MPI_Comm comm, int flavor, const char *obstacle);
+
+void report_print(void);
+
+#endif

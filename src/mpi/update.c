@@ -1,0 +1,89 @@
+/* Under a lock at the target: fetch the elements, let the host combine them, and put them back.
+ * Accumulates need be atomic only among those of one type, and all of such a type come here. */
+#include "mpi/update.h"
+
+#include "mpi/transfer.h"
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void copy_locally(const struct buffer *to, const struct buffer *from)
+{
+    struct cursor cursors[2] = {cursor_start(to), cursor_start(from)};
+    for (size_t left = from->size; left > 0;) {
+        struct step step = cursors_plan(cursors, 2, left);
+        struct place out = cursor_take(&cursors[0], step);
+        struct place in = cursor_take(&cursors[1], step);
+        for (size_t i = 0; i < step.count; i++)
+            memcpy(place_block(out, i), place_block(in, i), step.block);
+        left -= step.block * step.count;
+    }
+}
+
+static int combine_by_host(const struct update *update, const struct buffer *operands,
+                           const struct buffer *elements)
+{
+    for (size_t done = 0, part; done < operands->count; done += part) {
+        size_t at = done * (size_t)operands->layout->extent;
+        part = min_size(operands->count - done, INT_MAX);
+        if (PMPI_Reduce_local((void *)(operands->base + at), (void *)(elements->base + at),
+                              (int)part, update->element->handle, update->handle) != MPI_SUCCESS)
+            return refuse(MPI_ERR_OP, "the host MPI has no such operation on this datatype");
+    }
+    return MPI_SUCCESS;
+}
+
+static int update_locked(const struct access *access, const struct update *update,
+                         const struct buffer *operands, const struct buffer *elements)
+{
+    REQUIRE(transfer_post(access, GET, elements, elements->size));
+    REQUIRE(window_complete(access->window, access->target->member));
+    if (update->result.size > 0)
+        copy_locally(&update->result, elements);
+    if (update->op == FAR_READ ||
+        (update->expected && memcmp(update->expected, (void *)elements->base, elements->size) != 0))
+        return MPI_SUCCESS;
+    if (update->op == FAR_REPLACE)
+        return transfer_post(access, PUT, operands, operands->size);
+    REQUIRE(combine_by_host(update, operands, elements));
+    return transfer_post(access, PUT, elements, operands->size);
+}
+
+static int update_with_room(const struct access *access, const struct update *update,
+                            const struct buffer *operands, const struct buffer *elements)
+{
+    far_region *locks = access->window->crew->region;
+    int rank = (int)(access->target - access->window->targets);
+    if (operands->size > 0)
+        copy_locally(operands, &update->origin);
+    REQUIRE_CORE(far_lock(layer.context, locks, rank, FAR_LOCK_EXCLUSIVE));
+    int error = update_locked(access, update, operands, elements);
+    int completed = window_complete(access->window, access->target->member);
+    int unlocked = from_core(far_unlock(layer.context, locks, rank, FAR_LOCK_EXCLUSIVE));
+    REQUIRE(error);
+    REQUIRE(completed);
+    return unlocked;
+}
+
+static struct buffer make_array(const struct layout *layout, size_t size)
+{
+    size_t count = size / layout->size;
+    return (struct buffer){layout, (uintptr_t)calloc(count + 1, (size_t)layout->extent), count,
+                           size};
+}
+
+int update_by_host(struct access *access, const struct update *update)
+{
+    const struct layout *layout;
+    REQUIRE(layout_find(update->element->handle, &layout));
+    struct buffer operands = make_array(layout, update->origin.size);
+    struct buffer elements =
+        make_array(layout, update->result.size > 0 ? access->remote.size : update->origin.size);
+    access->lends = true;
+    int error = operands.base && elements.base
+                    ? update_with_room(access, update, &operands, &elements)
+                    : refuse_memory("an accumulate's elements");
+    free((void *)elements.base);
+    free((void *)operands.base);
+    return error;
+}

@@ -1,0 +1,129 @@
+/* A window's record and handle, from their making to MPI_Win_free. */
+#include "mpi/window.h"
+
+#include "base/allocate.h"
+
+struct registry windows;
+
+/* Guards the list, and the private communicator on which handles are made. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct link all = {&all, &all};
+
+/* The cheapest kind comes first. Open MPI has each only if the right component is allowed. */
+static int make_handle_locked(MPI_Win *handle)
+{
+    static int kind;
+    void *base;
+    if (kind == 0 &&
+        HOST(Win_allocate_shared)(0, 1, MPI_INFO_NULL, layer.self, &base, handle) == MPI_SUCCESS)
+        return MPI_SUCCESS;
+    if (kind <= 1 &&
+        HOST(Win_allocate)(0, 1, MPI_INFO_NULL, layer.self, &base, handle) == MPI_SUCCESS) {
+        kind = 1;
+        return MPI_SUCCESS;
+    }
+    return refuse(MPI_ERR_WIN, "the host MPI cannot make a window to be the handle");
+}
+
+int window_new(int size, struct window **result)
+{
+    MPI_Win handle;
+    pthread_mutex_lock(&lock);
+    int error = make_handle_locked(&handle);
+    pthread_mutex_unlock(&lock);
+    REQUIRE(error);
+    registry_evict(&windows, (uintptr_t)handle);
+    struct window *window = registry_take(&windows, (uintptr_t)handle, sizeof *window);
+    if (!window) {
+        HOST(Win_free)(&handle);
+        return refuse_memory("a window");
+    }
+    *result = window;
+    window->handle = handle;
+    window->group = MPI_GROUP_NULL;
+    window->size = (unsigned)size;
+    window->model = MPI_WIN_UNIFIED;
+    list_init(&window->among_all);
+    pthread_mutex_init(&window->gate_lock, NULL);
+    window->targets = allocate_apart((size_t)size * sizeof *window->targets);
+    window->started.items = malloc((size_t)size * sizeof(int));
+    window->posted.items = malloc((size_t)size * sizeof(int));
+    return window->targets && window->started.items && window->posted.items
+               ? MPI_SUCCESS
+               : refuse_memory("a window");
+}
+
+void window_publish(struct window *window)
+{
+    pthread_mutex_lock(&lock);
+    list_append(&all, &window->among_all);
+    pthread_mutex_unlock(&lock);
+    registry_publish(&window->entry, (uintptr_t)window->handle);
+}
+
+static void forget(struct window *window)
+{
+    pthread_mutex_lock(&lock);
+    list_remove(&window->among_all);
+    pthread_mutex_unlock(&lock);
+    if (window->group != MPI_GROUP_NULL)
+        PMPI_Group_free(&window->group);
+    pthread_mutex_destroy(&window->gate_lock);
+    free(window->posted.items);
+    free(window->started.items);
+    free(window->targets);
+    registry_release(&window->entry);
+}
+
+int window_delete(struct window *window)
+{
+    /* The attributes' callbacks run in here, and may look at the window and its memory. */
+    MPI_Win handle = window->handle;
+    int error = HOST(Win_free)(&handle);
+    (void)far_free(window->allocation);
+    forget(window);
+    return error;
+}
+
+/* What is left of each is its handle, which the program may still free, and its memory. */
+void windows_close(void)
+{
+    LIST_EACH (item, &all) {
+        struct window *window = CONTAINER_OF(item, struct window, among_all);
+        crew_free(window->crew);
+        forget(window);
+    }
+}
+
+int window_refuse_epoch(const struct window *window)
+{
+    const char *open = "a rank is locked by MPI_Win_lock";
+    if (PEEK(window->epoch) == IN_FENCE)
+        open = "operations since MPI_Win_fence await the next fence";
+    else if (PEEK(window->epoch) == IN_START)
+        open = "MPI_Win_start awaits its MPI_Win_complete";
+    else if (PEEK(window->epoch) >= IN_LOCK_ALL_UNCHECKED)
+        open = "the window is locked by MPI_Win_lock_all";
+    return refuse(MPI_ERR_RMA_SYNC, "another epoch is open: %s", open);
+}
+
+static int check_free(const struct window *window)
+{
+    if (PEEK(window->is_posted))
+        return refuse(MPI_ERR_RMA_SYNC, "MPI_Win_post awaits its MPI_Win_wait");
+    return window_check_closed(window, AFTER_FENCE);
+}
+
+INTERPOSE(Win_free, MPI_Win *win)
+{
+    struct window *window = win ? window_find(*win) : NULL;
+    if (!window)
+        return HOST(Win_free)(win);
+    REQUIRE(ANSWER(window, check_free(window)));
+    int destroyed = from_core(far_region_destroy(window->region));
+    int released = crew_release(window->crew);
+    int error = ANSWER(window, destroyed != MPI_SUCCESS ? destroyed : released);
+    int deleted = window_delete(window);
+    *win = MPI_WIN_NULL;
+    return error != MPI_SUCCESS ? error : deleted;
+}

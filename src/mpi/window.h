@@ -1,0 +1,146 @@
+/* Windows that Farside serves. The handle is an empty window of the host's, on this process alone,
+ * which keeps the name, the error handler and the program's attributes. */
+#ifndef FARSIDE_MPI_WINDOW_H
+#define FARSIDE_MPI_WINDOW_H
+
+#include "mpi/crew.h"
+#include "mpi/hints.h"
+#include "mpi/layer.h"
+#include "mpi/registry.h"
+#include <pthread.h>
+
+/* Why one target may be accessed. The last three are locks. */
+enum opening { CLOSED, BEING_LOCKED, STARTED, LOCKED_UNCHECKED, LOCKED_SHARED, LOCKED_EXCLUSIVE };
+
+/* Epochs that are not a matter of single locks. A fence opens one only if an operation follows. */
+enum epoch {
+    NO_EPOCH,
+    AFTER_FENCE,
+    IN_FENCE,
+    IN_START,
+    IN_LOCK_ALL_UNCHECKED,
+    IN_LOCK_ALL,
+};
+
+struct target {
+    /* Of its bytes, `direct_size` from `direct_offset` on are mapped at `pointer`. */
+    _Alignas(64) char *pointer;
+    size_t direct_offset, direct_size;
+    size_t unit, size;
+    /* Its bytes begin at `start` in that member's part of the region. Only a contiguous shared
+     * window has them anywhere but at the start of the target's own. */
+    size_t start;
+    int member;
+    _Atomic uint8_t opening;
+    bool is_all_direct;
+    _Atomic bool has_borrowed; /* operations on it may still be using the origin's buffers */
+};
+
+/* A group, by the ranks of the window. */
+struct ranks {
+    int *items;
+    int count;
+};
+
+struct window {
+    struct entry entry;
+    struct target *targets;
+    unsigned size;
+    _Atomic unsigned open_size; /* `size` while an epoch opens every target, and otherwise zero */
+    far_region *region;
+    far_team *team;
+    far_context *accumulating;
+    size_t widest_atomic; /* wider elements are computed by the host */
+    bool is_dynamic, is_all_direct;
+    _Atomic uint8_t epoch;
+    _Atomic bool has_borrowed; /* any target's */
+
+    _Atomic int locks;
+    int exclusive_locks;
+    pthread_mutex_t gate_lock; /* guards `exclusive_locks`, if threads call at once */
+    struct ranks started, posted;
+    _Atomic bool is_posted;
+
+    MPI_Win handle;
+    MPI_Group group;
+    struct crew *crew;
+    struct hints hints;
+    void *allocation;
+    /* The predefined attributes, to which the program gets pointers. */
+    void *base;
+    MPI_Aint own_size;
+    int own_unit, flavor, model;
+    struct link among_all;
+};
+
+extern struct registry windows;
+
+/* NULL if the window is the host's. */
+static ALWAYS_INLINE struct window *window_find(MPI_Win win)
+{
+    return registry_find(&windows, (uintptr_t)win);
+}
+
+/* Ends a call of the user's. */
+#define ANSWER(window, error) window_answer(window, __func__, error)
+
+static ALWAYS_INLINE int window_answer(const struct window *window, const char *call, int error)
+{
+    return LIKELY(error == MPI_SUCCESS) ? error : raise_on_window(window->handle, call, error);
+}
+
+/* Each of these is changed by one thread at a time, and whatever lets another thread rely on the
+ * change orders it too. */
+#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+static inline void window_set_epoch(struct window *window, enum epoch epoch)
+{
+    POKE(window->epoch, (uint8_t)epoch);
+    POKE(window->open_size, epoch == IN_FENCE || epoch >= IN_LOCK_ALL_UNCHECKED ? window->size : 0);
+}
+
+static inline int window_check_rank(const struct window *window, int rank)
+{
+    if (LIKELY((unsigned)rank < window->size))
+        return MPI_SUCCESS;
+    return refuse(MPI_ERR_RANK, "rank %d is not in a window of %u", rank, window->size);
+}
+
+static inline int check_assertions(int assertions, int allowed)
+{
+    if (LIKELY((assertions & ~allowed) == 0))
+        return MPI_SUCCESS;
+    return refuse(MPI_ERR_ASSERT, "it takes no assertion %#x", (unsigned)(assertions & ~allowed));
+}
+
+/* Fails, naming the epoch, unless the only one that is open is at most `allowed`. */
+COLD int window_refuse_epoch(const struct window *window);
+
+static inline int window_check_closed(const struct window *window, enum epoch allowed)
+{
+    if (LIKELY(PEEK(window->epoch) <= allowed && PEEK(window->locks) == 0))
+        return MPI_SUCCESS;
+    return window_refuse_epoch(window);
+}
+
+/* Completes this process's operations on a member of the region, or with FAR_ALL on each. */
+static inline int window_complete(const struct window *window, int member)
+{
+    return from_core(layer.context ? far_flush(layer.context, window->team, member)
+                                   : far_region_flush(window->region, member));
+}
+
+/* A window with a handle and nothing else yet. It is found only once it has been published. */
+int window_new(int size, struct window **window);
+void window_publish(struct window *window);
+/* Frees its handle and its memory. The region and the crew are the caller's to end. */
+int window_delete(struct window *window);
+
+/* After the job has been left. */
+void windows_close(void);
+
+/* Whether `key` is predefined, and then its value as Fortran sees it. */
+bool window_attribute(const struct window *window, int key, MPI_Aint *value);
+
+#endif
