@@ -2,6 +2,7 @@
 #include "case.h"
 
 #include "memory/gate.h"
+#include "memory/mappings.h"
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>
@@ -209,13 +210,18 @@ CASE(adopting_again_and_again_takes_no_more_mappings)
     char *pages = map_pages(64 * PAGE);
     memset(pages, 1, 64 * PAGE);
     start_bystander();
-    size_t mappings = count_mappings();
     for (int round = 0; round < ROUNDS; round++) {
         struct share share = acquire_undisturbed(pages + 8, 63 * PAGE);
         CHECK(share.size >= 62 * PAGE);
         share_release(&share);
     }
-    CHECK(count_mappings() < mappings + 10);
+    struct mappings mappings;
+    struct range rest = range_at(pages, 64 * PAGE);
+    int count = 0;
+    CHECK(mappings_open(&mappings));
+    for (struct mapping mapping; mappings_next(&mappings, &rest, &mapping);)
+        count++;
+    CHECK(count >= 1 && count <= 3); /* the two edges, and what lies between */
 }
 
 /* libfabric's registration cache does this. */
