@@ -133,6 +133,16 @@ static int take_row(const struct exchange *exchange, int seat, struct offer offe
     return FAR_OK;
 }
 
+/* A gather would overwrite it while others read it. */
+static int check_lent_source(const struct exchange *exchange, size_t own_offset, size_t total)
+{
+    uintptr_t offset = (uintptr_t)exchange->source - (uintptr_t)exchange->destination;
+    if (offset != own_offset && (offset < total || -offset < exchange->size))
+        return fail(FAR_ERR_ARGUMENT,
+                    "the source of a gather overlaps another member's part of the destination");
+    return FAR_OK;
+}
+
 /* Every member comes to the same `piece`, `longest` and `any_lent`, and so to the same rounds. */
 static int take_rows(struct exchange *exchange)
 {
@@ -141,6 +151,7 @@ static int take_rows(struct exchange *exchange)
     int end = exchange->root == EVERY_SEAT ? forum->seats : first + 1;
     int start = exchange->root == EVERY_SEAT ? forum->seat : first;
     size_t gathered = 0;
+    size_t total = 0;
     for (int seat = first; seat < end; seat++) {
         TRY(forum_check(forum, seat));
         struct offer offer = *offer_of(forum, seat);
@@ -148,11 +159,14 @@ static int take_rows(struct exchange *exchange)
         exchange->any_lent |= offer.place != ENCLOSED;
         exchange->any_staged |= offer.place == STAGED;
         gathered += seat < start ? (size_t)offer.size : 0;
+        total += offer.size;
     }
     exchange->piece = exchange->any_staged ? staged_piece(exchange) : exchange->longest;
     if (exchange->only_gives || exchange->longest == 0)
         return FAR_OK;
     TRY(check_gathered(exchange->destination, exchange->longest));
+    if (exchange->place != ENCLOSED && exchange->root == EVERY_SEAT && !exchange->personal)
+        TRY(check_lent_source(exchange, gathered, total));
 
     /* Each starts at its own seat, so that they do not all read one member's memory at once. */
     int seat = start;

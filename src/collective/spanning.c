@@ -178,7 +178,7 @@ static int lead_gather(struct collective *collective, struct gathering *gatherin
         return fail_memory("a gather");
     TRY(node_gather(&collective->forum, data + gathering->bounds[leaders->place], source, size));
     TRY(circle_gather(leaders, data, gathering->bounds));
-    if (!collective->consecutive)
+    if (gathering->by_node)
         put_in_rank_order(collective, gathering, destination);
     return pass_on(collective, destination, total);
 }

@@ -23,6 +23,11 @@ far_job *join_or_skip(void)
     return job;
 }
 
+bool spans_nodes(far_job *job)
+{
+    return far_team_size(far_job_node_team(job)) < far_team_size(far_job_team(job));
+}
+
 void buffers_create(struct buffers *buffers, far_team *team, size_t largest_size)
 {
     size_t room = largest_size * (size_t)far_team_size(team) + 2 * MARGIN;

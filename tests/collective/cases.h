@@ -25,6 +25,7 @@ struct test_case {
 
 /* Skips the test if the job spans nodes and there is no network. */
 far_job *join_or_skip(void);
+bool spans_nodes(far_job *job);
 
 void buffers_create(struct buffers *buffers, far_team *team, size_t largest_size);
 void buffers_destroy(struct buffers *buffers);

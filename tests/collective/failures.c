@@ -64,8 +64,7 @@ static int disagree_on_the_size(far_team *team, bool odd_one)
     return far_broadcast(team, out, in, odd_one ? sizeof in : 8, 0);
 }
 
-/* A member whose own part went well hears of it in its next call. */
-static void check_disagreement(int (*disagree)(far_team *team, bool odd_one))
+static far_team *copy_of_world(void)
 {
     int *ranks = malloc((size_t)members * sizeof *ranks);
     for (int i = 0; i < members; i++)
@@ -73,6 +72,26 @@ static void check_disagreement(int (*disagree)(far_team *team, bool odd_one))
     far_team *team;
     CHECK_OK(far_team_create(world, ranks, members, 0, &team));
     free(ranks);
+    return team;
+}
+
+static void check_a_gather_over_its_source(void)
+{
+    long *all = calloc((size_t)members, sizeof in);
+    far_team *team = copy_of_world();
+    int status = far_gather(team, all, all, sizeof in);
+    if (rank == 0)
+        CHECK_REFUSED(status, FAR_ERR_ARGUMENT, "gave up");
+    else
+        CHECK_EQUAL(status, FAR_ERR_ARGUMENT);
+    CHECK_OK(far_team_destroy(team));
+    free(all);
+}
+
+/* A member whose own part went well hears of it in its next call. */
+static void check_disagreement(int (*disagree)(far_team *team, bool odd_one))
+{
+    far_team *team = copy_of_world();
     int status = disagree(team, rank == members - 1);
     if (status == FAR_OK)
         status = far_barrier(team);
@@ -120,6 +139,7 @@ int main(void)
         check_disagreement(disagree_on_the_operation);
         check_disagreement(disagree_on_the_call);
         check_disagreement(disagree_on_the_size);
+        check_a_gather_over_its_source();
         check_a_death(job);
     }
     CHECK_OK(far_job_leave(job));

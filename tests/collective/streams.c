@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { THREADS = 3, LARGEST = 6000, CALLS_IN_ALL = 3000, TEAMS_IN_ALL = 2000 };
+enum { THREADS = 3, LARGEST = 6000, CALLS_IN_ALL = 3000 };
 
 static far_job *job;
 static far_team *world;
-static int rank, members;
+static int rank, members, calls;
 
 /* Now and then for long enough that the others fall asleep. */
 static void dawdle(uint64_t key)
@@ -34,7 +34,7 @@ static void *run_stream(void *argument)
     far_team *team = rotated_team(thread, (uint64_t)thread);
     struct buffers buffers;
     buffers_create(&buffers, team, LARGEST);
-    for (int i = 0; i < CALLS_IN_ALL / members; i++) {
+    for (int i = 0; i < calls; i++) {
         unsigned seed = (unsigned)(i * THREADS + thread);
         uint64_t common = scramble(seed);
         uint64_t own = scramble(common + (uint64_t)rank);
@@ -63,7 +63,7 @@ static void check_barriers_hold(void)
     void *base;
     far_region *region;
     CHECK_OK(far_region_allocate(world, sizeof(uint64_t), NULL, &base, &region));
-    for (uint64_t round = 1; round <= (uint64_t)(CALLS_IN_ALL / members); round++) {
+    for (uint64_t round = 1; round <= (uint64_t)calls; round++) {
         dawdle(round);
         atomic_store_explicit((_Atomic uint64_t *)base, round, memory_order_relaxed);
         CHECK_OK(far_barrier(world));
@@ -78,7 +78,7 @@ static void check_barriers_hold(void)
 /* The root returns at once from each, and may not lap the slowest reader. */
 static void check_a_run_of_broadcasts(void)
 {
-    for (int i = 0; i < 10 * CALLS_IN_ALL / members; i++) {
+    for (int i = 0; i < 10 * calls; i++) {
         int value = rank == members - 1 ? i : -1;
         if (rank == 0 && i % 500 == 0)
             usleep(500);
@@ -89,8 +89,8 @@ static void check_a_run_of_broadcasts(void)
 
 static void check_many_teams(void)
 {
-    static far_team *teams[TEAMS_IN_ALL];
-    int count = TEAMS_IN_ALL / members / members + 2;
+    static far_team *teams[CALLS_IN_ALL];
+    int count = calls / members / 2 + 2;
     for (int i = 0; i < count; i++)
         teams[i] = rotated_team(i, 0);
     for (int i = 0; i < 2 * count; i++) {
@@ -108,6 +108,7 @@ int main(void)
     world = far_job_team(job);
     rank = far_team_rank(world);
     members = far_team_size(world);
+    calls = CALLS_IN_ALL / members / (spans_nodes(job) ? 8 : 1);
 
     pthread_t threads[THREADS];
     int numbers[THREADS];

@@ -7,11 +7,16 @@
 enum { KIB = 1024, LARGEST = 530 * KIB + 3, LARGEST_IN_ALL = 1200 * KIB };
 enum memory { PRIVATE, MAPPABLE, BY_RANK, ONLY_SOURCE, ONLY_DESTINATION, MEMORIES };
 
+/* The network treats all memory alike, and is slow, so there the mixed kind stands for the rest. */
+static bool on_network;
+
 static void run_in_each_memory(far_team *team, const struct buffers *buffers, enum call call,
                                size_t size)
 {
     int rank = far_team_rank(team);
     for (enum memory memory = PRIVATE; memory < MEMORIES; memory++) {
+        if (on_network && memory != BY_RANK)
+            continue;
         bool mappable = memory == MAPPABLE || (memory == BY_RANK && rank % 2);
         struct test_case test = {
             .call = call,
@@ -124,13 +129,13 @@ int main(void)
     static const size_t counts[] = {1, 14, 300, 5000, 40000};
     far_job *job = join_or_skip();
     far_team *world = far_job_team(job);
+    on_network = spans_nodes(job);
     struct buffers buffers;
     buffers_create(&buffers, world, LARGEST);
 
     check_sizes(world, &buffers, sizes, COUNT_OF(sizes));
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        check_same_bits(world, &buffers, counts[i],
-                        far_team_size(far_job_node_team(job)) == far_team_size(world));
+        check_same_bits(world, &buffers, counts[i], !on_network);
         check_other_elements(world, counts[i]);
     }
     check_shapes(world, &buffers);
