@@ -3,9 +3,10 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "boot/lineage.h"
+#include "boot/mpi_probe.h"
 #include "boot/pmi_client.h"
+#include "boot/pmi_relay.h"
 #include "boot/pmi_wire.h"
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -37,19 +38,9 @@ static size_t value_bytes; /* that fit in one value */
 static char line[LONGEST_REPLY];
 static struct pmi_reply reply; /* the latest, in `line` */
 
-/* Calls PMPI_Initialized or PMPI_Finalized, if the program has an MPI. */
-static bool mpi_is(const char *question)
-{
-    int (*ask)(int *answer);
-    void *symbol = dlsym(RTLD_DEFAULT, question);
-    memcpy((void *)&ask, (void *)&symbol, sizeof ask);
-    int answer = 0;
-    return ask && ask(&answer) == 0 && answer;
-}
-
 static int fail_closed(void)
 {
-    if (mpi_is("PMPI_Finalized"))
+    if (mpi_has_ended())
         return fail(FAR_ERR_STATE, "MPI_Finalize has closed the connection to the launcher, as "
                                    "MPICH 4.0 does: join the job before calling it");
     return fail(FAR_ERR_SYSTEM,
@@ -210,18 +201,16 @@ static void abort_job(int status)
     (void)send_line(text);
 }
 
-/* This fails harmlessly if MPICH has finalized. If MPI is still running, the exit is no clean one,
- * and the launcher must not be told otherwise. */
+/* This fails harmlessly if MPICH has finalized. */
 static void finalize(void)
 {
-    if (!mpi_is("PMPI_Initialized") || mpi_is("PMPI_Finalized"))
-        (void)request("finalize_ack", "cmd=finalize\n");
+    (void)request("finalize_ack", "cmd=finalize\n");
 }
 
 static int greet(void)
 {
     /* Slurm never answers a second init. */
-    if (!mpi_is("PMPI_Initialized"))
+    if (!mpi_has_started())
         TRY(request("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n"));
     TRY(request("my_kvsname", "cmd=get_my_kvsname\n"));
     if (!reply.store || strlen(reply.store) >= sizeof store)
@@ -233,6 +222,11 @@ static int greet(void)
                     reply.longest_value);
     value_bytes = min_size((size_t)reply.longest_value - 1, LONGEST_VALUE - strlen(store)) / 4 * 3;
     return FAR_OK;
+}
+
+static bool mpi_may_start_under_slurm(void)
+{
+    return getenv("PMI_JOBID") && program_has("PMPI_Init") && !mpi_has_started();
 }
 
 static int read_variable(const char *name, int *value)
@@ -278,6 +272,8 @@ int boot_try_pmi(struct boot **boot)
     if (connection < 0)
         return fail_errno("cannot keep the launcher's connection");
     int status = greet();
+    if (status == FAR_OK && mpi_may_start_under_slurm())
+        status = pmi_relay_start(inherited, connection);
     if (status != FAR_OK) {
         close(connection);
         return status;

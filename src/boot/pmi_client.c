@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/sleep.h"
 #include "boot/lineage.h"
+#include "boot/mpi_probe.h"
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,7 +74,9 @@ __attribute__((destructor)) static void part_from_launcher(void)
     if (getpid() != owner || aborted)
         return;
     if (jobs == 0) {
-        spoken->finalize();
+        /* An exit inside MPI is no clean one, and the launcher must not be told otherwise. */
+        if (!mpi_has_started() || mpi_has_ended())
+            spoken->finalize();
         return;
     }
     fflush(NULL);

@@ -2,6 +2,7 @@
  * its users, so an MPI in the same process may start and end as it likes. */
 #include "base/error.h"
 #include "boot/lineage.h"
+#include "boot/mpi_probe.h"
 #include "boot/pmi_client.h"
 
 const char *const pmix_variables[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
@@ -17,13 +18,15 @@ const char *const pmix_variables[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
 #include <unistd.h>
 
 /* Only what every release since 2.0 exports. The header's macros call others. */
-#define PMIX_CALLS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
+#define PMIX_CALLS(X) \
+    X(Init) X(Initialized) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
 #define POINTER_TO(name) __typeof__(PMIx_##name) *(name);
 
 static struct {
     PMIX_CALLS(POINTER_TO)
 } pmix;
 static pmix_proc_t self;
+static int references;
 
 static int find_call(void *library, const char *name, void *pointer)
 {
@@ -106,7 +109,8 @@ static void abort_job(int status)
 
 static void finalize(void)
 {
-    pmix.Finalize(NULL, 0);
+    for (; references > 0 && pmix.Initialized(); references--)
+        pmix.Finalize(NULL, 0);
 }
 
 static size_t count_variables(void)
@@ -140,7 +144,25 @@ static int connect_to_server(void)
     int status = check("PMIx_Init", pmix.Init(&self, NULL, 0));
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     remove_its_variables(variables);
+    references += status == FAR_OK;
     return status;
+}
+
+/* Open MPI 5 skips its PMIx_Init if the library is running, and then fails for not knowing who it
+ * is; it does call PMIx_Finalize. So that call is made for it here, if its record of the process is
+ * as it is known to be before then. Disconnecting instead would make other PEs' fences fail. */
+static int initialize_for_open_mpi(void)
+{
+    static const pmix_proc_t nobody = {.rank = PMIX_RANK_INVALID};
+    struct {
+        uint32_t own_name[2];
+        pmix_proc_t process;
+    } *record = dlsym(RTLD_DEFAULT, "opal_process_info");
+    if (!record || !program_has("PMPI_Session_init") ||
+        memcmp(&record->process, &nobody, sizeof nobody) != 0)
+        return FAR_OK;
+    record->process = self;
+    return connect_to_server();
 }
 
 static int start(struct boot **boot)
@@ -149,6 +171,7 @@ static int start(struct boot **boot)
     pmix_value_t *value;
     TRY(load());
     TRY(connect_to_server());
+    TRY(initialize_for_open_mpi());
     TRY(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &value));
     uint32_t size = value->type == PMIX_UINT32 ? value->data.uint32 : 0;
     free(value);

@@ -1,10 +1,12 @@
 """Programs that use both MPI and OpenSHMEM, in every order."""
 import tempfile
+from pathlib import Path
 
 from launchers import BUILD, HYDRA, OPEN_MPI, SOURCE, Case, everybody, main, run
 
 QUICK_START = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader", "UCX_TLS": "self,sm"}
 BOTH = "who ring mpi-sum"
+ENDS = ("mpi-finalize ring finalize", "finalize mpi-sum mpi-finalize")
 
 
 class Orders:
@@ -20,17 +22,18 @@ class Orders:
             type(self).program = f"{folder.name}/member"
             self.expect(run(BUILD / "bin/oshcc", "-DWITH_MPI", "-D_GNU_SOURCE", "-o", self.program,
                             "-I", SOURCE / "tests", SOURCE / "tests/launch/member.c",
+                            f"-Wl,-rpath,{Path(self.launch.compiler).parents[1]}/lib",
                             env={"FARSIDE_CC": self.launch.compiler}))
 
     def preprocess(self, text):
         return run(self.launch.compiler, "-E", "-x", "c", "-", input=text)
 
-    def job(self, steps):
-        return self.launch(2, self.program, *steps.split(), env=QUICK_START)
+    def job(self, steps, **variables):
+        return self.launch(2, self.program, *steps.split(), env={**QUICK_START, **variables})
 
     def test_either_may_start_first_and_either_may_end_first(self):
         for start in ("mpi-init init", "init mpi-init"):
-            for end in ("mpi-finalize ring finalize", "finalize mpi-sum mpi-finalize"):
+            for end in ENDS:
                 with self.subTest(start=start, end=end):
                     self.expect(self.job(f"{start} {BOTH} {end}"), out=everybody(2))
 
@@ -46,8 +49,9 @@ class Orders:
             else:
                 self.expect(result, out=everybody(2))
 
-    def test_global_exit_ends_mpi_too(self):
-        self.assertEqual(self.job("mpi-init init 1:global-exit=7 mpi-sum").returncode, 7)
+    def test_global_exit_works_before_and_during_mpi(self):
+        for start in ("mpi-init init", "init"):
+            self.assertEqual(self.job(f"{start} 1:global-exit=7 pause").returncode, 7)
 
     def test_an_exit_inside_mpi_still_ends_its_peers(self):
         result = self.job("mpi-init init finalize 1:pid 1:exit=0 pause")
@@ -56,6 +60,11 @@ class Orders:
 
 class Mpich(Orders, Case):
     launch = HYDRA
+
+    def test_it_may_start_second_through_the_relay_that_slurm_needs(self):
+        for end in ENDS:
+            self.expect(self.job(f"init mpi-init {BOTH} finalize init {end}", PMI_JOBID="1.0"),
+                        out=everybody(2))
 
 
 class OpenMpi(Orders, Case):

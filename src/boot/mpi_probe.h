@@ -1,0 +1,34 @@
+/* Asks after the program's MPI, if it has one, with no need of its headers. */
+#ifndef FARSIDE_BOOT_MPI_PROBE_H
+#define FARSIDE_BOOT_MPI_PROBE_H
+
+#include "base/compiler.h"
+#include <dlfcn.h>
+#include <string.h>
+
+static inline bool program_has(const char *symbol)
+{
+    return dlsym(RTLD_DEFAULT, symbol) != NULL;
+}
+
+static inline bool mpi_affirms(const char *question)
+{
+    int (*ask)(int *answer);
+    void *symbol = dlsym(RTLD_DEFAULT, question);
+    memcpy((void *)&ask, (void *)&symbol, sizeof ask);
+    int answer = 0;
+    return ask && ask(&answer) == 0 && answer;
+}
+
+/* Still true after it has ended. */
+static inline bool mpi_has_started(void)
+{
+    return mpi_affirms("PMPI_Initialized");
+}
+
+static inline bool mpi_has_ended(void)
+{
+    return mpi_affirms("PMPI_Finalized");
+}
+
+#endif
