@@ -1,9 +1,19 @@
 /* Atomics at their origin: single elements, accumulates, and the signal after a put. */
 #include "base/error.h"
+#include "core/roll.h"
 #include "core/transfer.h"
 #include "core/update.h"
 #include "core/wait.h"
 #include <sched.h>
+
+/* Progress does this too, but a callback may be what keeps progress from being made. */
+static void free_lock_of_the_dead(far_job *job, struct region_header *header)
+{
+    roll_call(job, clock_ns());
+    uint32_t holder = atomic_load(&header->atomics_lock);
+    if (holder != 0 && job_is_dead(job, (int)holder - 1))
+        atomic_compare_exchange_strong(&header->atomics_lock, &holder, 0);
+}
 
 static COLD void wait_for_lock(far_job *job, struct region_header *header)
 {
@@ -13,8 +23,10 @@ static COLD void wait_for_lock(far_job *job, struct region_header *header)
         WAIT_UNTIL(status, atomic_load_explicit(&header->atomics_lock, memory_order_relaxed) == 0,
                    .job = job, .what = "a target's lock for atomics");
         /* In a callback. The holder is in the middle of one update, and waits for nothing. */
-        if (status != FAR_OK)
+        if (status != FAR_OK) {
+            free_lock_of_the_dead(job, header);
             sched_yield();
+        }
     } while (!update_try_lock(header, job->rank));
 }
 

@@ -130,6 +130,15 @@ static void live_or_die(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+static bool adds_in_callback;
+
+static void add_to_first(const far_event *event, void *unused)
+{
+    (void)event, (void)unused;
+    CHECK_OK(
+        far_atomic(NULL, direct.region, 0, 0, FAR_UINT64, FAR_SUM, &(uint64_t){1}, NULL, NULL));
+}
+
 /* Most of the victim's time is spent holding the lock for member 0's atomics. */
 static void die_in_an_update(void)
 {
@@ -144,7 +153,13 @@ static void die_in_an_update(void)
         CHECK_OK(far_accumulate(NULL, direct.region, 0, 0, FAR_UINT64, FAR_SUM, zeros, NULL,
                                 COUNT_OF(zeros), NULL));
     meet_outside();
-    fetch_add(&direct, 0, 0, 1);
+    if (adds_in_callback)
+        CHECK_OK(far_put(NULL, direct.region, me, 0, NULL, 0,
+                         &(far_completion){.callback = add_to_first}));
+    else
+        add_to_first(NULL, NULL);
+    CHECK_OK(far_region_flush(direct.region, me));
+    CHECK_OK(far_region_flush(direct.region, 0));
     meet_outside();
     CHECK_EQUAL(fetch_add(&direct, 0, 0, 0), 2);
     meet_outside();
@@ -154,6 +169,8 @@ static void die_in_an_update(void)
 int main(void)
 {
     in_processes(3, live_or_die);
+    in_processes(3, die_in_an_update);
+    adds_in_callback = true;
     in_processes(3, die_in_an_update);
     return 0;
 }
