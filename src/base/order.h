@@ -30,6 +30,17 @@ static inline void order_completion(void)
 #endif
 }
 
+/* order_completion, for a caller whose next step is a sequentially consistent read-modify-write.
+ * On x86 that instruction is a full barrier by itself. */
+static inline void order_completion_before_update(void)
+{
+#if defined(__x86_64__)
+    atomic_signal_fence(memory_order_seq_cst);
+#else
+    order_completion();
+#endif
+}
+
 /* Between "publish work" and "is the other side asleep?", and between "I am asleep" and "is there
  * work?". With it on both sides, at least one of them sees the other. */
 static inline void order_doorbell(void)

@@ -90,7 +90,10 @@ void completion_report(const far_completion *completion, int rank, int process, 
     /* Copied, because the first to hear may free it. */
     far_completion told = *completion;
     far_event event = {told.value, rank, (int16_t)status, FAR_EVENT_COMPLETION};
-    order_completion();
+    if (told.queue || told.counter)
+        order_completion_before_update();
+    else
+        order_completion();
     if (told.queue)
         queue_push(told.queue, &event);
     if (told.counter)
