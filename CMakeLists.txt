@@ -57,6 +57,8 @@ foreach(folder examples bench)
   endif()
 endforeach()
 install(DIRECTORY include/ DESTINATION include)
+configure_file(cmake/farside.pc.in lib/pkgconfig/farside.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/farside.pc DESTINATION lib/pkgconfig)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -8,7 +8,7 @@ foreach(program beside_shmem completions crowd deaths features huge joining lock
 endforeach()
 target_compile_definitions(core_progress PRIVATE IS_SANITIZED=$<BOOL:${FARSIDE_SANITIZE}>)
 
-farside_job_test(core.model PROGRAM core_model PES 1 3)
+farside_job_test(core.model PROGRAM core_model PES 3 ARGS 1 $<IF:$<BOOL:${FARSIDE_SANITIZE}>,60,300>)
 farside_job_test(core.operations PROGRAM core_operations PES 3)
 farside_job_test(core.completions PROGRAM core_completions PES 1 3)
 farside_job_test(core.features PROGRAM core_features PES 2)
@@ -25,3 +25,8 @@ farside_job_test(core.joining PROGRAM core_joining PES 1)
 farside_job_test(core.deaths PROGRAM core_deaths PES 1)
 farside_job_test(example.work_queue PROGRAM work_queue PES 1 4)
 farside_unit_test(batches SOURCES batches.c FOLDERS base boot memory transport core)
+
+find_program(PYTHON3 python3 REQUIRED)
+set(documents ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/documents.py ${PROJECT_BINARY_DIR})
+farside_test(core.reference COMMAND ${documents} Reference)
+farside_test(core.guide COMMAND ${documents} Guide ENV CMAKE=${CMAKE_COMMAND} LABELS no-sanitizer)

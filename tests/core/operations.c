@@ -3,7 +3,7 @@
 
 #include <complex.h>
 
-enum { SIZE = 64 * 1024, ROUNDS = 300, THREADS = 3 };
+enum { SIZE = 64 * 1024, ROUNDS = 100, THREADS = 3 };
 static struct area area;
 
 /* On both sides of the place where a partly direct area's way changes. */

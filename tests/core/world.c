@@ -156,18 +156,27 @@ uint64_t random_next(uint64_t *state)
     return *state >> 24;
 }
 
+static uint64_t next_word(uint64_t *state)
+{
+    uint64_t high = random_next(state);
+    return high << 32 ^ random_next(state);
+}
+
 void fill(void *bytes, size_t size, uint64_t seed)
 {
-    for (size_t i = 0; i < size; i++)
-        ((unsigned char *)bytes)[i] = (unsigned char)(random_next(&seed) >> 16);
+    size_t at = 0;
+    for (; size - at >= sizeof seed; at += sizeof seed)
+        memcpy((char *)bytes + at, &(uint64_t){next_word(&seed)}, sizeof seed);
+    memcpy((char *)bytes + at, &(uint64_t){next_word(&seed)}, size - at);
 }
 
 bool is_filled(const void *bytes, size_t size, uint64_t seed)
 {
-    for (size_t i = 0; i < size; i++)
-        if (((const unsigned char *)bytes)[i] != (unsigned char)(random_next(&seed) >> 16))
-            return false;
-    return true;
+    void *expected = malloc(size + 1);
+    fill(expected, size, seed);
+    bool is_equal = memcmp(bytes, expected, size) == 0;
+    free(expected);
+    return is_equal;
 }
 
 bool is_zero(const void *bytes, size_t size)
