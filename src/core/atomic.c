@@ -117,6 +117,21 @@ static NOINLINE int update_slowly(far_context *context, far_region *region, int 
     return operation_finish(&operation);
 }
 
+static NOINLINE bool join_stream(far_context *context, far_region *region, int rank, size_t offset,
+                                 const struct update *update)
+{
+    size_t size = element_size(update->type);
+    struct command command = {.kind = COMMAND_ACCUMULATE,
+                              .type = (uint8_t)update->type,
+                              .op = (uint8_t)update->op,
+                              .size = (uint16_t)size,
+                              .offset = offset};
+    return !update->old && !update->expected && update->op != FAR_READ &&
+           size <= LARGEST_LOCK_FREE && region && (unsigned)rank < region->members &&
+           ((region->targets[rank].misalignment + offset) & (size - 1)) == 0 &&
+           operation_join_stream(context, region, rank, command, update->operands);
+}
+
 static ALWAYS_INLINE int update_one(far_context *context, far_region *region, int rank,
                                     size_t offset, const struct update *update,
                                     const far_completion *completion)
@@ -131,6 +146,8 @@ static ALWAYS_INLINE int update_one(far_context *context, far_region *region, in
             update_directly(region, rank, element, update, size);
             return FAR_OK;
         }
+        if (!element && join_stream(context, region, rank, offset, update))
+            return FAR_OK;
     }
     return update_slowly(context, region, rank, offset, update, 1, completion);
 }

@@ -144,7 +144,6 @@ static far_context *find_spare_locked(far_job *job)
     if (!context)
         return NULL;
     context->job = job;
-    pthread_mutex_init(&context->lock, NULL);
     list_init(&context->lanes);
     list_init(&context->busy_lanes);
     context->older = atomic_load(&job->contexts);
@@ -179,9 +178,9 @@ int far_context_destroy(far_context *context)
     far_job *job = context->job;
     int status = context_complete(context, FAR_ALL);
     order_completion();
-    pthread_mutex_lock(&context->lock);
+    brief_lock(&context->lock);
     lanes_shed_memory(context);
-    pthread_mutex_unlock(&context->lock);
+    brief_unlock(&context->lock);
     pthread_mutex_lock(&job->lock);
     context->next_spare = job->spare_contexts;
     job->spare_contexts = context;
@@ -194,7 +193,6 @@ void contexts_free(far_job *job)
     for (far_context *context = job->contexts, *older; context; context = older) {
         older = context->older;
         lanes_free(context);
-        pthread_mutex_destroy(&context->lock);
         free(context);
     }
 }

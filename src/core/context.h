@@ -2,6 +2,7 @@
 #ifndef FARSIDE_CORE_CONTEXT_H
 #define FARSIDE_CORE_CONTEXT_H
 
+#include "base/brief_lock.h"
 #include "core/job.h"
 
 /* A range of a target's offsets that is all reached one way. */
@@ -24,7 +25,7 @@ struct far_context {
     _Atomic bool is_private, is_busy, is_destroyed;
 
     /* Guards the lanes. It is never held across a wait, so the agent may take it. */
-    pthread_mutex_t lock;
+    struct brief_lock lock;
     struct lane **lane_of; /* for each process, from the first command on */
     struct link lanes, busy_lanes;
     size_t busy_count, buffered;
@@ -43,6 +44,8 @@ struct own_context {
 /* What this thread used last, and whether it has posted and waited since. */
 struct thread_state {
     struct own_context own;
+    int64_t shy_until_ns, shy_for_ns;
+    bool is_shy; /* a yield has lately cost it a whole time slice */
     uint32_t waits;
     bool left_batch_open;
 };

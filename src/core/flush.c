@@ -48,7 +48,7 @@ static size_t set_goals(far_context *context, int process, bool is_fence, struct
 static int collect_failures(far_context *context, const struct goal *goals, size_t count)
 {
     int status = FAR_OK;
-    pthread_mutex_lock(&context->lock);
+    brief_lock(&context->lock);
     for (size_t i = 0; i < count; i++) {
         struct lane *lane = goals[i].lane;
         if (status == FAR_OK && lane->failure != FAR_OK)
@@ -56,7 +56,7 @@ static int collect_failures(far_context *context, const struct goal *goals, size
         lane->failure = FAR_OK;
         lane_settle(lane);
     }
-    pthread_mutex_unlock(&context->lock);
+    brief_unlock(&context->lock);
     return status;
 }
 
@@ -66,11 +66,11 @@ static NOINLINE int wait_for_lanes(far_context *context, int process, bool is_fe
     struct waiter waiter = {.job = context->job, .what = "operations to complete"};
     if (!is_fence && !completion_in_callback())
         wait_expect_answer(&waiter);
-    pthread_mutex_lock(&context->lock);
+    brief_lock(&context->lock);
     bool are_many = process == FAR_ALL && context->busy_count > GOALS_ON_STACK;
     struct goal *goals = are_many ? allocate_or_wait(context->busy_count * sizeof *goals) : few;
     size_t count = set_goals(context, process, is_fence, goals);
-    pthread_mutex_unlock(&context->lock);
+    brief_unlock(&context->lock);
 
     /* A dead target's lane completes, with a failure, so this need not look for deaths. */
     int status = FAR_OK;
@@ -119,24 +119,24 @@ void contexts_before_wait(far_job *job)
     this_thread.left_batch_open = false;
     /* Only for speed: whatever this misses leaves with the next reply. */
     for (far_context *context = atomic_load(&job->contexts); context; context = context->older) {
-        if (!is_busy(context) || pthread_mutex_trylock(&context->lock) != 0)
+        if (!is_busy(context) || !brief_try_lock(&context->lock))
             continue;
         LIST_EACH (item, &context->busy_lanes)
             lane_commit(CONTAINER_OF(item, struct lane, in_busy), NULL, true);
-        pthread_mutex_unlock(&context->lock);
+        brief_unlock(&context->lock);
     }
 }
 
 static struct lane *find_lane_to_the_dead(far_context *context)
 {
     struct lane *found = NULL;
-    pthread_mutex_lock(&context->lock);
+    brief_lock(&context->lock);
     LIST_EACH (item, &context->busy_lanes) {
         struct lane *lane = CONTAINER_OF(item, struct lane, in_busy);
         if (!lane_is_complete(lane) && job_is_dead(context->job, lane->process))
             found = lane;
     }
-    pthread_mutex_unlock(&context->lock);
+    brief_unlock(&context->lock);
     return found;
 }
 

@@ -10,7 +10,7 @@
 #include "core/wait.h"
 #include "core/wire.h"
 
-enum { FIRST_CAPACITY = 512, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
+enum { FIRST_CAPACITY = 512, FAST_STREAM = 1024, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
 #define NODE_WINDOW (RING_SIZE / 2)
 #define NETWORK_WINDOW MIB
 #define MAX_BUFFERED (4 * MIB) /* open batches, for each context */
@@ -156,12 +156,12 @@ static void hold_back(struct lane *lane)
     if (has_room(lane, posted) || completion_in_callback())
         return;
     lane_ask(lane);
-    pthread_mutex_unlock(&lane->context->lock);
+    brief_unlock(&lane->context->lock);
     int status;
     WAIT_UNTIL(status, has_room(lane, posted), .job = lane->context->job, .holding_back = true,
                .what = "a target to catch up");
     (void)status;
-    pthread_mutex_lock(&lane->context->lock);
+    brief_lock(&lane->context->lock);
 }
 
 static void enlarge(struct lane *lane, size_t length)
@@ -277,6 +277,29 @@ void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
     lane->flush_follows = false;
 }
 
+bool lane_join_stream(far_context *context, int process, struct command command,
+                      const void *payload)
+{
+    size_t length = sizeof command + round_up(command.size, 8);
+    if (!atomic_load_explicit(&context->is_busy, memory_order_relaxed))
+        return false;
+    brief_lock(&context->lock);
+    struct lane *lane = context->lane_of[process];
+    bool joins = lane && lane->length > 0 && lane->length + length <= lane->capacity &&
+                 lane->asked > atomic_load_explicit(&lane->completed, memory_order_relaxed);
+    if (joins) {
+        char *place = (char *)lane->batch + lane->length;
+        memset(place + length - 8, 0, 8);
+        memcpy(place, &command, sizeof command);
+        copy_bytes(place + sizeof command, payload, command.size);
+        lane->length += length;
+        lane->posted += length;
+        this_thread.left_batch_open = true;
+    }
+    brief_unlock(&context->lock);
+    return joins;
+}
+
 struct answers {
     const char *next, *end; /* NULL if the target has died */
 };
@@ -334,10 +357,10 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
         if (!last->next)
             lane->pendings_end = &lane->pendings;
         last->next = NULL;
-        pthread_mutex_unlock(&context->lock);
+        brief_unlock(&context->lock);
         int unreported = finish(lane, done, &answers);
         failure = failure != FAR_OK ? failure : unreported;
-        pthread_mutex_lock(&context->lock);
+        brief_lock(&context->lock);
         last->next = context->spare_pendings;
         context->spare_pendings = done;
     }
@@ -347,6 +370,10 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
     atomic_store_explicit(&lane->completed, position, memory_order_release);
     if (lane->asked <= position) {
         lane->asked = position;
+        /* In a fast stream, waking for each reply would cost more than the sending, and would
+         * keep the batches small. */
+        if (lane->length > FAST_STREAM && context->job->neighbour_of[lane->process] < 0)
+            network_relieve_agent(context->job);
         if (lane->sent != lane->posted)
             send_batch(lane, true);
     }
@@ -358,23 +385,23 @@ void lane_take_reply(far_job *job, const struct message *reply, size_t size)
     struct lane *lane = table_find(job->lanes, reply->lane);
     if (!lane || lane->process != (int)reply->from)
         return;
-    pthread_mutex_lock(&lane->context->lock);
+    brief_lock(&lane->context->lock);
     if (reply->tag > atomic_load(&lane->completed) && reply->tag <= lane->sent)
         complete_to(lane, reply->tag,
                     (struct answers){(const char *)(reply + 1), (const char *)reply + size},
                     reply->status);
-    pthread_mutex_unlock(&lane->context->lock);
+    brief_unlock(&lane->context->lock);
 }
 
 void lane_fail(struct lane *lane)
 {
-    pthread_mutex_lock(&lane->context->lock);
+    brief_lock(&lane->context->lock);
     if (!lane_is_complete(lane)) {
         lane->sent = lane->posted;
         lane->length = lane->reply_length = 0;
         complete_to(lane, lane->posted, (struct answers){0}, FAR_ERR_PEER);
     }
-    pthread_mutex_unlock(&lane->context->lock);
+    brief_unlock(&lane->context->lock);
 }
 
 void lanes_free(far_context *context)

@@ -76,4 +76,10 @@ void lane_take_reply(far_job *job, const struct message *reply, size_t size);
 void lane_fail(struct lane *lane);
 void lanes_free(far_context *context);
 
+/* The quick path of a stream: adds a small command that needs no answer to a batch that is open
+ * and will leave by itself. False if there is no such batch, or no room in it. */
+enum { LARGEST_QUICK_PAYLOAD = 64 };
+bool lane_join_stream(far_context *context, int process, struct command command,
+                      const void *payload);
+
 #endif

@@ -105,7 +105,7 @@ int network_receive(far_job *job, deliver_fn *deliver)
                 arrive(job, event->data, event->size, deliver);
             else if (event->kind == PORT_TRANSFERRED)
                 wire_transferred(event->data, event->status);
-            else
+            else if (event->kind == PORT_LOST)
                 pulse_lose(job, event->process);
         }
         happened += count;

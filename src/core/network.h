@@ -76,4 +76,13 @@ static inline void network_alert_agent(far_job *job)
         doorbell_wake_agent(&job->inbox->doorbell);
 }
 
+/* Has the agent leave the network alone for a moment, and not be woken by every message. */
+static inline void network_relieve_agent(far_job *job)
+{
+    if (!atomic_load_explicit(&job->network->was_polled, memory_order_relaxed)) {
+        atomic_store(&job->network->was_polled, true);
+        network_alert_agent(job);
+    }
+}
+
 #endif

@@ -36,14 +36,14 @@ int operation_begin(struct operation *operation, far_context *context, far_regio
 static void take_lock(struct operation *operation)
 {
     if (!operation->holds_lock)
-        pthread_mutex_lock(&operation->context->lock);
+        brief_lock(&operation->context->lock);
     operation->holds_lock = true;
 }
 
 static void let_go_of_lock(struct operation *operation)
 {
     if (operation->holds_lock)
-        pthread_mutex_unlock(&operation->context->lock);
+        brief_unlock(&operation->context->lock);
     operation->holds_lock = false;
 }
 

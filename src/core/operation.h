@@ -61,6 +61,22 @@ static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t 
     return span->pointer + (offset - span->begin);
 }
 
+/* Small writes that report to nobody, to a target of which nothing is direct, skip all the above
+ * while they come in a stream. The command's payload is its `size` bytes. */
+static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region *region, int rank,
+                                                struct command command, const void *payload)
+{
+    if (!region || (unsigned)rank >= region->members || !payload)
+        return false;
+    const struct target *target = &region->targets[rank];
+    if (!context && this_thread.own.job_serial == region->job->serial)
+        context = this_thread.own.context;
+    command.region = target->id;
+    return context && context->job == region->job && target->direct_size == 0 && command.size > 0 &&
+           range_fits(command.offset, command.size, target->size) &&
+           lane_join_stream(context, target->process, command, payload);
+}
+
 /* For the quick path: an operation that was carried out in the call that posted it. */
 static inline int operation_report(const far_region *region, int rank,
                                    const far_completion *completion)

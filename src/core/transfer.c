@@ -99,6 +99,12 @@ static NOINLINE int transfer(far_context *context, far_region *region, int rank,
 static NOINLINE int put_slowly(far_context *context, far_region *region, int rank, size_t offset,
                                const void *source, size_t size, const far_completion *completion)
 {
+    if (size <= LARGEST_QUICK_PAYLOAD && !completion_reports(completion) &&
+        operation_join_stream(
+            context, region, rank,
+            (struct command){.kind = COMMAND_PUT, .size = (uint16_t)size, .offset = offset},
+            source))
+        return FAR_OK;
     return transfer(context, region, rank, offset, source, size, completion, PUT);
 }
 

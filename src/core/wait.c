@@ -15,6 +15,9 @@ enum { SPINS = 256, NETWORK_SPINS = 32 }; /* a look at a network may be a system
  * agent soon. */
 #define POLL_FOR (100 * MICROSECOND)
 #define YIELD_FOR (2 * MILLISECOND)
+#define SLOW_YIELD MILLISECOND
+#define TURN_OF_A_WAITER (50 * MICROSECOND)
+#define LONGEST_SHYNESS (128 * MILLISECOND)
 #define SHORTEST_SLEEP (50 * MICROSECOND)
 /* Nothing rings for a plain remote store. */
 #define LONGEST_SLEEP MILLISECOND
@@ -58,13 +61,10 @@ static void begin(struct waiter *waiter)
         start_polling(waiter);
 }
 
-/* While this goes on the agent leaves the network alone, and is not woken by every message. */
 static void stand_in_on_the_network(far_job *job)
 {
-    if (job->network && !atomic_load_explicit(&job->network->was_polled, memory_order_relaxed)) {
-        atomic_store(&job->network->was_polled, true);
-        network_alert_agent(job);
-    }
+    if (job->network && !this_thread.is_shy)
+        network_relieve_agent(job);
 }
 
 static void doze(struct waiter *waiter, int64_t waited)
@@ -84,6 +84,23 @@ static void doze(struct waiter *waiter, int64_t waited)
         ns = waiter->timeout_ns - waited;
     bell_sleep(bell, waiter->armed, ns);
     waiter->armed = 0;
+}
+
+/* Yielding is the quickest way to share a core with other waiters, and the slowest to share it
+ * with a thread that computes, which then keeps it for a time slice; a sleeper is let back in at
+ * once. So a thread that meets such a one sleeps in place of yielding, for a while. */
+static void yield(const far_job *job, int64_t now)
+{
+    sched_yield();
+    int64_t away = clock_ns() - now;
+    if (away < SLOW_YIELD + job->crowding * TURN_OF_A_WAITER)
+        return;
+    /* Briefly at first, for the other may have been about to finish; longer each time after. */
+    bool is_again = now - this_thread.shy_until_ns < away;
+    int64_t length = is_again ? 2 * this_thread.shy_for_ns : SLOW_YIELD;
+    this_thread.shy_for_ns = length < LONGEST_SHYNESS ? length : LONGEST_SHYNESS;
+    this_thread.shy_until_ns = now + away + this_thread.shy_for_ns;
+    this_thread.is_shy = true;
 }
 
 static int give_verdict(const struct waiter *waiter)
@@ -111,8 +128,11 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
     int64_t idle = waited - waiter->worked_ns;
 
     roll_call(job, now);
-    if (idle > POLL_FOR)
+    this_thread.is_shy = now < this_thread.shy_until_ns;
+    if (idle > POLL_FOR || this_thread.is_shy)
         stop_polling(waiter);
+    else if (worked && !job->crowded)
+        start_polling(waiter);
     if (job->idle)
         job->idle(job->idle_argument);
     if (waiter->team && roll_check_team(waiter->team) != FAR_OK) {
@@ -122,10 +142,10 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
         if (job->crowded && !worked)
             sched_yield();
         waiter->verdict = FAR_ERR_TIMEOUT;
-    } else if (worked || (idle < YIELD_FOR && !waiter->sleepy)) {
+    } else if (worked || (idle < YIELD_FOR && !waiter->sleepy && !this_thread.is_shy)) {
         stand_in_on_the_network(job);
         if (!worked && !(job->network && waiter->polling))
-            sched_yield();
+            yield(job, now);
     } else {
         doze(waiter, waited);
     }

@@ -38,7 +38,8 @@ struct window {
 };
 
 struct port_event {
-    enum { PORT_ARRIVED, PORT_TRANSFERRED, PORT_LOST } kind;
+    /* STIRRED says only that bytes are moving, so that it is too soon to sleep. */
+    enum { PORT_ARRIVED, PORT_TRANSFERRED, PORT_LOST, PORT_STIRRED } kind;
     int process; /* LOST: who cannot be reached */
     int status;  /* TRANSFERRED */
     void *data;  /* ARRIVED: aligned to 8 bytes, and valid until the next poll. Else the token. */

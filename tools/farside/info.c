@@ -7,6 +7,7 @@
 #include "memory/budget.h"
 #include "memory/guard.h"
 #include "memory/pages.h"
+#include "transport/loader.h"
 #include <dlfcn.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -69,6 +70,34 @@ static void print_machine(void)
     printf(ROW "%s\n", "binding to cores", describe_binding());
 }
 
+/* As a job on several hosts would choose, if the others were like this one. */
+static void print_network(const struct settings *settings)
+{
+    struct transport_choice choices[MAX_TRANSPORT_CHOICES];
+    int count = transport_choices(settings->transport, machine_has_rdma(), choices);
+    struct port_request request = {.interface = *settings->interface ? settings->interface : NULL,
+                                   .processes = 1,
+                                   .describe = error_describe};
+    printf("\nBetween nodes\n");
+    printf(ROW "%s\n", "RDMA devices", machine_has_rdma() ? "yes" : "none");
+    for (const struct transport_choice *choice = choices; choice < choices + count; choice++) {
+        const struct module *module;
+        struct port *port;
+        request.needs_hardware = choice->needs_hardware;
+        /* Without hardware the choice is the same on loopback, where no stranger can connect. */
+        request.loopback_only = !machine_has_rdma();
+        if (module_open_port(choice->transport, &request, &module, &port) != FAR_OK) {
+            printf(ROW "no: %s\n", transport_name(choice->transport), far_error_message());
+            continue;
+        }
+        printf(ROW "%s (%s), because %s\n", "transport", transport_name(choice->transport),
+               port->name, choice->why);
+        module->close(port);
+        return;
+    }
+    printf(ROW "none is usable\n", "transport");
+}
+
 /* `names` has one for each bit, from the lowest, and ends with NULL. */
 static void print_bits(const char *field, uint64_t bits, const char *const *names)
 {
@@ -117,14 +146,16 @@ int command_info(int argc, char **argv)
         return EXIT_USAGE;
     }
     printf("Farside %s\n", far_version());
+    struct settings settings;
+    (void)settings_read(&settings); /* a bad one is reported last, where it is seen */
     print_machine();
+    print_network(&settings);
     int status = print_features();
     printf("\nSettings\n");
     settings_print(stdout);
     fflush(stdout);
 
     settings_warn_of_unknown();
-    struct settings settings;
     if (status == FAR_OK && settings_read(&settings) == FAR_OK)
         return EXIT_SUCCESS;
     say("%s", far_error_message());

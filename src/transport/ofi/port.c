@@ -69,8 +69,24 @@ void ofi_post_receives(struct ofi_port *port)
     }
 }
 
+/* In the net provider fi_trywait does nothing, so its descriptor would stay readable for ever.
+ * Waiting on a wait set, for no time, does what that should have done. */
+static int open_completions_on_wait_set(struct ofi_port *port)
+{
+    int result =
+        fi_wait_open(port->fabric, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD}, &port->wait_set);
+    if (result == 0)
+        result = fi_control(&port->wait_set->fid, FI_GETWAIT, &port->port.descriptor);
+    struct fi_cq_attr attributes = {
+        .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_SET, .wait_set = port->wait_set};
+    return result != 0 ? result : fi_cq_open(port->domain, &attributes, &port->completions, NULL);
+}
+
 static int open_completions(struct ofi_port *port)
 {
+    if (strcmp(port->info->fabric_attr->prov_name, "net") == 0 && FI_MAJOR(fi_version()) == 1 &&
+        FI_MINOR(fi_version()) <= 17)
+        return open_completions_on_wait_set(port);
     struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
     port->port.descriptor = -1;
     /* The sockets provider gives a descriptor, but traffic does not make it readable. */
@@ -200,6 +216,7 @@ void ofi_close(struct port *any_port)
     LIST_EACH (item, &port->transfers)
         free(CONTAINER_OF(item, struct slot, link));
     CLOSE(port->completions);
+    CLOSE(port->wait_set);
     CLOSE(port->peers);
     CLOSE(port->domain);
     CLOSE(port->fabric);

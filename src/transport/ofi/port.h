@@ -31,6 +31,7 @@ struct ofi_port {
     struct fid_domain *domain;
     struct fid_av *peers;
     struct fid_cq *completions;
+    struct fid_wait *wait_set; /* usually NULL */
     struct fid_ep *endpoint;
     fi_addr_t *peer_after; /* for each process: its entry in `peers` + 1, or zero */
     char address[MAX_ADDRESS];

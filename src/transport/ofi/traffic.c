@@ -121,6 +121,8 @@ static int arm(struct port *any_port)
     struct fid *completions = &port->completions->fid;
     if (!list_is_empty(&port->unposted))
         return FAR_ERR_BUSY;
+    if (port->wait_set)
+        return fi_wait(port->wait_set, 0) == -FI_ETIMEDOUT ? FAR_OK : FAR_ERR_BUSY;
     return fi_trywait(port->fabric, &completions, 1) == FI_SUCCESS ? FAR_OK : FAR_ERR_BUSY;
 }
 

@@ -98,8 +98,7 @@ static int poll_port(struct port *any_port, struct port_event *events, int limit
     struct ucx_port *port = ucx_port_of(any_port);
     struct report report = {events, events + limit};
     ucx_free_all(&port->delivered);
-    if (list_is_empty(&port->arrived))
-        ucp_worker_progress(port->worker);
+    bool has_stirred = list_is_empty(&port->arrived) && ucp_worker_progress(port->worker) != 0;
     while (report.next < report.end && !list_is_empty(&port->arrived)) {
         struct arrival *arrival = CONTAINER_OF(port->arrived.next, struct arrival, link);
         list_remove(&arrival->link);
@@ -114,6 +113,8 @@ static int poll_port(struct port *any_port, struct port_event *events, int limit
         list_remove(&peer->in_lost);
         *report.next++ = (struct port_event){.kind = PORT_LOST, .process = peer->process};
     }
+    if (has_stirred && report.next == events)
+        *report.next++ = (struct port_event){.kind = PORT_STIRRED};
     return (int)(report.next - events);
 }
 
