@@ -23,19 +23,53 @@ function(farside_test name)
     TIMEOUT ${test_TIMEOUT} SKIP_RETURN_CODE 77 ENVIRONMENT "${test_ENV}" LABELS "${test_LABELS}")
 endfunction()
 
-# farside_job_test(NAME PROGRAM target PES 1 2 ... [WAYS direct agent] [ARGS ...] [ENV ...] ...)
-# One test under oshrun for each number of processes and each way: NAME.WAY.PES.
+# A network's library takes a while to load, so its ways run at one number of processes each.
+option(FARSIDE_TEST_EVERYTHING "Run the tests on every network way at every size" OFF)
 set(way_direct FARSIDE_WAY=auto)
 set(way_agent FARSIDE_WAY=agent)
+set(network_ways)
+foreach(node_size 1 2)
+  set(way_ofi${node_size} FARSIDE_TRANSPORT=ofi FARSIDE_NODE_SIZE=${node_size})
+  set(way_ucx${node_size} FARSIDE_TRANSPORT=ucx FARSIDE_NODE_SIZE=${node_size} UCX_TLS=tcp,self)
+  foreach(module ofi ucx)
+    list(APPEND network_ways ${module}${node_size})
+  endforeach()
+endforeach()
+
+# Which of `sizes` a way runs at. A network needs two nodes.
+function(farside_sizes_for way sizes result)
+  set(chosen)
+  foreach(pes ${sizes})
+    if(NOT way IN_LIST network_ways)
+      list(APPEND chosen ${pes})
+    else()
+      string(SUBSTRING ${way} 3 1 node_size)
+      if(pes GREATER node_size AND pes LESS_EQUAL 16 AND (FARSIDE_TEST_EVERYTHING OR NOT chosen))
+        list(APPEND chosen ${pes})
+      endif()
+    endif()
+  endforeach()
+  set(${result} ${chosen} PARENT_SCOPE)
+endfunction()
+
+# farside_job_test(NAME PROGRAM target PES 1 2 ... [WAYS direct agent ofi1 ofi2 ucx1 ucx2]
+#                  [ARGS ...] [ENV ...] [LABELS ...] [TIMEOUT SECONDS])
+# One test under oshrun for each way and number of processes: NAME.WAY.PES. The digit in a
+# network way is the number of processes on each node.
 function(farside_job_test name)
   cmake_parse_arguments(PARSE_ARGV 1 job "" "PROGRAM;TIMEOUT" "PES;WAYS;ARGS;ENV;LABELS")
   if(NOT job_WAYS)
-    set(job_WAYS direct agent)
+    set(job_WAYS direct agent ${network_ways})
   endif()
   foreach(way ${job_WAYS})
-    foreach(pes ${job_PES})
-      farside_test(${name}.${way}.${pes}
-        COMMAND ${PROJECT_BINARY_DIR}/bin/oshrun -n ${pes} $<TARGET_FILE:${job_PROGRAM}> ${job_ARGS}
+    farside_sizes_for(${way} "${job_PES}" sizes)
+    string(SUBSTRING ${way} 0 3 module)
+    foreach(pes ${sizes})
+      set(command ${PROJECT_BINARY_DIR}/bin/oshrun -n ${pes} $<TARGET_FILE:${job_PROGRAM}> ${job_ARGS})
+      if(way IN_LIST network_ways AND NOT TARGET farside_${module})
+        set(command sh -c "echo 'skipped: the ${module} module is not built' && exit 77")
+      endif()
+      farside_test(${name}.${way}.${pes} COMMAND ${command}
         ENV ${way_${way}} ${job_ENV} LABELS ${way} ${job_LABELS} TIMEOUT ${job_TIMEOUT})
     endforeach()
   endforeach()
