@@ -15,7 +15,10 @@
 #define FIRST_RETRY (20 * MICROSECOND)
 #define LAST_RETRY MILLISECOND
 #define LOOK_FOR_DEATHS (250 * MILLISECOND)
-#define STAND_BACK (400 * MICROSECOND)
+/* How long a request may wait if the thread that stood in for the agent goes away. It grows while
+ * that thread stays, because each look that the agent takes interrupts it. */
+#define FIRST_STAND_BACK (250 * MICROSECOND)
+#define LAST_STAND_BACK (2 * MILLISECOND)
 /* Providers have been seen to miss a wake-up, so a watch starts short. */
 #define FIRST_WATCH (8 * MILLISECOND)
 #define TIME_SLICE (100 * MICROSECOND)
@@ -23,6 +26,7 @@
 struct agent {
     far_job *job;
     pthread_t thread;
+    int64_t stand_back_ns;
     int64_t retry_ns; /* grows while nothing happens */
     _Atomic bool stopping;
 };
@@ -69,6 +73,8 @@ static int prepare_watch(struct agent *agent, struct pollfd *descriptors, int64_
     /* Announced first. A thread that polls from now on sees this, or its flag is seen here. */
     atomic_store(&network->agent_watches, true);
     bool stands_back = atomic_exchange(&network->was_polled, false);
+    agent->stand_back_ns =
+        stands_back ? shorter(2 * agent->stand_back_ns, LAST_STAND_BACK) : FIRST_STAND_BACK / 2;
     int count = stands_back ? 0 : network_arm(job, descriptors);
     if (count > 0) {
         *ns = shorter(*ns, agent->retry_ns / FIRST_RETRY * FIRST_WATCH);
@@ -76,7 +82,7 @@ static int prepare_watch(struct agent *agent, struct pollfd *descriptors, int64_
     }
     atomic_store(&network->agent_watches, false);
     if (stands_back)
-        *ns = shorter(*ns, STAND_BACK * job->crowding);
+        *ns = shorter(*ns, agent->stand_back_ns);
     else
         *ns = count == FAR_ERR_BUSY && agent->retry_ns == FIRST_RETRY
                   ? 0
@@ -141,6 +147,7 @@ static int start_locked(far_job *job)
     if (!agent)
         return fail_memory("the agent");
     agent->job = job;
+    agent->stand_back_ns = FIRST_STAND_BACK / 2;
     agent->retry_ns = FIRST_RETRY;
     sigset_t every_signal;
     sigset_t before;
