@@ -60,7 +60,9 @@ class TwoHosts:
         self.expect(run("ip", "netns", "delete", host))
 
     def ip(self, host, command):
-        self.expect(run("ip", "-n", host, *command.split()))
+        result = run("ip", "-n", host, *command.split())
+        self.expect(result)
+        return result.stdout
 
     def make_link(self, link, network):
         self.ip(self.hosts[0], f"link add {link} type veth peer name {link} netns {self.hosts[1]}")
@@ -68,15 +70,15 @@ class TwoHosts:
             self.ip(host, f"address add {network}.{number}/24 dev {link}")
             self.ip(host, f"link set {link} up")
         # Launchers and providers pass over a link that has no carrier yet.
-        self.eventually(lambda: all(
-            "state UP" in run("ip", "-n", host, "link", "show", link).stdout for host in self.hosts))
+        for host in self.hosts:
+            self.eventually(lambda: "state UP" in self.ip(host, f"link show {link}"))
 
     def begin(self, *command, **variables):
         first = self.hosts[0]
-        job = subprocess.Popen(
-            ["ip", "netns", "exec", first, "unshare", "--uts", "sh", "-c", ON_HOST, first, *command],
-            env={**os.environ, **VARIABLES, "FARSIDE_LAUNCHER": self.launcher.protocol, **variables},
-            text=True, **PIPES)
+        enter = ["ip", "netns", "exec", first, "unshare", "--uts", "sh", "-c", ON_HOST, first]
+        variables["FARSIDE_LAUNCHER"] = self.launcher.protocol
+        job = subprocess.Popen([*enter, *command], env={**os.environ, **VARIABLES, **variables},
+                               text=True, **PIPES)
         self.addCleanup(job.stdout.close)
         self.addCleanup(job.stderr.close)
         self.addCleanup(job.wait)
@@ -86,7 +88,8 @@ class TwoHosts:
     def expect_two_on_each(self, *launch):
         job = self.begin(*launch, MEMBER, "init", "place", "ring", "finalize", "init", "ring",
                          "finalize")
-        self.expect(self.finish(job), out=[f"{pe} on {self.hosts[pe // 2]} with 2" for pe in range(4)])
+        self.expect(self.finish(job),
+                    out=[f"{pe} on {self.hosts[pe // 2]} with 2" for pe in range(4)])
 
     def begin_barriers(self, time_out):
         """One PE on each host, until the file `end` exists. Gives the job and the second's pid."""
@@ -99,8 +102,7 @@ class TwoHosts:
 
     def test_the_launcher_itself(self):
         slots = ",".join(f"{host}:2" for host in self.hosts)
-        options = ["-hosts"] if self.launcher is HYDRA else ["-x", "FARSIDE_INTERFACE", "--host"]
-        self.expect_two_on_each(self.launcher.path, "-n", "4", *options, slots)
+        self.expect_two_on_each(self.launcher.path, "-n", "4", *self.options, slots)
 
     def test_oshrun_with_a_host_file(self):
         file = self.folder / "hosts"
@@ -126,10 +128,12 @@ class TwoHosts:
 
 class Hydra(TwoHosts, Case):
     launcher = HYDRA
+    options = ["-hosts"]
 
 
 class OpenMpi(TwoHosts, Case):
     launcher = OPEN_MPI
+    options = ["-x", "FARSIDE_INTERFACE", "--map-by", "slot", "--host"]
 
 
 main()
