@@ -14,6 +14,8 @@ __attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesBegin(cons
 __attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesEnd(const char *file,
                                                                           int line);
 
+enum { LOOK_AHEAD = 384 }; /* bytes: sixteen small commands */
+
 struct run {
     const struct message *batch;
     size_t size, done;
@@ -127,10 +129,24 @@ static void answer(struct run *run, const struct command *command, int64_t statu
     run->reply_length += length;
 }
 
+/* Asks for the memory of a command some way ahead, so that the cache misses of scattered updates
+ * overlap. Returns where the one after it is. A prefetch of a bad address does nothing. */
+static size_t look_ahead(const struct run *run, size_t at, const far_region *region)
+{
+    while (at < run->size && at < run->done + LOOK_AHEAD) {
+        const struct command *command = (const void *)((const char *)run->batch + at);
+        if (command->region == region->id)
+            __builtin_prefetch((const void *)((uintptr_t)region->base + command->offset), 1);
+        at += command_length(command);
+    }
+    return at;
+}
+
 static bool run_commands(far_job *job, struct run *run)
 {
     int origin = (int)run->batch->from;
     far_region *region = NULL;
+    size_t ahead = run->done;
     while (run->done < run->size) {
         const struct command *command = (const void *)((const char *)run->batch + run->done);
         if (!region || region->id != command->region) {
@@ -138,6 +154,8 @@ static bool run_commands(far_job *job, struct run *run)
             if (region && team_rank_of(region->team, origin) < 0)
                 region = NULL;
         }
+        if (region)
+            ahead = look_ahead(run, ahead, region);
         int status = FAR_ERR_ARGUMENT;
         if (region && (command->kind == COMMAND_LOCK || command->kind == COMMAND_UNLOCK))
             status = run_lock(region, origin, command);
