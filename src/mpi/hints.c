@@ -93,6 +93,8 @@ int hints_write(const struct hints *hints, MPI_Info *info)
     REQUIRE(PMPI_Info_create(info));
     for (int hint = 0; hint < HINT_COUNT; hint++)
         REQUIRE(PMPI_Info_set(*info, known[hint].key, hints->values[hint]));
+    /* A key of its own, because a host may echo those that it was given. */
+    REQUIRE(PMPI_Info_set(*info, "farside_served", "true"));
     return PMPI_Info_set(*info, "mpi_memory_alloc_kinds", "mpi,system");
 }
 

@@ -48,6 +48,8 @@ survey() {
         want libopenmpi-dev has_package libopenmpi-dev
         want mpich has mpiexec.hydra
         want libmpich-dev has_package libmpich-dev
+        want gfortran has gfortran
+        want python3-mpi4py has_package python3-mpi4py
         want iproute2 has ip
         ;;
     lint)
@@ -59,6 +61,8 @@ survey() {
         need python3 has python3
         want openmpi-bin has mpirun.openmpi
         want libopenmpi-dev has mpicc.openmpi
+        want mpich has mpiexec.hydra
+        want libmpich-dev has mpicc.mpich
         ;;
     *)
         echo "need.sh: there is no group $1" >&2

@@ -1,0 +1,64 @@
+# The MPI layer, under each MPI that it was built for. The programs link only their MPI.
+find_program(PYTHON3 python3 REQUIRED)
+set(cases cases.c datatypes.c epochs.c errors.c operations.c progress.c requests.c sizes.c
+          threads.c windows.c)
+
+# Everything stays on loopback. The hosts leak, and are not built for the thread sanitizer.
+set(settings FARSIDE_INTERFACE=lo FI_TCP_IFACE=lo UCX_NET_DEVICES=lo UCX_LOG_LEVEL=error
+  OMPI_MCA_btl=^tcp,openib,ofi,uct OMPI_MCA_pml=ob1 OMPI_MCA_osc=^ucx
+  OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_prte_if_include=lo
+  OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none
+  OMPI_MCA_mpi_yield_when_idle=1 ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0)
+set(way_network FARSIDE_NODE_SIZE=1)
+
+function(mpi_program name mpi)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
+  target_compile_options(${name} PRIVATE -O1 -Wall -Wextra)
+  target_link_libraries(${name} PRIVATE ${mpi} Threads::Threads)
+  target_link_options(${name} PRIVATE LINKER:--allow-shlib-undefined)
+  add_dependencies(${name} farside_command)
+endfunction()
+
+# mpi_cases(NAME RANKS WAYS GROUP...)
+function(mpi_cases name ranks ways)
+  foreach(way ${ways})
+    farside_test(mpi.${mpi}.${name}.${way}
+      COMMAND ${mpiexec} -n ${ranks} ${PROJECT_BINARY_DIR}/bin/farside mpi
+              $<TARGET_FILE:mpi_cases_${mpi}> ${ARGN}
+      ENV ${settings} ${way_${way}} LABELS mpi ${way} no-tsan ${labels} TIMEOUT 60)
+  endforeach()
+endfunction()
+
+foreach(mpi ${FARSIDE_MPIS})
+  set(mpicc ${FARSIDE_MPI_${mpi}_COMPILER})
+  string(REGEX REPLACE "mpicc([^/]*)$" "mpiexec\\1" mpiexec ${mpicc})
+  if(NOT EXISTS ${mpiexec})
+    farside_test(mpi.${mpi} COMMAND sh -c "echo \"there is no $0\" && exit 77" ${mpiexec} LABELS mpi)
+    continue()
+  endif()
+  mpi_program(mpi_cases_${mpi} mpi_${mpi} ${cases})
+  mpi_program(mpi_plain_${mpi} mpi_${mpi} plain.c)
+  mpi_program(mpi_plain_${mpi}_linked "farside-mpi-${mpi};mpi_${mpi}" plain.c)
+  add_dependencies(mpi_cases_${mpi} farside-mpi-${mpi})
+
+  set(labels)
+  mpi_cases(pair 2 "direct;agent;network" operations datatypes requests errors)
+  mpi_cases(crowd 4 "direct;network" windows epochs progress)
+  mpi_cases(threads 2 "direct;network" threads)
+  set(labels no-sanitizer)
+  mpi_cases(sizes 2 "direct;network" sizes)
+  foreach(class Command Fortran Python)
+    string(TOLOWER ${class} name)
+    farside_test(mpi.${mpi}.${name}
+      COMMAND ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/command.py ${PROJECT_BINARY_DIR} ${mpi}
+              ${mpicc} ${mpiexec} ${class}
+      ENV ${settings} LABELS mpi no-sanitizer)
+  endforeach()
+endforeach()
+if(NOT FARSIDE_MPIS)
+  farside_test(mpi COMMAND sh -c "echo no MPI was found && exit 77" LABELS mpi)
+endif()

@@ -1,0 +1,149 @@
+/* Wrong use reaches the window's handler once, with its class and cause, and changes nothing. */
+#include "cases.h"
+
+enum { SIZE = 3 * PAGE };
+
+static int calls, latest;
+static char text[MPI_MAX_ERROR_STRING];
+
+static void on_error(MPI_Win *win, int *code, ...) /* NOLINT(readability-non-const-parameter) */
+{
+    int length;
+    (void)win;
+    calls++;
+    MPI_Error_class(*code, &latest);
+    MPI_Error_string(*code, text, &length);
+}
+
+#define REFUSED(call, error_class, cause)             \
+    do {                                              \
+        calls = 0;                                    \
+        CHECK_EQUAL(call, error_class);               \
+        CHECK(calls == 1 && latest == error_class);   \
+        if (!strstr(text, cause))                     \
+            FAIL("\"%s\" lacks \"%s\"", text, cause); \
+    } while (0)
+
+static void wrong_epochs(const struct arena *arena)
+{
+    MPI_Win win = arena->win;
+    MPI_Aint at = arena->at[next];
+    MPI_Group self = group_of(me);
+    int value = 1;
+    REFUSED(MPI_Put(&value, 1, MPI_INT, next, at, 1, MPI_INT, win), MPI_ERR_RMA_SYNC,
+            "MPI_Put: no access epoch");
+    REFUSED(MPI_Win_unlock(next, win), MPI_ERR_RMA_SYNC, "has not locked");
+    REFUSED(MPI_Win_unlock_all(win), MPI_ERR_RMA_SYNC, "no MPI_Win_lock_all");
+    REFUSED(MPI_Win_flush(next, win), MPI_ERR_RMA_SYNC, "has not locked");
+    REFUSED(MPI_Win_flush_local_all(win), MPI_ERR_RMA_SYNC, "locked no rank");
+    REFUSED(MPI_Win_complete(win), MPI_ERR_RMA_SYNC, "no MPI_Win_start");
+    REFUSED(MPI_Win_wait(win), MPI_ERR_RMA_SYNC, "no MPI_Win_post");
+    REFUSED(MPI_Win_lock(-7, next, 0, win), MPI_ERR_LOCKTYPE, "-7");
+    REFUSED(MPI_Win_lock(MPI_LOCK_SHARED, ranks, 0, win), MPI_ERR_RANK, "not in a window");
+    REFUSED(MPI_Win_lock_all(MPI_MODE_NOPUT, win), MPI_ERR_ASSERT, "assertion");
+    REFUSED(MPI_Win_post(MPI_GROUP_NULL, 0, win), MPI_ERR_GROUP, "group");
+
+    MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win);
+    REFUSED(MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win), MPI_ERR_RMA_SYNC, "already");
+    REFUSED(MPI_Put(&value, 1, MPI_INT, next, at, 1, MPI_INT, win), MPI_ERR_RMA_SYNC, "epoch");
+    REFUSED(MPI_Win_lock_all(0, win), MPI_ERR_RMA_SYNC, "MPI_Win_lock)");
+    REFUSED(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC, "another epoch");
+    REFUSED(MPI_Win_free(&win), MPI_ERR_RMA_SYNC, "another epoch");
+    MPI_Win_unlock(me, win);
+
+    MPI_Win_post(self, 0, win);
+    REFUSED(MPI_Win_post(self, 0, win), MPI_ERR_RMA_SYNC, "awaits its MPI_Win_wait");
+    MPI_Win_start(self, 0, win);
+    REFUSED(MPI_Put(&value, 1, MPI_INT, next, at, 1, MPI_INT, win), MPI_ERR_RMA_SYNC, "epoch");
+    REFUSED(MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win), MPI_ERR_RMA_SYNC, "MPI_Win_complete");
+    MPI_Win_complete(win);
+    MPI_Win_wait(win);
+    MPI_Group_free(&self);
+
+    MPI_Win_fence(0, win);
+    MPI_Get(&value, 1, MPI_INT, next, at, 1, MPI_INT, win);
+    REFUSED(MPI_Win_lock_all(0, win), MPI_ERR_RMA_SYNC, "next fence");
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    REFUSED(MPI_Get(&value, 1, MPI_INT, next, at, 1, MPI_INT, win), MPI_ERR_RMA_SYNC, "epoch");
+}
+
+static void wrong_ranges(const struct arena *arena)
+{
+    MPI_Win win = arena->win;
+    MPI_Aint at = arena->at[next];
+    const char *outside = arena->flavor == DYNAMIC ? "attached nothing" : "lie outside";
+    int values[3] = {1, 2, 3};
+    MPI_Datatype straying;
+    MPI_Request request;
+    MPI_Type_create_hindexed(2, (int[]){2, 1}, (MPI_Aint[]){0, SIZE}, MPI_INT, &straying);
+    REFUSED(MPI_Put(values, 3, MPI_INT, next, at, 1, straying, win), MPI_ERR_TYPE, "committed");
+    MPI_Type_commit(&straying);
+    REFUSED(MPI_Put(values, 3, MPI_INT, next, at, 1, straying, win), MPI_ERR_RMA_RANGE, outside);
+    REFUSED(MPI_Accumulate(values, 3, MPI_INT, next, at, 1, straying, MPI_SUM, win),
+            MPI_ERR_RMA_RANGE, outside);
+    REFUSED(MPI_Fetch_and_op(values, values, straying, next, at, MPI_SUM, win), MPI_ERR_TYPE,
+            "predefined");
+    MPI_Type_free(&straying);
+    REFUSED(MPI_Put(values, 2, MPI_INT, next, at + SIZE - 4, 2, MPI_INT, win), MPI_ERR_RMA_RANGE,
+            outside);
+    REFUSED(MPI_Rget(values, 1, MPI_INT, next, at + SIZE, 1, MPI_INT, win, &request),
+            MPI_ERR_RMA_RANGE, outside);
+    CHECK(request == MPI_REQUEST_NULL);
+    REFUSED(MPI_Compare_and_swap(values, values, values + 1, MPI_INT, next, at + SIZE - 3, win),
+            MPI_ERR_RMA_RANGE, outside);
+    CHECK_EQUAL(MPI_Put(NULL, 0, MPI_INT, next, at + 2 * SIZE, 0, MPI_INT, win), MPI_SUCCESS);
+    if (arena->flavor == DYNAMIC) {
+        REFUSED(MPI_Win_attach(win, arena->base, 8), MPI_ERR_RMA_ATTACH, "overlaps");
+        REFUSED(MPI_Win_detach(win, values), MPI_ERR_BASE, "nothing is attached");
+    } else {
+        REFUSED(MPI_Put(values, 1, MPI_INT, next, -4, 1, MPI_INT, win), MPI_ERR_DISP, "negative");
+        REFUSED(MPI_Win_attach(win, values, 4), MPI_ERR_RMA_FLAVOR, "not dynamic");
+    }
+}
+
+static void wrong_arguments(const struct arena *arena)
+{
+    MPI_Win win = arena->win;
+    MPI_Aint at = arena->at[next];
+    long values[2] = {1, 2};
+    REFUSED(MPI_Put(values, 1, MPI_INT, ranks, at, 1, MPI_INT, win), MPI_ERR_RANK,
+            "not in a window");
+    REFUSED(MPI_Put(values, -1, MPI_INT, next, at, -1, MPI_INT, win), MPI_ERR_COUNT, "negative");
+    REFUSED(MPI_Put(NULL, 1, MPI_INT, next, at, 1, MPI_INT, win), MPI_ERR_BUFFER, "NULL");
+    REFUSED(MPI_Put(values, 2, MPI_INT, next, at, 1, MPI_INT, win), MPI_ERR_TRUNCATE, "do not fit");
+    REFUSED(MPI_Get(values, 1, MPI_DATATYPE_NULL, next, at, 1, MPI_INT, win), MPI_ERR_TYPE, "NULL");
+    REFUSED(MPI_Accumulate(values, 1, MPI_INT, next, at, 1, MPI_FLOAT, MPI_SUM, win), MPI_ERR_TYPE,
+            "same predefined type");
+    REFUSED(MPI_Accumulate(values, 1, MPI_FLOAT, next, at, 1, MPI_FLOAT, MPI_BXOR, win), MPI_ERR_OP,
+            "not defined");
+    REFUSED(MPI_Accumulate(values, 1, MPI_INT, next, at, 1, MPI_INT, MPI_MAXLOC, win), MPI_ERR_OP,
+            "not defined");
+    REFUSED(MPI_Accumulate(values, 1, MPI_INT, next, at, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP,
+            "MPI_NO_OP");
+    REFUSED(MPI_Accumulate(values, 1, MPI_INT, next, at, 1, MPI_INT, MPI_OP_NULL, win), MPI_ERR_OP,
+            "predefined operation");
+    REFUSED(MPI_Compare_and_swap(values, values, values + 1, MPI_DOUBLE, next, at, win),
+            MPI_ERR_TYPE, "only integers");
+}
+
+void test_errors(void)
+{
+    MPI_Errhandler handler;
+    MPI_Win_create_errhandler(on_error, &handler);
+    for (enum flavor flavor = 0; flavor < FLAVORS; flavor++) {
+        struct arena arena = arena_open(flavor, SIZE);
+        MPI_Win_set_errhandler(arena.win, handler);
+        wrong_epochs(&arena);
+        MPI_Win_lock_all(0, arena.win);
+        wrong_ranges(&arena);
+        wrong_arguments(&arena);
+        calls = 0;
+        settle(arena.win);
+        for (int i = 0; i < SIZE; i++)
+            CHECK_EQUAL(((char *)arena.base)[i], 0);
+        MPI_Win_unlock_all(arena.win);
+        arena_close(&arena);
+        CHECK_EQUAL(calls, 0);
+    }
+    MPI_Errhandler_free(&handler);
+}
