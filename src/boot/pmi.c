@@ -25,7 +25,7 @@ enum {
     KEY_SIZE = 48,
     LONGEST_VALUE = LONGEST_REQUEST - KEY_SIZE - sizeof "cmd=put kvsname= key= value=\n",
     SHORTEST_USEFUL_VALUE = 16,
-    /* With fewer PEs, another barrier costs more than packing saves. */
+    /* Packing takes another barrier, and saves fewer PEs only a handful of gets. */
     FEWEST_TO_PACK = 16,
     PATIENCE_MS = 60000
 };

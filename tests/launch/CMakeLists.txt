@@ -13,17 +13,21 @@ endif()
 
 # One test for each class of a script.
 function(launch_tests script)
-  cmake_parse_arguments(PARSE_ARGV 1 launch "" "" "LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 launch "" "" "ENV;LABELS")
   foreach(class ${launch_UNPARSED_ARGUMENTS})
     string(TOLOWER ${class} name)
     farside_test(launch.${script}.${name}
       COMMAND ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py ${PROJECT_BINARY_DIR} ${class}
-      ENV ${without_pmix} LABELS launch ${launch_LABELS})
+      ENV ${without_pmix} ${launch_ENV} LABELS launch ${launch_LABELS})
   endforeach()
 endfunction()
 
+# libpmix and libfabric lose a few blocks of their own.
+set(leaky ENV ASAN_OPTIONS=detect_leaks=0)
 launch_tests(faults Faults)
-launch_tests(one_node Hydra OpenMpi)
-launch_tests(handover StandIns Hydra OpenMpi)
+launch_tests(one_node Hydra)
+launch_tests(one_node OpenMpi ${leaky})
+launch_tests(handover StandIns Hydra)
+launch_tests(handover OpenMpi ${leaky})
 launch_tests(with_mpi Mpich OpenMpi LABELS no-sanitizer)
-launch_tests(two_hosts Hydra OpenMpi LABELS network)
+launch_tests(two_hosts Hydra OpenMpi ${leaky} LABELS network)

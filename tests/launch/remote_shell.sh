@@ -8,4 +8,4 @@ done
 host=$1
 shift
 exec ip netns exec "$host" unshare --uts env -i PATH="$PATH" HOME="${HOME:-/}" \
-    sh -c "hostname $host; $*"
+    ASAN_OPTIONS="${ASAN_OPTIONS:-}" sh -c "hostname $host; $*"
