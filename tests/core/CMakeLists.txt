@@ -6,9 +6,10 @@ foreach(program beside_shmem completions crowd deaths features huge joining lock
                 progress regions)
   farside_test_program(core_${program} ${program}.c $<TARGET_OBJECTS:core_world>)
 endforeach()
-target_compile_definitions(core_progress PRIVATE IS_SANITIZED=$<BOOL:${FARSIDE_SANITIZE}>)
+string(COMPARE NOTEQUAL "${FARSIDE_SANITIZE}" "" is_sanitized)
+target_compile_definitions(core_progress PRIVATE IS_SANITIZED=${is_sanitized})
 
-farside_job_test(core.model PROGRAM core_model PES 3 ARGS 1 $<IF:$<BOOL:${FARSIDE_SANITIZE}>,60,300>)
+farside_job_test(core.model PROGRAM core_model PES 3 ARGS 1 $<IF:${is_sanitized},60,300>)
 farside_job_test(core.operations PROGRAM core_operations PES 3)
 farside_job_test(core.completions PROGRAM core_completions PES 1 3)
 farside_job_test(core.features PROGRAM core_features PES 2)
