@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "core/network.h"
 #include "core/post.h"
+#include "core/roll.h"
 #include "core/wait.h"
 
 enum { PIGEONHOLES = 64, FAREWELL_TAG = 0 };
@@ -160,6 +161,7 @@ int note_allgather(far_team *team, const void *mine, void *all, size_t size)
 {
     int members = team->size;
     char *blocks = all;
+    TRY(roll_check_team(team)); /* or it could meet the notes of a collective that was cut short */
     memmove(blocks, mine, size);
     for (int held = 1; held < members; held *= 2) {
         size_t bytes = min_size((size_t)held, (size_t)(members - held)) * size;
@@ -207,6 +209,7 @@ int note_agree(far_team *team, int status)
 {
     struct verdict verdict = {status, team->rank};
     char message[ERROR_MESSAGE_SIZE] = "";
+    TRY(roll_check_team(team)); /* as in note_allgather */
     if (status != FAR_OK)
         snprintf(message, sizeof message, "%s", far_error_message());
     TRY(spread(team, &verdict, message));

@@ -169,6 +169,9 @@ static void die_in_an_update(void)
 int main(void)
 {
     in_processes(3, live_or_die);
+    const char *node_size = getenv("FARSIDE_NODE_SIZE");
+    if (node_size && strcmp(node_size, "1") == 0)
+        return 0; /* only a neighbour can hold a member's lock for atomics */
     in_processes(3, die_in_an_update);
     adds_in_callback = true;
     in_processes(3, die_in_an_update);
