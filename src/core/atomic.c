@@ -152,11 +152,52 @@ static ALWAYS_INLINE int update_one(far_context *context, far_region *region, in
     return update_slowly(context, region, rank, offset, update, 1, completion);
 }
 
-int far_atomic(far_context *context, far_region *region, int rank, size_t offset, far_type type,
-               far_op op, const void *operand, void *old, const far_completion *completion)
+static NOINLINE int update_any(far_context *context, far_region *region, int rank, size_t offset,
+                               far_type type, far_op op, const void *operand, void *old,
+                               const far_completion *completion)
 {
     return update_one(context, region, rank, offset, &(struct update){type, op, operand, NULL, old},
                       completion);
+}
+
+/* Counters and flags under a lock that is free, with no call. */
+#define DEFINE_LOCKED_WORD(bits)                                                                \
+    static ALWAYS_INLINE bool update_locked_##bits(far_region *region, int rank, size_t offset, \
+                                                   far_op op, const void *operand, void *old)   \
+    {                                                                                           \
+        uint##bits##_t value = 0;                                                               \
+        uint##bits##_t *word = (void *)operation_quick(region, rank, offset, sizeof value);     \
+        if (!word || (uintptr_t)word % sizeof value != 0 || (op != FAR_READ && !operand))       \
+            return false;                                                                       \
+        struct region_header *header = region->targets[rank].header;                            \
+        if (op != FAR_READ)                                                                     \
+            memcpy(&value, operand, sizeof value);                                              \
+        if (UNLIKELY(!update_try_lock(header, region->job->rank)))                              \
+            return false;                                                                       \
+        uint##bits##_t before = __atomic_load_n(word, __ATOMIC_RELAXED);                        \
+        /* Release, as in update_locked: signals are waited for with no lock. */                \
+        if (op != FAR_READ)                                                                     \
+            __atomic_store_n(word, op == FAR_SUM ? before + value : value, __ATOMIC_RELEASE);   \
+        update_unlock(header);                                                                  \
+        if (old)                                                                                \
+            memcpy(old, &before, sizeof before);                                                \
+        return true;                                                                            \
+    }
+
+DEFINE_LOCKED_WORD(32)
+DEFINE_LOCKED_WORD(64)
+
+int far_atomic(far_context *context, far_region *region, int rank, size_t offset, far_type type,
+               far_op op, const void *operand, void *old, const far_completion *completion)
+{
+    if (region && region->locks_atomics && op <= FAR_SUM && !completion_reports(completion)) {
+        if (type == FAR_INT64 || type == FAR_UINT64
+                ? update_locked_64(region, rank, offset, op, operand, old)
+                : (type == FAR_INT32 || type == FAR_UINT32) &&
+                      update_locked_32(region, rank, offset, op, operand, old))
+            return FAR_OK;
+    }
+    return update_any(context, region, rank, offset, type, op, operand, old, completion);
 }
 
 int far_compare_swap(far_context *context, far_region *region, int rank, size_t offset,

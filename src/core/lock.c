@@ -71,7 +71,10 @@ int far_unlock(far_context *context, far_region *region, int rank, int mode)
     }
     if (UNLIKELY(!ticket_is_out(header, mode)))
         return fail(FAR_ERR_STATE, "member %d's lock is not held in that mode", rank);
-    int status = far_flush(context, region->team, rank);
+    /* With nothing to wait for, the ticket's return publishes the holder's stores by itself. */
+    bool is_quiet = atomic_load(&job->busy_contexts) == 0 && atomic_load(&job->deaths) == 0 &&
+                    (!context || context->job == job);
+    int status = is_quiet ? FAR_OK : far_flush(context, region->team, rank);
     ticket_return(header, mode);
     if (UNLIKELY(atomic_load(&header->lock_waiters_by_agent) != 0)) {
         struct message nudge = {.kind = MESSAGE_NUDGE};
