@@ -73,7 +73,7 @@ static int post(struct window *window, MPI_Group group, int assertions)
     POKE(window->is_posted, true);
     if (assertions & MPI_MODE_NOCHECK)
         return MPI_SUCCESS;
-    return signal_each(crew, &window->posted, offset_of_posts(far_team_rank(window->team)));
+    return signal_each(crew, &window->posted, offset_of_posts(crew->rank));
 }
 
 static int start(struct window *window, MPI_Group group, int assertions)

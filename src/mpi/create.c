@@ -157,7 +157,9 @@ static int reach_targets(const struct plan *plan)
         target->is_all_direct = info.direct_size == info.size;
         target->pointer = info.pointer ? (char *)info.pointer + target->start : NULL;
         target->direct_offset = info.direct_offset;
-        target->direct_size = min_size(info.direct_size, target->size);
+        size_t direct_size = min_size(info.direct_size, target->size);
+        target->word_starts =
+            direct_size < sizeof(uint64_t) ? 0 : direct_size - (sizeof(uint64_t) - 1);
         window->is_all_direct = window->is_all_direct && target->is_all_direct;
     }
     if (plan->flavor != MPI_WIN_FLAVOR_SHARED)

@@ -66,12 +66,16 @@ static int furnish(struct crew *crew, const int *world_ranks)
     REQUIRE_CORE(far_team_create(far_job_team(layer.job), world_ranks, crew->size,
                                  (uint64_t)crew->id, &crew->team));
     void *own;
-    far_region_info first;
     REQUIRE_CORE(far_region_allocate(crew->team, sizeof *crew->own + size * sizeof(uint64_t), NULL,
                                      &own, &crew->region));
-    REQUIRE_CORE(far_region_query(crew->region, 0, &first));
     crew->own = own;
+    crew->rank = far_team_rank(crew->team);
+    far_region_info first;
+    REQUIRE_CORE(far_region_query(crew->region, 0, &first));
     crew->first = first.pointer;
+    int32_t is_small = crew->first && crew->size <= SMALL_CREW;
+    REQUIRE_CORE(far_reduce(crew->team, &is_small, &is_small, 1, FAR_INT32, FAR_MIN));
+    crew->is_small = is_small;
     return MPI_SUCCESS;
 }
 
@@ -87,6 +91,8 @@ int crew_create(const int *world_ranks, int size, int64_t id, struct crew **resu
         *result = crew;
         return error;
     }
+    if (crew->region)
+        (void)far_region_destroy(crew->region);
     if (crew->team)
         (void)far_team_destroy(crew->team);
     crew_free(crew);

@@ -7,9 +7,13 @@
 #include "base/list.h"
 #include "mpi/error.h"
 
+enum { SMALL_CREW = 24 };
+
 /* Each member's. All of them only ever count up. */
 struct crew_words {
-    _Alignas(CACHE_PAIR) _Atomic uint64_t gate[3]; /* at member 0 alone; see gate.c */
+    /* At member 0 alone; see gate.c. */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t gate[3];
+    _Atomic uint32_t own_departures[SMALL_CREW];
     _Alignas(CACHE_PAIR) _Atomic uint64_t completes;
     _Alignas(CACHE_PAIR) _Atomic uint64_t posts[]; /* by the member that posted */
 };
@@ -19,10 +23,11 @@ struct crew {
     far_region *region; /* of the words; its locks guard the accumulates that the host computes */
     struct crew_words *own;
     struct crew_words *first; /* member 0's, if they are mapped here */
+    bool is_small;            /* at most SMALL_CREW, which all map `first` */
     uint64_t completes_awaited;
     uint64_t *posts_awaited;
     int64_t id;
-    int size;
+    int rank, size;
     int *world_ranks;
     struct link among_idle;
 };

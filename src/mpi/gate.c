@@ -1,6 +1,7 @@
 /* One word counts arrivals, of lock-alls in its low half and of exclusive lockers in its high half.
  * Its value before an arrival is the ticket. Each party counts its departures in a word of its own,
- * and a ticket is called once the other party's earlier arrivals have all departed. */
+ * and a ticket is called once the other party's earlier arrivals have all departed.
+ * In a small crew each exclusive locker counts its own departures, which takes only a store. */
 #include "mpi/gate.h"
 
 #include "mpi/layer.h"
@@ -32,13 +33,21 @@ static bool is_called(const struct arrival *arrival, uint64_t lock_alls_gone,
     return (arrival->ticket - lock_alls) >> 32 == (uint32_t)exclusives_gone;
 }
 
-/* The loads pair with the addition in gate_leave. */
+/* The loads pair with the writes in gate_leave. */
 static int is_called_directly(void *argument)
 {
     const struct arrival *arrival = argument;
-    const _Atomic uint64_t *gone = &arrival->crew->first->gate[DEPARTURES];
-    return is_called(arrival, atomic_load(&gone[PARTY_LOCK_ALL]),
-                     atomic_load(&gone[PARTY_EXCLUSIVE]));
+    const struct crew *crew = arrival->crew;
+    const _Atomic uint64_t *gone = &crew->first->gate[DEPARTURES];
+    uint64_t exclusives_gone = atomic_load(&gone[PARTY_EXCLUSIVE]);
+    for (int i = 0; crew->is_small && i < crew->size; i++)
+        exclusives_gone += atomic_load(&crew->first->own_departures[i]);
+    return is_called(arrival, atomic_load(&gone[PARTY_LOCK_ALL]), exclusives_gone);
+}
+
+static NOINLINE int wait_directly(struct arrival arrival)
+{
+    return from_core(far_wait(arrival.crew->team, is_called_directly, &arrival, FAR_FOREVER));
 }
 
 static NOINLINE int enter_from_afar(const struct crew *crew, enum party party)
@@ -65,13 +74,20 @@ int gate_enter(const struct crew *crew, enum party party)
         return enter_from_afar(crew, party);
     struct arrival arrival = {crew, party,
                               atomic_fetch_add(&crew->first->gate[ARRIVALS], weight(party))};
-    if (LIKELY(is_called_directly(&arrival)))
+    if (party == PARTY_EXCLUSIVE &&
+        is_called(&arrival, atomic_load(&crew->first->gate[DEPARTURES + PARTY_LOCK_ALL]), 0))
         return MPI_SUCCESS;
-    return from_core(far_wait(crew->team, is_called_directly, &arrival, FAR_FOREVER));
+    return wait_directly(arrival);
 }
 
 int gate_leave(const struct crew *crew, enum party party)
 {
+    if (party == PARTY_EXCLUSIVE && crew->is_small) {
+        _Atomic uint32_t *own = &crew->first->own_departures[crew->rank];
+        atomic_store_explicit(own, atomic_load_explicit(own, memory_order_relaxed) + 1,
+                              memory_order_release);
+        return MPI_SUCCESS;
+    }
     if (crew->first) {
         atomic_fetch_add(&crew->first->gate[DEPARTURES + party], 1);
         return MPI_SUCCESS;

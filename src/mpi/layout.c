@@ -46,6 +46,8 @@ static void measure(struct layout *layout)
     if (layout->runs.count == 1 && layout->runs.items[0].count == 1 && layout->lowest == 0 &&
         layout->end == layout->extent)
         layout->dense_size = layout->size;
+    if (layout->dense_size <= sizeof(uint64_t))
+        layout->small_size = (uint32_t)layout->dense_size;
 }
 
 static int learn_locked(MPI_Datatype type, const struct layout **result)

@@ -21,6 +21,7 @@ struct layout {
     struct entry entry;
     /* `size` if any number of these is one block that starts at the buffer; otherwise zero. */
     size_t dense_size;
+    uint32_t small_size; /* `dense_size` if that is at most a word; otherwise zero */
     struct element element;
     bool is_predefined;
     size_t size;

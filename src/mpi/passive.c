@@ -178,10 +178,22 @@ INTERPOSE(Win_unlock_all, MPI_Win win)
     return window ? ANSWER(window, unlock_all(window)) : HOST(Win_unlock_all)(win);
 }
 
-INTERPOSE(Win_flush, int rank, MPI_Win win)
+static NOINLINE int rest_of_flush(int rank, MPI_Win win)
 {
     struct window *window = window_find(win);
-    return LIKELY(window) ? ANSWER(window, flush(window, rank, false)) : HOST(Win_flush)(rank, win);
+    return window ? window_answer(window, "MPI_Win_flush", flush(window, rank, false))
+                  : HOST(Win_flush)(rank, win);
+}
+
+INTERPOSE(Win_flush, int rank, MPI_Win win)
+{
+    const struct window *window = window_find(win);
+    if (UNLIKELY(!window || !is_locked(window, rank) || !window->targets[rank].is_all_direct ||
+                 layer_pause_is_due()))
+        return rest_of_flush(rank, win);
+    layer_polls++;
+    order_completion();
+    return MPI_SUCCESS;
 }
 
 INTERPOSE(Win_flush_local, int rank, MPI_Win win)

@@ -83,17 +83,26 @@ static ALWAYS_INLINE bool copy_word(void *to, const void *from, size_t size)
 }
 
 /* Calls nothing, so that it needs no stack frame. */
-static ALWAYS_INLINE bool transfer_word(const struct window *window, enum direction direction,
-                                        struct local origin, struct remote remote)
+static ALWAYS_INLINE bool transfer_word(MPI_Win win, enum direction direction, struct local origin,
+                                        struct remote remote)
 {
-    size_t size;
-    size_t offset;
-    const struct target *target = LIKELY(window) ? find_block(window, origin, remote, &size) : NULL;
-    if (UNLIKELY(!target ||
-                 __builtin_mul_overflow((size_t)remote.displacement, target->unit, &offset) ||
-                 !range_fits(offset - target->direct_offset, size, target->direct_size)))
+    if (UNLIKELY(origin.type != remote.type) || UNLIKELY(origin.count != remote.count) ||
+        UNLIKELY(!origin.address) || UNLIKELY(origin.count != (int)origin.count))
         return false;
-    char *there = target->pointer + (offset - target->direct_offset);
+    const struct window *window = window_find(win);
+    const struct target *target = LIKELY(window) ? access_open_target(window, remote.rank) : NULL;
+    ptrdiff_t offset;
+    if (UNLIKELY(!target) ||
+        UNLIKELY(__builtin_mul_overflow(remote.displacement, (ptrdiff_t)target->unit, &offset)))
+        return false;
+    size_t at = (size_t)offset - target->direct_offset;
+    if (UNLIKELY(at >= target->word_starts))
+        return false;
+    char *there = target->pointer + at;
+    const struct layout *layout = layout_known(origin.type);
+    if (UNLIKELY(!layout))
+        return false;
+    size_t size = (size_t)(origin.count * layout->small_size);
     if (direction == PUT)
         return copy_word(there, origin.address, size);
     bool is_copied = copy_word((void *)origin.address, there, size);
@@ -139,7 +148,7 @@ static ALWAYS_INLINE int transfer(struct window *window, enum direction directio
                                                                                                \
     INTERPOSE(name, PARAMETERS(buffer_type, count_type))                                       \
     {                                                                                          \
-        if (LIKELY(transfer_word(window_find(win), direction, ORIGIN, REMOTE)))                \
+        if (LIKELY(transfer_word(win, direction, ORIGIN, REMOTE)))                             \
             return MPI_SUCCESS;                                                                \
         return rest_of_##name(ARGUMENTS);                                                      \
     }                                                                                          \
@@ -158,7 +167,7 @@ static ALWAYS_INLINE int transfer(struct window *window, enum direction directio
     INTERPOSE(request_name, PARAMETERS(buffer_type, count_type), MPI_Request *request)         \
     {                                                                                          \
         if (UNLIKELY(!request || shared_request == MPI_REQUEST_NULL || layer_pause_is_due() || \
-                     !transfer_word(window_find(win), direction, ORIGIN, REMOTE)))             \
+                     !transfer_word(win, direction, ORIGIN, REMOTE)))                          \
             return rest_of_##request_name(ARGUMENTS, request);                                 \
         layer_polls++;                                                                         \
         *request = shared_request;                                                             \

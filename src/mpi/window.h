@@ -23,9 +23,10 @@ enum epoch {
 };
 
 struct target {
-    /* Of its bytes, `direct_size` from `direct_offset` on are mapped at `pointer`. */
+    /* Where its byte at `direct_offset` is mapped. From there on, `word_starts` offsets have all of
+     * eight bytes mapped. */
     _Alignas(64) char *pointer;
-    size_t direct_offset, direct_size;
+    size_t direct_offset, word_starts;
     size_t unit, size;
     /* Its bytes begin at `start` in that member's part of the region. Only a contiguous shared
      * window has them anywhere but at the start of the target's own. */
