@@ -1,5 +1,6 @@
 """Jobs on two hosts, which are network namespaces with two links: the launcher's and the job's."""
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -24,6 +25,8 @@ VARIABLES = {
     "FARSIDE_INTERFACE": "data",
     "MPIEXEC_TIMEOUT": "60",
 }
+# mpirun and its child both set the child's group, and mpirun warns if it comes too late.
+SETPGID_WARNING = re.compile(r".*plm:[rs]sh: Warning: setpgid.*\n")
 ON_HOST = 'hostname "$0" && exec "$@"'
 
 
@@ -84,6 +87,11 @@ class TwoHosts:
         self.addCleanup(job.wait)
         self.addCleanup(job.kill)
         return job
+
+    def finish(self, job):
+        result = super().finish(job)
+        result.stderr = SETPGID_WARNING.sub("", result.stderr)
+        return result
 
     def expect_two_on_each(self, *launch):
         job = self.begin(*launch, MEMBER, "init", "place", "ring", "finalize", "init", "ring",
