@@ -188,7 +188,7 @@ static int spread(far_team *team, struct verdict *verdict, char *message)
     for (int distance = 1; distance < members; distance *= 2) {
         int to = (team->rank + distance) % members;
         int from = (team->rank - distance + members) % members;
-        struct verdict heard;
+        struct verdict heard = {0};
         char heard_message[ERROR_MESSAGE_SIZE];
         TRY(note_send(team, to, verdict, sizeof *verdict));
         if (verdict->status != FAR_OK)

@@ -143,7 +143,7 @@ int operation_check(struct operation *operation, far_region *region, int rank, s
     /* Any detach before it is routed turns it into a command, for which a callback cannot wait. */
     if (operation->fetches && !operation->completion)
         TRY(completion_forbid_in_callback("a fetch with no completion"));
-    struct span span;
+    struct span span = everything_by_command;
     for (size_t at = offset; at < offset + size; at = span.end) {
         TRY(find_dynamic(operation, region, rank, at, &span));
         /* An element across two attachments takes a command, even if both are direct. */
@@ -195,7 +195,7 @@ int operation_start(struct operation *operation)
 struct span operation_route(struct operation *operation, far_region *region, int rank,
                             size_t offset)
 {
-    struct span span;
+    struct span span = everything_by_command;
     if (!region->is_dynamic)
         span = find_fixed(&region->targets[rank], offset);
     else if (find_dynamic(operation, region, rank, offset, &span) != FAR_OK)
