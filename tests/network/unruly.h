@@ -1,0 +1,13 @@
+/* What a test may ask of the unruly module, which exports this as `unruly`. */
+#ifndef FARSIDE_TESTS_NETWORK_UNRULY_H
+#define FARSIDE_TESTS_NETWORK_UNRULY_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+struct unruly {
+    _Atomic bool holds_transfer, has_held_transfer; /* one, which it accepts and does not start */
+    _Atomic bool loses_a_batch;                     /* the next to arrive */
+};
+
+#endif
