@@ -23,7 +23,7 @@ static const struct {
  * for both, because each library may load the other's dependencies. */
 static const char *const quieting[][2] = {
     {"IPATH_NO_BACKTRACE", "1"}, {"HFI_NO_BACKTRACE", "1"}, {"UCX_ERROR_SIGNALS", ""},
-    {"UCX_DEBUG_SIGNO", "0"},    {"UCX_MEM_EVENTS", "n"},
+    {"UCX_DEBUG_SIGNO", "0"},    {"UCX_MEM_EVENTS", "n"},   {"UCX_HANDLE_ERRORS", "none"},
 };
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;

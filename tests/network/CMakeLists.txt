@@ -68,6 +68,7 @@ set(strict ${ofi} LD_PRELOAD=${here}/libnetwork_strict_ofi.so)
 
 foreach(net ofi rxm ucx)
   network_test(traffic.${net} RUN traffic ${${net}})
+  network_test(manners.${net} RUN manners ${${net}})
   network_test(strangers.${net} RUN strangers ${${net}})
 endforeach()
 foreach(net ofi ucx)
@@ -76,6 +77,7 @@ endforeach()
 foreach(net sockets rxd unruly)
   network_test(traffic.${net} RUN traffic briefly ${${net}})
 endforeach()
+network_test(manners.ucx_defaults RUN manners NEEDS ucx ENV FARSIDE_TRANSPORT=ucx)
 network_test(traffic.fickle_ucx RUN traffic briefly ${ucx}
   LD_PRELOAD=${here}/libnetwork_fickle_ucx.so)
 
