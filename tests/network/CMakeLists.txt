@@ -94,6 +94,7 @@ endforeach()
 foreach(flaw prefix raw_keys datagrams)
   network_test(unfit.${flaw} RUN choice refused "has no provider" ${strict} STRICT_OFI=unfit_${flaw})
 endforeach()
+network_test(unfit.efa_direct RUN choice refused "has no provider" ${strict} STRICT_OFI=unfit_efa)
 
 set(both NEEDS ofi ucx)
 network_test(choice.one_node RUN choice none ENV FARSIDE_TRANSPORT=ofi)

@@ -67,6 +67,9 @@ static bool is_on_interface(const struct fi_info *info, const char *interface)
 /* fi_getinfo has been known to answer with providers that do not do what was asked. */
 static bool meets_needs(const struct fi_info *info)
 {
+    /* This one states the size of its RMA, and its messages hold only a packet. */
+    if (info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0)
+        return false;
     return info->ep_attr->type == FI_EP_RDM && (info->caps & MESSAGE_CAPS) == MESSAGE_CAPS &&
            info->ep_attr->max_msg_size >= MAX_MESSAGE && info->domain_attr->name &&
            info->domain_attr->resource_mgmt != FI_RM_DISABLED && !(info->mode & ~HANDLED_MODES) &&
