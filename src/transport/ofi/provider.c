@@ -89,8 +89,9 @@ static int score(const struct fi_info *info, const struct port_request *request)
         : request->loopback_only ? reach > LOOPBACK
                                  : stays_on_host)
         return UNUSABLE;
-    /* psm3 falls back on sockets of its own, on every interface. */
-    if (has_core(name, "psm3") && !request->needs_hardware && !getenv("FI_PROVIDER"))
+    /* These fall back on sockets of their own, on every interface. */
+    if ((has_core(name, "psm3") || has_core(name, "ucx")) && !request->needs_hardware &&
+        !getenv("FI_PROVIDER"))
         return UNUSABLE;
     return grade * 4 + provider_has_rma(info) * 2 + (info->addr_format != FI_SOCKADDR_IN6);
 }

@@ -109,8 +109,8 @@ static ucs_status_t open_context(const struct port_request *request, struct ucx_
 /* UCP has no query for its transports but its report, which names each as "transport/device". */
 static bool find_network(struct ucx_port *port, bool needs_hardware)
 {
-    static const char *const kinds[] = {" dc_mlx5/", " rc_mlx5/",   " rc_verbs/",
-                                        " srd/",     " ugni_rdma/", " tcp/"};
+    static const char *const kinds[] = {" dc_mlx5/",  " rc_mlx5/", " rc_verbs/",  " ud_mlx5/",
+                                        " ud_verbs/", " srd/",     " ugni_rdma/", " tcp/"};
     char *report = NULL;
     size_t size;
     FILE *stream = open_memstream(&report, &size);
