@@ -131,6 +131,7 @@ int note_receive_tagged(const far_team *team, int process, uint64_t tag, void *d
     }
     if (received == size)
         return FAR_OK;
+    TRY(roll_check_team(team)); /* a death cuts collectives short, and leaves their notes behind */
     return fail(FAR_ERR_ARGUMENT,
                 "process %d sent %zu bytes where %zu were expected: the members disagree about a "
                 "collective call",
