@@ -45,6 +45,7 @@ static bool deliver_in_turn(far_job *job, const struct message *message, size_t 
     if (message->number != *next)
         return false;
     ++*next;
+    pulse_hear(job, (int)message->from); /* only now, so that a lost message ends in a time-out */
     deliver(job, message, size);
     return true;
 }
@@ -69,7 +70,6 @@ static void arrive(far_job *job, const struct message *message, size_t size, del
     struct network *network = job->network;
     if (!message_is_ours(message, size, job->secret, job->size) || message->port >= MAX_PORTS)
         return;
-    pulse_hear(job, (int)message->from);
     if (deliver_in_turn(job, message, size, deliver)) {
         if (UNLIKELY(!list_is_empty(&network->early)))
             deliver_early_ones(job, deliver);

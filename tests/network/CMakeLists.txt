@@ -82,6 +82,7 @@ endforeach()
 network_test(manners.ucx_defaults RUN manners NEEDS ucx ENV FARSIDE_TRANSPORT=ucx)
 network_test(traffic.fickle_ucx RUN traffic briefly ${ucx}
   LD_PRELOAD=${here}/libnetwork_fickle_ucx.so)
+network_test(loss RUN mishaps loss ${unruly})
 
 # Each mode both with and without the others that it meets in the module.
 set(like_verbs local,virt_addr,allocated,prov_key,context)
