@@ -49,6 +49,14 @@ struct port_event {
 /* Returned by `send` if the port must be polled before the message can leave. */
 enum { PORT_NEEDS_POLLING = 1 };
 
+/* Whether a port may start another send, given how many are unfinished. A peer that has stopped
+ * reading must not take the last buffer, or the others would hear nothing and suspect a death. */
+enum { USUAL_SENDS = 64, MOST_SENDS = 512 };
+static inline bool port_may_send(int to_the_peer, int in_all)
+{
+    return to_the_peer == 0 ? in_all < MOST_SENDS : to_the_peer + in_all < USUAL_SENDS;
+}
+
 /* `address` is the peer's first port's; a module connects on first use. FAR_ERR_BUSY means "poll,
  * and try again", and FAR_ERR_PEER that the peer cannot be reached. */
 struct module {

@@ -135,14 +135,15 @@ static struct ofi_port *new_port(const struct port_request *request, const struc
         return NULL;
     list_init(&port->idle_sends);
     list_init(&port->unposted);
-    list_init(&port->transfers);
+    list_init(&port->on_heap);
     port->info = fi_dupinfo(info);
     port->peer_after = calloc((size_t)request->processes, sizeof *port->peer_after);
+    port->sends_to = calloc((size_t)request->processes, sizeof *port->sends_to);
     /* Pages of their own, which take memory only once they are used. */
     void *buffers =
         mmap(NULL, BUFFERS_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     port->buffers = buffers == MAP_FAILED ? NULL : buffers;
-    if (!port->info || !port->peer_after || !port->buffers) {
+    if (!port->info || !port->peer_after || !port->sends_to || !port->buffers) {
         ofi_close(&port->port);
         return NULL;
     }
@@ -198,7 +199,7 @@ int ofi_open(const struct port_request *request, struct port **port)
 
 static void close_registrations(struct ofi_port *port)
 {
-    LIST_EACH (item, &port->transfers)
+    LIST_EACH (item, &port->on_heap)
         CLOSE(CONTAINER_OF(item, struct slot, link)->registration);
     CLOSE(port->buffers_registration);
 }
@@ -213,7 +214,7 @@ void ofi_close(struct port *any_port)
     CLOSE(port->endpoint);
     if (!are_bound)
         close_registrations(port);
-    LIST_EACH (item, &port->transfers)
+    LIST_EACH (item, &port->on_heap)
         free(CONTAINER_OF(item, struct slot, link));
     CLOSE(port->completions);
     CLOSE(port->wait_set);
@@ -223,6 +224,7 @@ void ofi_close(struct port *any_port)
     if (port->buffers)
         munmap(port->buffers, BUFFERS_SIZE);
     fi_freeinfo(port->info);
+    free(port->sends_to);
     free(port->peer_after);
     free(port);
 }

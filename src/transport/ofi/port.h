@@ -9,17 +9,17 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 
-enum { SEND_SLOTS = 64, RECEIVE_SLOTS = 48, SLOT_SIZE = 16384, MAX_ADDRESS = 256 };
+enum { SEND_SLOTS = USUAL_SENDS, RECEIVE_SLOTS = 48, SLOT_SIZE = 16384, MAX_ADDRESS = 256 };
 
 _Static_assert((int)MAX_MESSAGE <= (int)SLOT_SIZE, "a slot holds any message");
 
 /* An operation that the provider has been given. */
 struct slot {
     struct fi_context2 context; /* the provider's, in modes FI_CONTEXT and FI_CONTEXT2 */
-    enum { SLOT_SEND, SLOT_RECEIVE, SLOT_TRANSFER } kind;
+    enum { SLOT_SEND, SLOT_RECEIVE, SLOT_EXTRA_SEND, SLOT_TRANSFER } kind;
     int process;
     char *buffer;
-    struct link link; /* among the idle sends, the receives to post, or the transfers */
+    struct link link; /* among the idle sends, the receives to post, or those on the heap */
     struct fid_mr *registration;
     void *token;
 };
@@ -34,13 +34,14 @@ struct ofi_port {
     struct fid_wait *wait_set; /* usually NULL */
     struct fid_ep *endpoint;
     fi_addr_t *peer_after; /* for each process: its entry in `peers` + 1, or zero */
+    uint8_t *sends_to;     /* for each process: how many are unfinished */
     char address[MAX_ADDRESS];
 
     char *buffers;
     struct fid_mr *buffers_registration;
     void *buffers_descriptor;
     int sends;
-    struct link idle_sends, unposted, transfers;
+    struct link idle_sends, unposted, on_heap;
     struct slot slots[SEND_SLOTS + RECEIVE_SLOTS];
 };
 

@@ -25,6 +25,45 @@ static bool find_peer(struct ofi_port *port, int process, const void *address, f
     return true;
 }
 
+static void free_slot(struct slot *slot)
+{
+    if (slot->registration)
+        fi_close(&slot->registration->fid);
+    list_remove(&slot->link);
+    free(slot);
+}
+
+static struct slot *take_send_slot(struct ofi_port *port, size_t size)
+{
+    struct slot *slot;
+    if (!list_is_empty(&port->idle_sends)) {
+        /* The latest to be used, which is still in the cache. */
+        slot = CONTAINER_OF(port->idle_sends.previous, struct slot, link);
+        list_remove(&slot->link);
+        return slot;
+    }
+    slot = malloc(sizeof *slot + size);
+    if (!slot)
+        return NULL;
+    *slot = (struct slot){.kind = SLOT_EXTRA_SEND, .buffer = (char *)(slot + 1)};
+    list_append(&port->on_heap, &slot->link);
+    if (!(port->info->domain_attr->mr_mode & FI_MR_LOCAL) ||
+        ofi_register(port, slot->buffer, size, FI_SEND, &slot->registration) == 0)
+        return slot;
+    free_slot(slot);
+    return NULL;
+}
+
+static void end_send(struct ofi_port *port, struct slot *slot)
+{
+    port->sends--;
+    port->sends_to[slot->process]--;
+    if (slot->kind == SLOT_SEND)
+        list_append(&port->idle_sends, &slot->link);
+    else
+        free_slot(slot);
+}
+
 static int send_message(struct port *any_port, int process, const void *address,
                         const void *message, size_t size)
 {
@@ -34,27 +73,20 @@ static int send_message(struct port *any_port, int process, const void *address,
         return FAR_ERR_PEER;
     if (size <= port->info->tx_attr->inject_size)
         return status_of(fi_inject(port->endpoint, message, size, peer));
-    if (list_is_empty(&port->idle_sends))
+    struct slot *slot =
+        port_may_send(port->sends_to[process], port->sends) ? take_send_slot(port, size) : NULL;
+    if (!slot)
         return FAR_ERR_BUSY;
-    /* The latest to be used, which is still in the cache. */
-    struct slot *slot = CONTAINER_OF(port->idle_sends.previous, struct slot, link);
     slot->process = process;
+    port->sends++;
+    port->sends_to[process]++;
     memcpy(slot->buffer, message, size);
-    ssize_t result =
-        fi_send(port->endpoint, slot->buffer, size, port->buffers_descriptor, peer, &slot->context);
-    if (result == 0) {
-        list_remove(&slot->link);
-        port->sends++;
-    }
+    void *descriptor =
+        slot->registration ? fi_mr_desc(slot->registration) : port->buffers_descriptor;
+    ssize_t result = fi_send(port->endpoint, slot->buffer, size, descriptor, peer, &slot->context);
+    if (result != 0)
+        end_send(port, slot);
     return status_of(result);
-}
-
-static void free_transfer(struct slot *slot)
-{
-    if (slot->registration)
-        fi_close(&slot->registration->fid);
-    list_remove(&slot->link);
-    free(slot);
 }
 
 /* Returns how many events it wrote: one or none. */
@@ -68,15 +100,15 @@ static int complete(struct ofi_port *port, void *context, size_t size, bool fail
         *event = (struct port_event){.kind = PORT_ARRIVED, .data = slot->buffer, .size = size};
         return !failed;
     case SLOT_SEND:
-        list_append(&port->idle_sends, &slot->link);
-        port->sends--;
+    case SLOT_EXTRA_SEND:
         *event = (struct port_event){.kind = PORT_LOST, .process = slot->process};
+        end_send(port, slot);
         return failed;
     default:
         *event = (struct port_event){.kind = PORT_TRANSFERRED,
                                      .data = slot->token,
                                      .status = failed ? FAR_ERR_SYSTEM : FAR_OK};
-        free_transfer(slot);
+        free_slot(slot);
         return 1;
     }
 }
@@ -85,7 +117,7 @@ static bool is_ours(const struct ofi_port *port, const void *context)
 {
     if ((uintptr_t)context - (uintptr_t)port->slots < sizeof port->slots)
         return true;
-    LIST_EACH (item, &port->transfers)
+    LIST_EACH (item, &port->on_heap)
         if (&CONTAINER_OF(item, struct slot, link)->context == context)
             return true;
     return false;
@@ -186,10 +218,10 @@ static int transfer(struct port *any_port, int process, const void *address, boo
     if (!slot)
         return FAR_ERR_BUSY;
     *slot = (struct slot){.kind = SLOT_TRANSFER, .process = process, .token = token};
-    list_append(&port->transfers, &slot->link);
+    list_append(&port->on_heap, &slot->link);
     int status = start_transfer(port, slot, peer, to_window, local, window);
     if (status != FAR_OK)
-        free_transfer(slot);
+        free_slot(slot);
     return status;
 }
 

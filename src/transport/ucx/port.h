@@ -11,7 +11,7 @@ enum { ACTIVE_MESSAGE_ID = 1 };
 struct peer {
     struct ucx_port *port;
     ucp_ep_h endpoint;
-    int process;
+    int process, send_count;
     bool has_failed;
     struct link in_port, in_lost;
 };

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_UNFINISHED_SENDS = 64 };
-
 /* Keeps a request that a call returned, or else the status with which that call finished it. */
 static void *keep(struct unfinished *unfinished, ucs_status_ptr_t result)
 {
@@ -40,7 +38,9 @@ static int send_message(struct port *any_port, int process, const void *address,
     int status = ucx_find_peer(port, process, address, &peer);
     if (status != FAR_OK)
         return status;
-    if (!port->spare_send && port->send_count < MAX_UNFINISHED_SENDS)
+    if (!port_may_send(peer->send_count, port->send_count))
+        return FAR_ERR_BUSY;
+    if (!port->spare_send)
         port->spare_send = malloc(sizeof *port->spare_send + MAX_MESSAGE);
     struct unfinished *send = port->spare_send;
     if (!send)
@@ -53,6 +53,7 @@ static int send_message(struct port *any_port, int process, const void *address,
         return send->status == UCS_OK ? FAR_OK : FAR_ERR_PEER;
     port->spare_send = NULL;
     port->send_count++;
+    peer->send_count++;
     list_append(&port->sends, &send->link);
     return PORT_NEEDS_POLLING;
 }
@@ -72,6 +73,7 @@ static void report_sends(struct ucx_port *port, struct report *report)
                 (struct port_event){.kind = PORT_LOST, .process = send->peer->process};
         list_remove(item);
         port->send_count--;
+        send->peer->send_count--;
         free(send);
     }
 }
