@@ -113,6 +113,14 @@ int network_receive(far_job *job, deliver_fn *deliver)
     return happened;
 }
 
+void network_prepare_to_close(far_job *job)
+{
+    struct berth *berth = &job->network->berths[0]; /* which all notes take */
+    berth_lock(berth);
+    berth->port->closes_soon = true;
+    pthread_mutex_unlock(&berth->lock);
+}
+
 bool network_is_sending(far_job *job)
 {
     struct network *network = job->network;

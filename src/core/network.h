@@ -48,6 +48,8 @@ int network_pick_port(far_job *job);
 int network_send(far_job *job, int process, struct message *message, size_t size);
 /* For the progressing thread. Returns how many things happened. */
 int network_receive(far_job *job, deliver_fn *deliver);
+/* After the first, the second knows of every note that has not left yet. */
+void network_prepare_to_close(far_job *job);
 bool network_is_sending(far_job *job);
 
 /* Fills in the descriptors to sleep on, and returns how many; or FAR_ERR_BUSY if there is work,

@@ -228,6 +228,7 @@ void note_linger(far_team *team)
     far_job *job = team->job;
     int members = team->size;
     int status = FAR_OK;
+    network_prepare_to_close(job);
     for (int distance = 1; distance < members; distance *= 2) {
         struct message thanks = {.kind = MESSAGE_NOTE, .tag = FAREWELL_TAG};
         post_send(job, team_process(team, (team->rank - distance + members) % members), &thanks,

@@ -29,6 +29,7 @@ struct port {
     size_t address_size;
     int descriptor;          /* readable when there is something to poll, after `arm`; or -1 */
     size_t largest_transfer; /* zero if it has no RMA */
+    bool closes_soon; /* set by the core: from now on `is_sending` has to count every message */
 };
 
 /* Memory that a peer may read or write for one transfer. It travels in a command. */

@@ -80,6 +80,7 @@ endforeach()
 foreach(net sockets rxd unruly)
   network_test(traffic.${net} RUN traffic briefly ${${net}})
 endforeach()
+network_test(manners.sockets RUN manners ${sockets})
 network_test(manners.ucx_defaults RUN manners NEEDS ucx ENV FARSIDE_TRANSPORT=ucx)
 network_test(traffic.fickle_ucx RUN traffic briefly ${ucx}
   LD_PRELOAD=${here}/libnetwork_fickle_ucx.so)

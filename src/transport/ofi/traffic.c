@@ -71,7 +71,7 @@ static int send_message(struct port *any_port, int process, const void *address,
     fi_addr_t peer;
     if (!find_peer(port, process, address, &peer))
         return FAR_ERR_PEER;
-    if (size <= port->info->tx_attr->inject_size)
+    if (size <= port->info->tx_attr->inject_size && !any_port->closes_soon)
         return status_of(fi_inject(port->endpoint, message, size, peer));
     struct slot *slot =
         port_may_send(port->sends_to[process], port->sends) ? take_send_slot(port, size) : NULL;
