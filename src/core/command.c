@@ -157,18 +157,16 @@ int command_run_wire(far_region *region, int origin, const struct command *comma
     if (command->size > sizeof window)
         return FAR_ERR_ARGUMENT;
     memcpy(&window, command + 1, command->size);
-    if (!*transfer) {
-        if (region->is_dynamic && !attachments_try_hold(region))
-            return FAR_ERR_BUSY;
-        bool is_held = holds(region, command->offset, window.size);
-        if (region->is_dynamic)
-            attachments_let_go(region);
-        if (!is_held)
-            return FAR_ERR_RANGE;
-    }
+    if (region->is_dynamic && !attachments_try_hold(region))
+        return FAR_ERR_BUSY;
+    bool is_held = holds(region, command->offset, window.size);
+    if (region->is_dynamic)
+        attachments_let_go(region);
+    if (!is_held)
+        return FAR_ERR_RANGE;
     order_payload_before_flag();
-    return wire_carry_on(region->job, origin, command->kind == COMMAND_WIRE_GET,
-                         address_of(region, command->offset), &window, transfer);
+    return wire_start(region, origin, command->kind == COMMAND_WIRE_GET,
+                      address_of(region, command->offset), &window, transfer);
 }
 
 int command_run(far_region *region, int origin, const struct command *command, char *fetched)

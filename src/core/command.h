@@ -11,7 +11,7 @@ bool batch_is_well_formed(const struct message *batch, size_t size);
  * FAR_ERR_BUSY means that nothing was done, and it is to be tried again. Locks are not for this. */
 int command_run(far_region *region, int origin, const struct command *command, char *fetched);
 
-/* The same for the two kinds that take the wire, which are busy until `*transfer` has ended. */
+/* The same for the two kinds that take the wire, which may set `*transfer`, for wire_finish. */
 struct wire_transfer;
 int command_run_wire(far_region *region, int origin, const struct command *command,
                      struct wire_transfer **transfer);

@@ -157,7 +157,9 @@ static bool run_commands(far_job *job, struct run *run)
         if (region)
             ahead = look_ahead(run, ahead, region);
         int status = FAR_ERR_ARGUMENT;
-        if (region && (command->kind == COMMAND_LOCK || command->kind == COMMAND_UNLOCK))
+        if (run->transfer)
+            status = wire_finish(&run->transfer);
+        else if (region && (command->kind == COMMAND_LOCK || command->kind == COMMAND_UNLOCK))
             status = run_lock(region, origin, command);
         else if (region && (command->kind == COMMAND_WIRE_PUT || command->kind == COMMAND_WIRE_GET))
             status = command_run_wire(region, origin, command, &run->transfer);

@@ -29,8 +29,9 @@ struct network {
     struct pulse *pulse;
 
     /* The progressing thread's. */
-    uint16_t *next_in; /* for each process and port */
-    struct link early; /* messages that have overtaken another */
+    uint16_t *next_in;     /* for each process and port */
+    struct link early;     /* messages that have overtaken another */
+    struct link abandoned; /* transfers that the module may yet report */
 
     /* An application thread has polled lately, so the agent stands back; or the agent sleeps on
      * the ports' descriptors, and has to be told when that changes. */

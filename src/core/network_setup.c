@@ -122,6 +122,7 @@ static int prepare(far_job *job, struct offer **offers)
     if (!network)
         return fail_memory("the network");
     list_init(&network->early);
+    list_init(&network->abandoned);
     network->request = (struct port_request){
         .interface =
             job->settings.interface && *job->settings.interface ? job->settings.interface : NULL,
@@ -153,6 +154,8 @@ void network_close(far_job *job)
         return;
     close_ports(network);
     LIST_EACH (item, &network->early)
+        free(item);
+    LIST_EACH (item, &network->abandoned)
         free(item);
     if (network->doorbell >= 0)
         close(network->doorbell);

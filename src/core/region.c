@@ -8,6 +8,7 @@
 #include "core/note.h"
 #include "core/progress.h"
 #include "core/queue.h"
+#include "core/wait.h"
 
 enum {
     KNOWN_FLAGS =
@@ -248,6 +249,10 @@ void region_free(far_region *region)
         table_remove(job->regions, region->id);
         /* After a death, the others' commands may not all have been completed. */
         progress_let_finish(job);
+        int status;
+        WAIT_UNTIL(status, !job->network || atomic_load(&region->transfers) == 0, .job = job,
+                   .what = "transfers to end");
+        (void)status;
     }
     attachments_close(region);
     for (unsigned rank = 0; rank < region->members; rank++) {

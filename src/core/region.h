@@ -51,6 +51,7 @@ struct far_region {
     far_queue *notifications;
     bool *is_announced; /* for each member, from the first death on: the queue has been told */
     struct attachments *attachments;
+    _Atomic int transfers; /* in which the wire reads or writes it now */
 
     struct link in_job;
     struct target targets[];

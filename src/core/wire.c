@@ -3,13 +3,15 @@
 
 #include "base/allocate.h"
 #include "core/network.h"
+#include "core/region.h"
 
 /* So that no transfer keeps a peer silent for long, or pins much memory. */
 #define LARGEST_PIECE (64 * MIB)
 
 struct wire_transfer {
-    int status; /* FAR_ERR_BUSY until the module is done with it */
-    bool is_abandoned;
+    struct link in_abandoned; /* first, for the network frees by it */
+    far_region *region;       /* NULL once abandoned */
+    int status;               /* FAR_ERR_BUSY until the module is done with it */
 };
 
 size_t wire_share(const far_job *job, int process, size_t size)
@@ -39,13 +41,16 @@ void wire_close_window(far_job *job, void *handle)
     pthread_mutex_unlock(&berth->lock);
 }
 
-static int start(far_job *job, int origin, bool to_window, void *local, const struct window *window,
-                 struct wire_transfer **transfer)
+int wire_start(far_region *region, int origin, bool to_window, void *local,
+               const struct window *window, struct wire_transfer **transfer)
 {
-    struct network *network = job->network;
+    struct network *network = region->job->network;
+    if (!network || window->key_size > MAX_KEY ||
+        window->size > network->berths[0].port->largest_transfer)
+        return FAR_ERR_ARGUMENT;
     struct berth *berth = &network->berths[0];
     struct wire_transfer *made = allocate_or_wait(sizeof *made);
-    *made = (struct wire_transfer){.status = FAR_ERR_BUSY};
+    *made = (struct wire_transfer){.region = region, .status = FAR_ERR_BUSY};
     berth_lock(berth);
     int status = network->module->transfer(berth->port, origin, network_address(network, origin),
                                            to_window, local, window, made);
@@ -54,18 +59,14 @@ static int start(far_job *job, int origin, bool to_window, void *local, const st
         free(made);
         return status;
     }
+    list_init(&made->in_abandoned);
+    atomic_fetch_add(&region->transfers, 1);
     *transfer = made;
     return FAR_ERR_BUSY;
 }
 
-int wire_carry_on(far_job *job, int origin, bool to_window, void *local,
-                  const struct window *window, struct wire_transfer **transfer)
+int wire_finish(struct wire_transfer **transfer)
 {
-    if (!job->network || window->key_size > MAX_KEY ||
-        window->size > job->network->berths[0].port->largest_transfer)
-        return FAR_ERR_ARGUMENT;
-    if (!*transfer)
-        return start(job, origin, to_window, local, window, transfer);
     int status = (*transfer)->status;
     if (status != FAR_ERR_BUSY) {
         free(*transfer);
@@ -76,16 +77,21 @@ int wire_carry_on(far_job *job, int origin, bool to_window, void *local,
 
 void wire_transferred(struct wire_transfer *transfer, int status)
 {
-    if (transfer->is_abandoned)
-        free(transfer);
-    else
+    if (transfer->region) {
         transfer->status = status;
+        atomic_fetch_sub(&transfer->region->transfers, 1);
+    } else {
+        list_remove(&transfer->in_abandoned);
+        free(transfer);
+    }
 }
 
 void wire_abandon(struct wire_transfer *transfer)
 {
-    if (transfer->status == FAR_ERR_BUSY)
-        transfer->is_abandoned = true;
-    else
-        free(transfer);
+    far_region *region = transfer->region;
+    if (wire_finish(&transfer) != FAR_ERR_BUSY)
+        return;
+    list_append(&region->job->network->abandoned, &transfer->in_abandoned);
+    transfer->region = NULL;
+    atomic_fetch_sub(&region->transfers, 1);
 }

@@ -17,13 +17,15 @@ int wire_open_window(far_job *job, void *base, size_t size, bool writable, struc
                      void **handle);
 void wire_close_window(far_job *job, void *handle);
 
-/* At the target, for the progressing thread: called again and again with the same `*transfer`, at
- * first NULL, until it returns something other than FAR_ERR_BUSY. */
+/* At the target, for the progressing thread. Both return FAR_ERR_BUSY until there is an outcome:
+ * the first is called while `*transfer` is NULL, and then the second, even if the region has gone.
+ */
 struct wire_transfer;
-int wire_carry_on(far_job *job, int origin, bool to_window, void *local,
-                  const struct window *window, struct wire_transfer **transfer);
+int wire_start(far_region *region, int origin, bool to_window, void *local,
+               const struct window *window, struct wire_transfer **transfer);
+int wire_finish(struct wire_transfer **transfer);
 void wire_transferred(struct wire_transfer *transfer, int status);
-/* For a transfer that will not be carried on. */
+/* For a transfer whose origin has died. */
 void wire_abandon(struct wire_transfer *transfer);
 
 #endif

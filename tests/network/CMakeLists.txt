@@ -84,6 +84,7 @@ network_test(manners.sockets RUN manners ${sockets})
 network_test(manners.ucx_defaults RUN manners NEEDS ucx ENV FARSIDE_TRANSPORT=ucx)
 network_test(traffic.fickle_ucx RUN traffic briefly ${ucx}
   LD_PRELOAD=${here}/libnetwork_fickle_ucx.so)
+network_test(withdrawal RUN mishaps withdrawal ${unruly})
 network_test(loss RUN mishaps loss ${unruly})
 
 # Each mode both with and without the others that it meets in the module.
