@@ -318,6 +318,8 @@ static struct fi_info relaxed(const struct fi_info *info, struct fi_domain_attr 
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
                          void *context)
 {
+    if (info->ep_attr->type != FI_EP_RDM) /* one of the provider's own connections */
+        return real.domain.endpoint(domain, info, result, context);
     struct fi_domain_attr attributes;
     struct fi_info plain = relaxed(info, &attributes);
     CHECK_EQUAL(real.domain.endpoint(domain, &plain, result, context), 0);
