@@ -82,21 +82,27 @@ static int open_completions_on_wait_set(struct ofi_port *port)
     return result != 0 ? result : fi_cq_open(port->domain, &attributes, &port->completions, NULL);
 }
 
+static int open_completions_on_descriptor(struct ofi_port *port)
+{
+    const char *name = port->info->fabric_attr->prov_name;
+    if (strcmp(name, "net") == 0 && FI_VERSION_LT(fi_version(), FI_VERSION(1, 18)))
+        return open_completions_on_wait_set(port);
+    /* This one gives a descriptor, but traffic does not make it readable. */
+    if (strcmp(name, "sockets") == 0)
+        return -FI_ENOSYS;
+    struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    int result = fi_cq_open(port->domain, &attributes, &port->completions, NULL);
+    if (result == 0 && fi_control(&port->completions->fid, FI_GETWAIT, &port->port.descriptor) != 0)
+        port->port.descriptor = -1;
+    return result;
+}
+
 static int open_completions(struct ofi_port *port)
 {
-    if (strcmp(port->info->fabric_attr->prov_name, "net") == 0 && FI_MAJOR(fi_version()) == 1 &&
-        FI_MINOR(fi_version()) <= 17)
-        return open_completions_on_wait_set(port);
-    struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-    port->port.descriptor = -1;
-    /* The sockets provider gives a descriptor, but traffic does not make it readable. */
-    if (strcmp(port->info->fabric_attr->prov_name, "sockets") != 0 &&
-        fi_cq_open(port->domain, &attributes, &port->completions, NULL) == 0) {
-        if (fi_control(&port->completions->fid, FI_GETWAIT, &port->port.descriptor) != 0)
-            port->port.descriptor = -1;
+    if (open_completions_on_descriptor(port) == 0)
         return 0;
-    }
-    attributes.wait_obj = FI_WAIT_NONE;
+    struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_NONE};
+    port->port.descriptor = -1;
     port->completions = NULL;
     return fi_cq_open(port->domain, &attributes, &port->completions, NULL);
 }
