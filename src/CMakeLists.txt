@@ -1,7 +1,10 @@
 # Each folder is an object library, farside_FOLDER, which the tools and unit tests can link too.
 add_library(farside SHARED)
-foreach(folder base boot memory transport core collective shmem)
+foreach(folder base boot memory transport core collective inspect shmem)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  if(folder STREQUAL inspect)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+  endif()
   if(sources)
     add_library(farside_${folder} OBJECT ${sources})
     target_link_libraries(farside_${folder} PUBLIC farside_source)
@@ -22,6 +25,17 @@ if(PMIX_INCLUDE_DIR)
 else()
   message(STATUS "No headers of PMIx: jobs will not start under mpirun or srun --mpi=pmix")
 endif()
+
+# So is libdw.
+add_library(farside_libdw INTERFACE)
+find_path(LIBDW_INCLUDE_DIR elfutils/libdwfl.h DOC "The headers of libdw, for naming source lines")
+if(LIBDW_INCLUDE_DIR)
+  target_include_directories(farside_libdw SYSTEM INTERFACE ${LIBDW_INCLUDE_DIR})
+  target_compile_definitions(farside_libdw INTERFACE LIBDW_LIBRARY="libdw.so.1")
+else()
+  message(STATUS "No headers of libdw: calls will be named by their offsets, not by their lines")
+endif()
+target_link_libraries(farside_inspect PRIVATE farside_libdw)
 
 target_include_directories(farside INTERFACE ${PROJECT_SOURCE_DIR}/include)
 # Never unloaded, because thread destructors and fork handlers point into it.

@@ -46,6 +46,13 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX };
       "the smallest put or get that uses the network's own RMA")                              \
     X(mpi_report, "FARSIDE_MPI_REPORT", PRESENT, "", "",                                      \
       "MPI_Finalize prints who served each window, by which way, and why")                    \
+    X(check, "FARSIDE_CHECK", SWITCH, "", "off",                                              \
+      "look for races, deadlock, stray accesses and collectives that disagree")               \
+    X(lazy, "FARSIDE_LAZY", TEXT, "", "",                                                     \
+      "on, or a seed: operations take effect as late as they may")                            \
+    X(profile, "FARSIDE_PROFILE", TEXT, "", "",                                               \
+      "write a page on traffic and waiting to this file")                                     \
+    X(trace, "FARSIDE_TRACE", TEXT, "", "", "write a timeline for Perfetto to this file")     \
     X(symmetric_size, "SHMEM_SYMMETRIC_SIZE", SIZE, "", "0",                                  \
       "the least room for the symmetric heap, which grows by itself")                         \
     X(print_version, "SHMEM_VERSION", PRESENT, "", "", "print the version at start-up")       \

@@ -1,6 +1,7 @@
 /* The collectives of farside.h: checks their arguments, and picks one level or two. */
 #include "base/element.h"
 #include "collective/spanning.h"
+#include "core/observer.h"
 
 enum call { BARRIER, BROADCAST, REDUCTION, SCAN, GATHER, ALLTOALL };
 
@@ -67,9 +68,13 @@ static int end(far_team *team, int status)
     return status;
 }
 
+#define OBSERVE_ON(members, call, ...) \
+    OBSERVE((members)->job, call, EVENT_COLLECTIVE, __VA_ARGS__, .team = members)
+
 int far_barrier(far_team *team)
 {
     TRY(check_team(team, BARRIER));
+    OBSERVE_ON(team, far_barrier(team), COLLECTIVE_BARRIER);
     if (team->size == 1)
         return FAR_OK;
     TRY(begin(team, BARRIER, 0, 0));
@@ -90,6 +95,8 @@ int far_broadcast(far_team *team, void *destination, const void *source, size_t 
         TRY(check_buffers(BROADCAST, destination, source, size));
     else
         TRY(check_buffer(BROADCAST, "source", source, size));
+    OBSERVE_ON(team, far_broadcast(team, destination, source, size, root), COLLECTIVE_BROADCAST,
+               .rank = root, .size = size, .source = source, .destination = destination);
     if (size == 0)
         return FAR_OK;
     TRY(begin(team, BROADCAST, size, (unsigned)root));
@@ -97,6 +104,14 @@ int far_broadcast(far_team *team, void *destination, const void *source, size_t 
     return end(team, team->on_one_node
                          ? node_broadcast(&collective->forum, destination, source, size, root)
                          : spanning_broadcast(collective, destination, source, size, root));
+}
+
+static int fold_again(far_team *team, const struct fold *fold)
+{
+    if (fold->kind == FOLD_TO_ALL)
+        return far_reduce(team, fold->destination, fold->source, fold->count, fold->type, fold->op);
+    return far_scan(team, fold->destination, fold->source, fold->count, fold->type, fold->op,
+                    fold->kind == FOLD_EXCLUSIVE);
 }
 
 static ALWAYS_INLINE int run_fold(far_team *team, enum call call, const struct fold *fold)
@@ -108,6 +123,9 @@ static ALWAYS_INLINE int run_fold(far_team *team, enum call call, const struct f
     size_t size;
     TRY(measure(call, fold->count, element_size(fold->type), &size));
     TRY(check_buffers(call, fold->destination, fold->source, size));
+    OBSERVE_ON(team, fold_again(team, fold), call == SCAN ? COLLECTIVE_SCAN : COLLECTIVE_REDUCE,
+               .mode = fold->kind == FOLD_EXCLUSIVE, .size = size, .source = fold->source,
+               .destination = fold->destination, .type = fold->type, .op = fold->op);
     if (size == 0)
         return FAR_OK;
     TRY(begin(team, call, size, (fold->kind * TYPE_COUNT + fold->type) * OP_COUNT + fold->op));
@@ -135,6 +153,8 @@ int far_gather(far_team *team, void *destination, const void *source, size_t siz
     TRY(measure(GATHER, 1, size, &size));
     TRY(check_buffer(GATHER, "source", source, size));
     TRY(check_gathered(destination, size));
+    OBSERVE_ON(team, far_gather(team, destination, source, size), COLLECTIVE_GATHER, .size = size,
+               .source = source, .destination = destination);
     TRY(begin(team, GATHER, 0, 0));
     struct collective *collective = team->collective;
     return end(team, team->on_one_node ? node_gather(&collective->forum, destination, source, size)
@@ -147,6 +167,8 @@ int far_alltoall(far_team *team, void *destination, const void *source, size_t b
     size_t size;
     TRY(measure(ALLTOALL, (size_t)team->size, block, &size));
     TRY(check_buffers(ALLTOALL, destination, source, size));
+    OBSERVE_ON(team, far_alltoall(team, destination, source, block), COLLECTIVE_ALLTOALL,
+               .size = size, .source = source, .destination = destination);
     if (size == 0)
         return FAR_OK;
     TRY(begin(team, ALLTOALL, size, 0));

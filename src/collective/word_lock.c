@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/order.h"
 #include "core/job.h"
+#include "core/observer.h"
 #include "core/region.h"
 #include "core/team.h"
 #include "core/wait.h"
@@ -256,10 +257,15 @@ static NOINLINE int queue_release(const struct lock *lock)
     return FAR_OK;
 }
 
+#define OBSERVE_LOCK(function, kind)                                                \
+    OBSERVE(region->job, function(context, region, offset), kind, .region = region, \
+            .offset = offset, .is_word = true)
+
 int word_lock_acquire(far_context *context, far_region *region, size_t offset)
 {
     struct lock lock;
     TRY(find(context, region, offset, &lock));
+    OBSERVE_LOCK(word_lock_acquire, EVENT_LOCK);
     return lock.own ? queue_acquire(&lock) : tickets_acquire(&lock);
 }
 
@@ -267,6 +273,7 @@ int word_lock_try(far_context *context, far_region *region, size_t offset)
 {
     struct lock lock;
     TRY(find(context, region, offset, &lock));
+    OBSERVE_LOCK(word_lock_try, EVENT_LOCK);
     return lock.own ? queue_try(&lock) : tickets_try(&lock);
 }
 
@@ -275,5 +282,6 @@ int word_lock_release(far_context *context, far_region *region, size_t offset)
     struct lock lock;
     TRY(find(context, region, offset, &lock));
     TRY(far_flush(context, region->team, FAR_ALL));
+    OBSERVE_LOCK(word_lock_release, EVENT_UNLOCK);
     return lock.own ? queue_release(&lock) : tickets_release(&lock);
 }

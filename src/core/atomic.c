@@ -1,5 +1,6 @@
 /* Atomics at their origin: single elements, accumulates, and the signal after a put. */
 #include "base/error.h"
+#include "core/observer.h"
 #include "core/roll.h"
 #include "core/transfer.h"
 #include "core/update.h"
@@ -108,6 +109,10 @@ static NOINLINE int update_slowly(far_context *context, far_region *region, int 
                                   const struct update *update, size_t count,
                                   const far_completion *completion)
 {
+    OBSERVE_POSTING(region, POSTING_UPDATE, context, .rank = rank, .offset = offset,
+                    .local = update->operands, .count = count, .type = update->type,
+                    .op = update->op, .expected = update->expected, .old = update->old,
+                    .completion = completion);
     struct operation operation;
     size_t size;
     TRY(operation_begin(&operation, context, region, rank, completion, update->old != NULL));
@@ -128,6 +133,7 @@ static NOINLINE bool join_stream(far_context *context, far_region *region, int r
                               .offset = offset};
     return !update->old && !update->expected && update->op != FAR_READ &&
            size <= LARGEST_LOCK_FREE && region && (unsigned)rank < region->members &&
+           !observer_is_due(region->job) &&
            ((region->targets[rank].misalignment + offset) & (size - 1)) == 0 &&
            operation_join_stream(context, region, rank, command, update->operands);
 }
@@ -228,6 +234,8 @@ int far_put_signal(far_context *context, far_region *region, int rank, size_t of
     TRY(operation_begin(&operation, context, region, rank, completion, false));
     if (UNLIKELY(!signal))
         return fail(FAR_ERR_ARGUMENT, "the signal is NULL");
+    OBSERVE_POSTING(region, POSTING_PUT, context, .rank = rank, .offset = offset, .size = size,
+                    .local = source, .signal = signal, .completion = completion);
     far_region *signal_region = signal->region ? signal->region : region;
     int signal_rank = signal_region->team == region->team
                           ? rank

@@ -4,6 +4,7 @@
 #include "base/allocate.h"
 #include "core/completion.h"
 #include "core/lane.h"
+#include "core/observer.h"
 
 FAST_THREAD_LOCAL struct thread_state this_thread;
 
@@ -173,6 +174,8 @@ int far_context_destroy(far_context *context)
     if (!context)
         return fail(FAR_ERR_ARGUMENT, "the context is NULL");
     TRY(completion_forbid_in_callback("far_context_destroy"));
+    if (observer_is_due(context->job) && !context->is_destroyed)
+        observer_imply_flush(context->job, context, FAR_ALL);
     if (atomic_exchange(&context->is_destroyed, true))
         return fail(FAR_ERR_ARGUMENT, "the context has been destroyed already");
     far_job *job = context->job;

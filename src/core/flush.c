@@ -2,6 +2,7 @@
 #include "base/allocate.h"
 #include "core/completion.h"
 #include "core/lane.h"
+#include "core/observer.h"
 #include "core/region.h"
 #include "core/roll.h"
 #include "core/wait.h"
@@ -150,19 +151,23 @@ void contexts_fail_the_dead(far_job *job)
 static bool anything_is_outstanding(const far_context *context, const far_job *job)
 {
     if (context)
-        return context->job != job || is_busy(context);
+        return context->job != job || is_busy(context) || job->observer;
     return atomic_load(&job->busy_contexts) != 0;
+}
+
+static NOINLINE int fence_slowly(far_context *context, far_job *job)
+{
+    TRY(context_resolve(job, &context));
+    OBSERVE(job, fence_slowly(context, job), EVENT_FENCE, .context = context);
+    return is_busy(context) ? wait_for_lanes(context, FAR_ALL, true) : FAR_OK;
 }
 
 int far_fence(far_context *context, far_job *job)
 {
     if (UNLIKELY(!job))
         return fail(FAR_ERR_ARGUMENT, "the job is NULL");
-    if (anything_is_outstanding(context, job)) {
-        TRY(context_resolve(job, &context));
-        if (is_busy(context))
-            TRY(wait_for_lanes(context, FAR_ALL, true));
-    }
+    if (anything_is_outstanding(context, job))
+        TRY(fence_slowly(context, job));
     order_payload_before_flag();
     return FAR_OK;
 }
@@ -190,6 +195,8 @@ static NOINLINE int flush_slowly(far_context *context, far_team *team, int rank)
         return fail(FAR_ERR_ARGUMENT, "the team is NULL");
     TRY(process_of(team, rank, &process));
     TRY(context_resolve(team->job, &context));
+    OBSERVE(team->job, flush_slowly(context, team, rank), EVENT_FLUSH, .context = context,
+            .process = process);
     int status = context_complete(context, process);
     order_completion();
     return status != FAR_OK ? status : check_alive(team, process);
@@ -211,6 +218,7 @@ int far_region_flush(far_region *region, int rank)
     if (UNLIKELY(!region))
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
     TRY(process_of(region->team, rank, &process));
+    OBSERVE(region->job, far_region_flush(region, rank), EVENT_FLUSH, .process = process);
     TRY(contexts_complete(region->job, process, false));
     return check_alive(region->team, process);
 }

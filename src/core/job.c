@@ -9,6 +9,7 @@
 #include "core/meeting.h"
 #include "core/network.h"
 #include "core/note.h"
+#include "core/observer.h"
 #include "core/post.h"
 #include "core/queue.h"
 #include "core/region.h"
@@ -42,6 +43,7 @@ static void free_job(far_job *job, bool cleanly)
 {
     if (!job)
         return;
+    observers_close(job);
     contexts_disown(job);
     agent_stop(job);
     network_close(job);
@@ -130,6 +132,8 @@ int far_job_join(const far_job_options *options, far_job **job)
         status = meeting_agree(boot, status == FAR_OK ? furnish(made) : status);
     if (status == FAR_OK && made && made->node_count > 1)
         status = connect_nodes(made, boot);
+    if (status == FAR_OK && made && observers_attach)
+        status = observers_attach(made);
     if (status != FAR_OK || !made) {
         free_job(made, true);
         if (boot->count_job)
@@ -148,6 +152,10 @@ int far_job_leave(far_job *job)
     if (!job)
         return fail(FAR_ERR_ARGUMENT, "the job is NULL");
     TRY(completion_forbid_in_callback("far_job_leave"));
+    if (observer_is_due(job))
+        observer_imply_flush_of_all(job);
+    NOTICE(job, EVENT_COLLECTIVE, COLLECTIVE_LEAVE, .team = job->world);
+    observers_close(job);
     atomic_store(&job->leaving, true);
     int flushed = contexts_complete(job, FAR_ALL, true);
     int status = note_agree(job->world, FAR_OK);

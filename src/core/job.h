@@ -27,9 +27,12 @@ struct far_job {
     struct boot *launcher; /* NULL if the caller supplied the all-gather */
     void (*idle)(void *argument);
     void *idle_argument;
-    uint64_t serial; /* unique in this process */
-    uint64_t secret; /* random; every message carries it */
-    bool ordered;    /* the caller asked for more order than a fence gives */
+    uint64_t serial;           /* unique in this process */
+    uint64_t secret;           /* random; every message carries it */
+    bool ordered;              /* the caller asked for more order than a fence gives */
+    bool has_face;             /* which names the user's calls */
+    struct observer *observer; /* the first, or NULL */
+    const struct observer_calls *observer_calls;
 
     bool on_one_host, all_have_rdma;
     int node_count;

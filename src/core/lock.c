@@ -2,6 +2,7 @@
  * member's agent take one, and is sent a note when it is called, so nobody polls over a network. */
 #include "base/error.h"
 #include "core/note.h"
+#include "core/observer.h"
 #include "core/operation.h"
 #include "core/post.h"
 #include "core/roll.h"
@@ -46,6 +47,8 @@ static NOINLINE int lock_by_agent(far_context *context, far_region *region, int 
 int far_lock(far_context *context, far_region *region, int rank, int mode)
 {
     TRY(check(region, rank, mode));
+    OBSERVE(region->job, far_lock(context, region, rank, mode), EVENT_LOCK, .region = region,
+            .rank = rank, .mode = mode);
     struct region_header *header = direct_header(region, rank);
     if (!header)
         return lock_by_agent(context, region, rank, mode);
@@ -62,6 +65,10 @@ int far_unlock(far_context *context, far_region *region, int rank, int mode)
 {
     TRY(check(region, rank, mode));
     far_job *job = region->job;
+    if (observer_is_due(job))
+        observer_imply_flush(job, context, region->targets[rank].process);
+    OBSERVE(job, far_unlock(context, region, rank, mode), EVENT_UNLOCK, .region = region,
+            .rank = rank, .mode = mode);
     struct region_header *header = direct_header(region, rank);
     if (!header) {
         /* The lane's order puts it behind the operations, so one round trip does for both. */

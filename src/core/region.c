@@ -6,6 +6,7 @@
 #include "core/attachment.h"
 #include "core/completion.h"
 #include "core/note.h"
+#include "core/observer.h"
 #include "core/progress.h"
 #include "core/queue.h"
 #include "core/wait.h"
@@ -143,7 +144,7 @@ static int reach(far_region *region, int rank, const struct record *record)
     TRY(job_map(job, target->process, direct_base, direct_size, &target->pointer));
     target->direct_offset = direct_base - record->base;
     target->direct_size = direct_size;
-    target->quick_size = job->ordered ? 0 : direct_size;
+    target->quick_size = job->ordered || job->observer ? 0 : direct_size;
     return FAR_OK;
 }
 
@@ -190,6 +191,8 @@ static int create(far_team *team, enum kind kind, void *base, size_t size,
     if (!team)
         return fail(FAR_ERR_ARGUMENT, "the team is NULL");
     TRY(completion_forbid_in_callback("making a region"));
+    OBSERVE(team->job, create(team, kind, base, size, options, result), EVENT_COLLECTIVE,
+            COLLECTIVE_EXPOSE, .team = team, .size = size);
     /* Without these this member could not even tell the others that it has failed. */
     struct record *records = allocate_or_wait((size_t)team->size * sizeof *records);
     struct record mine = {0};
@@ -280,6 +283,10 @@ int far_region_destroy(far_region *region)
     if (!region)
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
     TRY(completion_forbid_in_callback("far_region_destroy"));
+    if (observer_is_due(region->job))
+        observer_imply_flush_of_all(region->job);
+    OBSERVE(region->job, far_region_destroy(region), EVENT_COLLECTIVE, COLLECTIVE_WITHDRAW,
+            .team = region->team, .region = region);
     int status = note_agree(region->team, contexts_complete(region->job, FAR_ALL, true));
     region_free(region);
     return status;

@@ -6,6 +6,7 @@
 #include "core/completion.h"
 #include "core/job.h"
 #include "core/note.h"
+#include "core/observer.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -146,11 +147,13 @@ int far_team_create(far_team *parent, const int *ranks, int count, uint64_t tag,
     free(processes);
     TRY(status);
     status = agree_on_id(made);
-    if (status == FAR_OK)
-        *team = made;
-    else
+    if (status != FAR_OK) {
         team_free(made);
-    return status;
+        return status;
+    }
+    NOTICE(made->job, EVENT_TEAM, .team = made);
+    *team = made;
+    return FAR_OK;
 }
 
 int far_team_destroy(far_team *team)
@@ -164,6 +167,7 @@ int far_team_destroy(far_team *team)
     if (regions > 0)
         return fail(FAR_ERR_STATE, "the team still has %d regions", regions);
     int status = team->collective ? note_agree(team, FAR_OK) : FAR_OK;
+    NOTICE(team->job, EVENT_TEAM, .team = team);
     team_free(team);
     return status;
 }

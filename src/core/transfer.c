@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/kernels.h"
+#include "core/observer.h"
 #include "core/strides.h"
 #include "core/wire.h"
 
@@ -99,6 +100,8 @@ static NOINLINE int transfer(far_context *context, far_region *region, int rank,
 static NOINLINE int put_slowly(far_context *context, far_region *region, int rank, size_t offset,
                                const void *source, size_t size, const far_completion *completion)
 {
+    OBSERVE_POSTING(region, POSTING_PUT, context, .rank = rank, .offset = offset, .size = size,
+                    .local = source, .completion = completion);
     if (size <= LARGEST_QUICK_PAYLOAD && !completion_reports(completion) &&
         operation_join_stream(
             context, region, rank,
@@ -111,6 +114,8 @@ static NOINLINE int put_slowly(far_context *context, far_region *region, int ran
 static NOINLINE int get_slowly(far_context *context, far_region *region, int rank, size_t offset,
                                void *destination, size_t size, const far_completion *completion)
 {
+    OBSERVE_POSTING(region, POSTING_GET, context, .rank = rank, .offset = offset, .size = size,
+                    .local = destination, .completion = completion);
     return transfer(context, region, rank, offset, destination, size, completion, GET);
 }
 
@@ -217,6 +222,8 @@ static int transfer_strided(far_context *context, far_region *region, int rank, 
     size_t extent;
     if (UNLIKELY(!strides))
         return fail(FAR_ERR_ARGUMENT, "the strides are NULL");
+    OBSERVE_POSTING(region, direction == PUT ? POSTING_PUT : POSTING_GET, context, .rank = rank,
+                    .offset = offset, .local = local, .strides = strides, .completion = completion);
     if (strides->block == 0 || strides->count == 0)
         return transfer(context, region, rank, 0, NULL, 0, completion, direction);
     if (UNLIKELY(!local))
@@ -259,6 +266,8 @@ static int transfer_list(far_context *context, far_region *region, int rank,
 {
     if (UNLIKELY(!pieces && count > 0))
         return fail(FAR_ERR_ARGUMENT, "the list of pieces is NULL");
+    OBSERVE_POSTING(region, direction == PUT ? POSTING_PUT : POSTING_GET, context, .rank = rank,
+                    .pieces = pieces, .count = count, .completion = completion);
     struct operation operation;
     TRY(operation_begin(&operation, context, region, rank, completion, direction == GET));
     for (size_t i = 0; i < count; i++)
@@ -286,6 +295,8 @@ int far_put_notify(far_context *context, far_region *region, int rank, size_t of
                    const void *source, size_t size, uint64_t value,
                    const far_completion *completion)
 {
+    OBSERVE_POSTING(region, POSTING_PUT, context, .rank = rank, .offset = offset, .size = size,
+                    .local = source, .notice = &value, .completion = completion);
     struct operation operation;
     TRY(operation_begin(&operation, context, region, rank, completion, false));
     if (UNLIKELY(!region->targets[rank].takes_notifications))

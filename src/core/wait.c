@@ -5,6 +5,7 @@
 #include "core/completion.h"
 #include "core/context.h"
 #include "core/network.h"
+#include "core/observer.h"
 #include "core/progress.h"
 #include "core/region.h"
 #include "core/roll.h"
@@ -54,6 +55,8 @@ static void begin(struct waiter *waiter)
 {
     far_job *job = waiter->job;
     bool only_looking = waiter->timed && waiter->timeout_ns == 0;
+    if (UNLIKELY(job->observer))
+        observer_wait(waiter, WAIT_BEGINS);
     if (!waiter->holding_back)
         contexts_before_wait(job);
     waiter->patient = (job->crowded && !waiter->eager) || only_looking || waiter->sleepy;
@@ -133,6 +136,8 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
         stop_polling(waiter);
     else if (worked && !job->crowded)
         start_polling(waiter);
+    if (UNLIKELY(job->observer))
+        observer_wait(waiter, WAIT_GOES_ON);
     if (job->idle)
         job->idle(job->idle_argument);
     if (waiter->team && roll_check_team(waiter->team) != FAR_OK) {
@@ -177,6 +182,8 @@ int wait_step(struct waiter *waiter)
 void wait_end(struct waiter *waiter)
 {
     stop_polling(waiter);
+    if (UNLIKELY(waiter->job->observer) && waiter->rounds > 0)
+        observer_wait(waiter, WAIT_ENDS);
 }
 
 int far_wait(far_team *team, int (*done)(void *argument), void *argument, int64_t timeout_ns)
@@ -219,6 +226,8 @@ int far_wait_signal(far_region *region, size_t offset, far_comparison comparison
     if ((uintptr_t)address % sizeof value != 0)
         return fail(FAR_ERR_ALIGNMENT, "the signal at offset %zu is not aligned to 8 bytes",
                     offset);
+    OBSERVE(region->job, far_wait_signal(region, offset, comparison, value, timeout_ns, seen),
+            EVENT_WATCH, .source = address, .size = sizeof value);
     const uint64_t *signal = (void *)address;
     uint64_t latest;
     int status;

@@ -154,17 +154,21 @@ static int reach_targets(const struct plan *plan)
         REQUIRE_CORE(far_region_query(window->region, target->member, &info));
         if (!plan->votes[VOTE_CONTIGUOUS])
             target->size = info.size;
-        target->is_all_direct = info.direct_size == info.size;
+        target->is_mapped = info.direct_size == info.size;
+        target->is_all_direct = target->is_mapped && !layer.observers;
         target->pointer = info.pointer ? (char *)info.pointer + target->start : NULL;
         target->direct_offset = info.direct_offset;
-        size_t direct_size = min_size(info.direct_size, target->size);
+        size_t direct_size = layer.observers ? 0 : min_size(info.direct_size, target->size);
         target->word_starts =
             direct_size < sizeof(uint64_t) ? 0 : direct_size - (sizeof(uint64_t) - 1);
         window->is_all_direct = window->is_all_direct && target->is_all_direct;
     }
     if (plan->flavor != MPI_WIN_FLAVOR_SHARED)
         return MPI_SUCCESS;
-    int32_t is_shared = window->is_all_direct;
+    LAYER_NOTICE(EVENT_POINTER);
+    int32_t is_shared = true;
+    for (int i = 0; i < plan->members; i++)
+        is_shared = is_shared && window->targets[i].is_mapped;
     REQUIRE_CORE(far_reduce(window->team, &is_shared, &is_shared, 1, FAR_INT32, FAR_MIN));
     return is_shared ? MPI_SUCCESS
                      : refuse(MPI_ERR_RMA_SHARED, "its ranks do not all map each other's memory");
@@ -240,6 +244,7 @@ static int serve(struct plan plan, void *base_pointer, MPI_Win *win, const char 
         (allocates && !base_pointer) || plan.comm == MPI_COMM_NULL ||
         PMPI_Comm_test_inter(plan.comm, &is_inter) != MPI_SUCCESS || is_inter)
         return LEFT_TO_HOST;
+    layer_name_call(&call[1]);
     REQUIRE(PMPI_Comm_rank(plan.comm, &plan.rank));
     REQUIRE(PMPI_Comm_size(plan.comm, &plan.members));
     REQUIRE(PMPI_Comm_group(plan.comm, &plan.group));

@@ -45,6 +45,8 @@ static int finish(MPI_Comm comm, int key, void *value, void *extra)
     (void)comm, (void)key, (void)value, (void)extra;
     report_print();
     if (layer.job) {
+        layer_name_call("MPI_Finalize");
+        layer.observers = NULL;
         if (far_job_leave(layer.job) != FAR_OK)
             layer_say("MPI_Finalize: %s", far_error_message());
         layer.job = NULL;
@@ -71,6 +73,10 @@ static void join(void)
     PMPI_Comm_size(layer.world, &options.size);
     if (far_job_join(&options, &layer.job) != FAR_OK && layer.rank == 0)
         layer_say("warning: every window is left to the host MPI: %s", far_error_message());
+    if (layer.job) {
+        layer.job->has_face = true;
+        layer.observers = layer.job->observer_calls;
+    }
 }
 
 static int start(void)

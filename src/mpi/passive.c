@@ -181,7 +181,7 @@ INTERPOSE(Win_unlock_all, MPI_Win win)
 static NOINLINE int rest_of_flush(int rank, MPI_Win win)
 {
     struct window *window = window_find(win);
-    return window ? window_answer(window, "MPI_Win_flush", flush(window, rank, false))
+    return window ? ANSWER_AS(window, "MPI_Win_flush", flush(window, rank, false))
                   : HOST(Win_flush)(rank, win);
 }
 

@@ -77,14 +77,14 @@ static int query_shared(const struct window *window, int rank, MPI_Aint *size, M
     if (rank == MPI_PROC_NULL) {
         rank = 0;
         for (int i = (int)window->size - 1; i >= 0; i--)
-            if (window->targets[i].size > 0 && window->targets[i].is_all_direct)
+            if (window->targets[i].size > 0 && window->targets[i].is_mapped)
                 rank = i;
     }
     REQUIRE(window_check_rank(window, rank));
     const struct target *target = &window->targets[rank];
-    *size = target->is_all_direct ? (MPI_Aint)target->size : 0;
+    *size = target->is_mapped ? (MPI_Aint)target->size : 0;
     *unit = (MPI_Aint)target->unit;
-    *(void **)base = target->is_all_direct ? target->pointer : NULL;
+    *(void **)base = target->is_mapped ? target->pointer : NULL;
     return MPI_SUCCESS;
 }
 

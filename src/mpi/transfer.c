@@ -136,42 +136,41 @@ static ALWAYS_INLINE int transfer(struct window *window, enum direction directio
 #define REMOTE ((struct remote){rank, displacement, target_count, target_type})
 
 /* The rest of each call has the same arguments, so that it is reached by a jump. */
-#define DEFINE_TRANSFER(name, request_name, direction, buffer_type, count_type)                \
-    static NOINLINE int rest_of_##name(PARAMETERS(buffer_type, count_type))                    \
-    {                                                                                          \
-        struct window *window = window_find(win);                                              \
-        if (!window)                                                                           \
-            return HOST(name)(ARGUMENTS);                                                      \
-        return window_answer(window, "MPI_" #name,                                             \
-                             transfer(window, direction, ORIGIN, REMOTE, NULL));               \
-    }                                                                                          \
-                                                                                               \
-    INTERPOSE(name, PARAMETERS(buffer_type, count_type))                                       \
-    {                                                                                          \
-        if (LIKELY(transfer_word(win, direction, ORIGIN, REMOTE)))                             \
-            return MPI_SUCCESS;                                                                \
-        return rest_of_##name(ARGUMENTS);                                                      \
-    }                                                                                          \
-                                                                                               \
-    static NOINLINE int rest_of_##request_name(PARAMETERS(buffer_type, count_type),            \
-                                               MPI_Request *request)                           \
-    {                                                                                          \
-        struct window *window = window_find(win);                                              \
-        if (!window)                                                                           \
-            return HOST(request_name)(ARGUMENTS, request);                                     \
-        return window_answer(window, "MPI_" #request_name,                                     \
-                             request ? transfer(window, direction, ORIGIN, REMOTE, request)    \
-                                     : refuse(MPI_ERR_ARG, "the request is NULL"));            \
-    }                                                                                          \
-                                                                                               \
-    INTERPOSE(request_name, PARAMETERS(buffer_type, count_type), MPI_Request *request)         \
-    {                                                                                          \
-        if (UNLIKELY(!request || shared_request == MPI_REQUEST_NULL || layer_pause_is_due() || \
-                     !transfer_word(win, direction, ORIGIN, REMOTE)))                          \
-            return rest_of_##request_name(ARGUMENTS, request);                                 \
-        layer_polls++;                                                                         \
-        *request = shared_request;                                                             \
-        return MPI_SUCCESS;                                                                    \
+#define DEFINE_TRANSFER(name, request_name, direction, buffer_type, count_type)                    \
+    static NOINLINE int rest_of_##name(PARAMETERS(buffer_type, count_type))                        \
+    {                                                                                              \
+        struct window *window = window_find(win);                                                  \
+        if (!window)                                                                               \
+            return HOST(name)(ARGUMENTS);                                                          \
+        return ANSWER_AS(window, "MPI_" #name, transfer(window, direction, ORIGIN, REMOTE, NULL)); \
+    }                                                                                              \
+                                                                                                   \
+    INTERPOSE(name, PARAMETERS(buffer_type, count_type))                                           \
+    {                                                                                              \
+        if (LIKELY(transfer_word(win, direction, ORIGIN, REMOTE)))                                 \
+            return MPI_SUCCESS;                                                                    \
+        return rest_of_##name(ARGUMENTS);                                                          \
+    }                                                                                              \
+                                                                                                   \
+    static NOINLINE int rest_of_##request_name(PARAMETERS(buffer_type, count_type),                \
+                                               MPI_Request *request)                               \
+    {                                                                                              \
+        struct window *window = window_find(win);                                                  \
+        if (!window)                                                                               \
+            return HOST(request_name)(ARGUMENTS, request);                                         \
+        return ANSWER_AS(window, "MPI_" #request_name,                                             \
+                         request ? transfer(window, direction, ORIGIN, REMOTE, request)            \
+                                 : refuse(MPI_ERR_ARG, "the request is NULL"));                    \
+    }                                                                                              \
+                                                                                                   \
+    INTERPOSE(request_name, PARAMETERS(buffer_type, count_type), MPI_Request *request)             \
+    {                                                                                              \
+        if (UNLIKELY(!request || shared_request == MPI_REQUEST_NULL || layer_pause_is_due() ||     \
+                     !transfer_word(win, direction, ORIGIN, REMOTE)))                              \
+            return rest_of_##request_name(ARGUMENTS, request);                                     \
+        layer_polls++;                                                                             \
+        *request = shared_request;                                                                 \
+        return MPI_SUCCESS;                                                                        \
     }
 
 DEFINE_TRANSFER(Put, Rput, PUT, const void, int)

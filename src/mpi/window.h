@@ -5,7 +5,7 @@
 
 #include "mpi/crew.h"
 #include "mpi/hints.h"
-#include "mpi/layer.h"
+#include "mpi/observer.h"
 #include "mpi/registry.h"
 #include <pthread.h>
 
@@ -33,7 +33,8 @@ struct target {
     size_t start;
     int member;
     _Atomic uint8_t opening;
-    bool is_all_direct;
+    bool is_mapped;
+    bool is_all_direct;        /* mapped, and no observer needs to hear of what is done to it */
     _Atomic bool has_borrowed; /* operations on it may still be using the origin's buffers */
 };
 
@@ -83,7 +84,8 @@ static ALWAYS_INLINE struct window *window_find(MPI_Win win)
 }
 
 /* Ends a call of the user's. */
-#define ANSWER(window, error) window_answer(window, __func__, error)
+#define ANSWER(window, error) ANSWER_AS(window, &__func__[1], error)
+#define ANSWER_AS(window, call, error) (layer_name_call(call), window_answer(window, call, error))
 
 static ALWAYS_INLINE int window_answer(const struct window *window, const char *call, int error)
 {

@@ -161,6 +161,7 @@ DEFINE(uint64_t, _signal_fetch, const uint64_t *sig_addr)
 {
     place_of_elements(CALL, sig_addr, 1, sizeof *sig_addr);
     uint64_t value = word_load(sig_addr, sizeof *sig_addr);
+    NOTICE(face.job, EVENT_WATCH, .source = sig_addr, .size = sizeof *sig_addr);
     polling_saw(CALL, sig_addr, value);
     return value;
 }

@@ -2,7 +2,7 @@
 #ifndef FARSIDE_SHMEM_FACE_H
 #define FARSIDE_SHMEM_FACE_H
 
-#include "core/job.h"
+#include "core/observer.h"
 #include "core/team.h"
 #include "shmem/ending.h"
 #include <pshmem.h>
@@ -61,6 +61,7 @@ static inline far_job *require_job(const char *call)
 {
     if (UNLIKELY(!face.job))
         die(call, "called %s", face.was_finalized ? "after shmem_finalize" : "before shmem_init");
+    observed_thread.call = call;
     return face.job;
 }
 

@@ -54,6 +54,8 @@ static struct request agree(const char *call, const void *pointer, size_t size, 
             pointer);
     uint64_t most[] = {block, ~(uint64_t)block, size, alignment, !arena_prepare(&arena)};
     complete_before_barrier(call);
+    NOTICE(face.job, EVENT_COLLECTIVE, COLLECTIVE_ALLOCATE, .team = face.world.core,
+           .offset = block, .size = size);
     must(call, far_reduce(face.world.core, most, most, COUNT_OF(most), FAR_UINT64, FAR_MAX));
     if (most[0] != ~most[1])
         die(call, "the PEs did not all pass the same block of the symmetric heap");
@@ -129,6 +131,7 @@ static void *change(const char *call, void *pointer, size_t size, size_t alignme
         return NULL;
     struct request request = agree(call, pointer, size, alignment);
     if (request.size == 0) {
+        symmetric_notice_block(request.block, 0);
         give(request.block);
         publish_end();
         return NULL;
@@ -141,6 +144,9 @@ static void *change(const char *call, void *pointer, size_t size, size_t alignme
         return NULL;
     }
     must(call, status);
+    if (pointer)
+        symmetric_notice_block(request.block, 0);
+    symmetric_notice_block(offset, request.size);
     if (zeroed)
         memset(backing.base + offset, 0, request.size);
     publish_end();

@@ -87,6 +87,7 @@ static int open_face(int level)
     far_job_options options = {
         .needs = {.threading = FAR_THREADS_MULTIPLE, .data_before_notice = 1}, .idle = ending_poll};
     TRY(far_job_join(&options, &face.job));
+    face.job->has_face = true;
     owner = getpid();
     if (face.job->rank == 0)
         introduce(&face.job->settings);
@@ -103,6 +104,7 @@ static int open_face(int level)
 
 static void close_face(const char *call)
 {
+    observer_name_call(call);
     must(call, far_job_leave(face.job));
     symmetric_close();
     heap_close();
@@ -115,6 +117,7 @@ static void close_face(const char *call)
 /* An inner call may raise the level of threading, and never lowers it. */
 static void initialize(const char *call, int level)
 {
+    observer_name_call(call);
     if (depth == 0) {
         must(call, open_face(level));
     } else {
@@ -189,7 +192,7 @@ DEFINE_UNPREFIXED(void, start_pes, int npes)
 
 DEFINE(void, _global_exit, int status)
 {
-    end_job(status);
+    end_job(status == 0 && face.job && observers_object(face.job) ? EXIT_FAILURE : status);
 }
 
 DEFINE(void, _query_initialized, int *initialized)

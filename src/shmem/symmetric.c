@@ -68,7 +68,7 @@ static int fill_tables(const far_job *job)
         int pe = job->neighbours[i].process;
         TRY(fill_target(pe, &targets[pe]));
     }
-    face.table.pes = (unsigned)job->size;
+    face.table.pes = job->observer ? 0 : (unsigned)job->size;
     /* In the library, a PE that spins can give way to the one that it waits for. */
     face.table.polled_pes = job->crowded ? 0 : face.table.pes;
     if (job->settings.inline_calls && !interposer_is_present())
@@ -96,6 +96,11 @@ void symmetric_close(void)
 bool symmetric_heap_is_mapped(int pe)
 {
     return face.table.targets[pe].heap.mapped != NULL;
+}
+
+void symmetric_notice_block(size_t offset, size_t size)
+{
+    NOTICE(face.job, EVENT_BLOCK, .region = areas[HEAP].region, .offset = offset, .size = size);
 }
 
 void symmetric_set_heap_mark(size_t size)
@@ -126,14 +131,17 @@ static const struct area *area_holding(const void *address, size_t size)
 
 static _Noreturn COLD void refuse(const char *call, const void *address, size_t size)
 {
-    require_job(call);
+    far_job *job = require_job(call);
+    size_t offset = (uintptr_t)address - areas[HEAP].start;
+    if (offset < areas[HEAP].capacity)
+        NOTICE(job, EVENT_MISTAKE, .region = areas[HEAP].region, .offset = offset, .size = size);
     const struct area *area = area_holding(address, 1);
     if (area && size == SIZE_MAX)
         die(call, "the size of the data at %p overflows", address);
     if (area)
         die(call, "%zu bytes at %p run past the end of the %s", size, address,
             area == &areas[HEAP] ? "symmetric heap" : "symmetric static data");
-    if ((uintptr_t)address - areas[HEAP].start < areas[HEAP].capacity)
+    if (offset < areas[HEAP].capacity)
         die(call, "address %p is past the end of the symmetric heap, which has %zu bytes in use",
             address, area_size(&areas[HEAP]));
     if (statics_are_constant(address, 1))
@@ -149,6 +157,7 @@ struct place place_of(const char *call, const void *address, size_t size)
     const struct area *area = area_holding(address, size);
     if (UNLIKELY(!area))
         refuse(call, address, size);
+    observed_thread.call = call;
     return (struct place){area->region, (uintptr_t)address - area->start};
 }
 
@@ -188,8 +197,9 @@ static void *pointer_to(const char *call, shmem_team_t handle, const void *addre
         return (void *)address;
     int process = team_process(team, pe);
     void *mapped;
+    NOTICE(face.job, EVENT_POINTER);
     if (area == &areas[HEAP])
-        return find_bytes(SHMEM_CTX_DEFAULT, address, 1, process, &mapped) ? mapped : NULL;
+        return span_holds(&face.table.targets[process].heap, address, 1, &mapped) ? mapped : NULL;
     /* The object may be of any size, so all that follows it has to be mapped too. */
     far_region_info info;
     size_t offset = (uintptr_t)address - area->start;

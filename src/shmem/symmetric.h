@@ -10,6 +10,8 @@ int symmetric_open(char *heap, size_t capacity, int segment_count);
 void symmetric_close(void);
 /* How much of the heap may be accessed. */
 void symmetric_set_heap_mark(size_t size);
+/* Tells the observers of a block of the heap, or with no size that it is gone. */
+void symmetric_notice_block(size_t offset, size_t size);
 bool symmetric_heap_is_mapped(int pe);
 
 struct place {

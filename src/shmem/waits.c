@@ -31,12 +31,31 @@ static ALWAYS_INLINE bool accepts(struct comparison comparison, uint64_t seen, u
     return comparison.accepted >> ((seen >= value) + (seen > value)) & 1;
 }
 
-#define AWAIT(call, condition)                                                                    \
+#define AWAIT(call, variables, bytes, condition)                                                  \
     do {                                                                                          \
         int status_;                                                                              \
+        struct observation watch_;                                                                \
+        bool is_observed_ = observer_is_due(face.job);                                            \
+        if (is_observed_) {                                                                       \
+            watch_.event = (struct event){EVENT_WATCH, .source = (variables), .size = (bytes)};   \
+            observer_begin(face.job, &watch_);                                                    \
+        }                                                                                         \
         WAIT_UNTIL(status_, condition, .job = face.job, .what = (call), .team = face.world.core); \
-        must(call, status_);                                                                      \
+        must(call, is_observed_ ? observer_end(face.job, &watch_, status_) : status_);            \
     } while (0)
+
+#define AWAIT_SET(set, condition) \
+    AWAIT((set)->call, (set)->ivars, (set)->count *(set)->size, condition)
+
+/* Ends a test of the `size` bytes at `variables`. */
+static ALWAYS_INLINE bool tested(const char *call, const void *variables, size_t size, bool is_met)
+{
+    if (is_met)
+        NOTICE(face.job, EVENT_WATCH, .source = variables, .size = size);
+    else
+        polling_missed(call);
+    return is_met;
+}
 
 /* ---- One variable ---- */
 
@@ -46,7 +65,7 @@ static NOINLINE uint64_t wait_for_one(const char *call, const void *ivar, int cm
     place_of_elements(call, ivar, 1, size);
     struct comparison comparison = comparison_of(call, cmp, size, is_signed);
     uint64_t seen;
-    AWAIT(call, accepts(comparison, seen = word_load(ivar, size), value));
+    AWAIT(call, ivar, size, accepts(comparison, seen = word_load(ivar, size), value));
     return seen;
 }
 
@@ -54,10 +73,8 @@ static NOINLINE int test_one(const char *call, const void *ivar, int cmp, uint64
                              size_t size, bool is_signed)
 {
     place_of_elements(call, ivar, 1, size);
-    if (accepts(comparison_of(call, cmp, size, is_signed), word_load(ivar, size), value))
-        return 1;
-    polling_missed(call);
-    return 0;
+    return tested(call, ivar, size,
+                  accepts(comparison_of(call, cmp, size, is_signed), word_load(ivar, size), value));
 }
 
 #define IS_SIGNED(T) ((T)-1 < (T)1)
@@ -175,14 +192,14 @@ static NOINLINE void wait_until_all(struct set *set)
 {
     size_t next = 0;
     if (open_set(set))
-        AWAIT(set->call, (next = find_unsatisfied(set, next)) == set->count);
+        AWAIT_SET(set, (next = find_unsatisfied(set, next)) == set->count);
 }
 
 static NOINLINE size_t wait_until_any(struct set *set)
 {
     size_t index = SIZE_MAX;
     if (open_set(set))
-        AWAIT(set->call, (index = find_any(set)) != SIZE_MAX);
+        AWAIT_SET(set, (index = find_any(set)) != SIZE_MAX);
     return index;
 }
 
@@ -190,31 +207,27 @@ static NOINLINE size_t wait_until_some(struct set *set)
 {
     size_t found = 0;
     if (open_set(set))
-        AWAIT(set->call, (found = find_some(set)) > 0);
+        AWAIT_SET(set, (found = find_some(set)) > 0);
     return found;
 }
 
 static NOINLINE int test_all(struct set *set)
 {
-    if (!open_set(set) || find_unsatisfied(set, 0) == set->count)
-        return 1;
-    polling_missed(set->call);
-    return 0;
+    return !open_set(set) || tested(set->call, set->ivars, set->count * set->size,
+                                    find_unsatisfied(set, 0) == set->count);
 }
 
 static NOINLINE size_t test_any(struct set *set)
 {
     size_t index = open_set(set) ? find_any(set) : SIZE_MAX;
-    if (index == SIZE_MAX)
-        polling_missed(set->call);
+    tested(set->call, set->ivars, set->count * set->size, index != SIZE_MAX);
     return index;
 }
 
 static NOINLINE size_t test_some(struct set *set)
 {
     size_t found = open_set(set) ? find_some(set) : 0;
-    if (found == 0)
-        polling_missed(set->call);
+    tested(set->call, set->ivars, set->count * set->size, found > 0);
     return found;
 }
 

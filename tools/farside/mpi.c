@@ -17,10 +17,14 @@ enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 static const char usage[] =
     "Usage: mpiexec -n N farside mpi [OPTION...] PROGRAM [ARGUMENT...]\n\n"
     "Runs an MPI program with its one-sided calls served by Farside.\n\n"
-    "  --report    at the end, print who served each window, by which way, and why\n"
-    "  --mpi NAME  use this build of the layer, instead of finding the one that suits\n"
-    "  --list      print the builds, and the MPI library of each\n"
-    "  -h, --help  print this\n";
+    "  --report             at the end, print who served each window, by which way, and why\n"
+    "  --check              look for races, deadlock and collectives that disagree\n"
+    "  --lazy[=SEED]        let every operation take effect as late as it may\n"
+    "  --profile FILE.html  write a page on traffic and waiting\n"
+    "  --trace FILE.json    write a timeline for Perfetto\n"
+    "  --mpi NAME           use this build of the layer, instead of finding the one that suits\n"
+    "  --list               print the builds, and the MPI library of each\n"
+    "  -h, --help           print this\n";
 
 static bool is_program(const char *path)
 {
@@ -132,6 +136,16 @@ int command_mpi(int argc, char **argv)
             return fputs(usage, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
         if (strcmp(option, "--report") == 0) {
             setenv("FARSIDE_MPI_REPORT", "1", 1);
+        } else if (strcmp(option, "--check") == 0) {
+            setenv("FARSIDE_CHECK", "on", 1);
+        } else if (strcmp(option, "--lazy") == 0) {
+            setenv("FARSIDE_LAZY", "on", 1);
+        } else if (strncmp(option, "--lazy=", strlen("--lazy=")) == 0) {
+            setenv("FARSIDE_LAZY", option + strlen("--lazy="), 1);
+        } else if (strcmp(option, "--profile") == 0 && next < argc) {
+            setenv("FARSIDE_PROFILE", argv[next++], 1);
+        } else if (strcmp(option, "--trace") == 0 && next < argc) {
+            setenv("FARSIDE_TRACE", argv[next++], 1);
         } else if (strcmp(option, "--list") == 0) {
             lists = true;
         } else if (strcmp(option, "--mpi") == 0 && next < argc) {

@@ -24,6 +24,10 @@ static const char help[] =
     "  --host NAME[:N],...  run on these hosts, with N slots each (default: 1), by way of Hydra\n"
     "                       or Open MPI's mpirun. -n then defaults to one PE a slot\n"
     "  --hostfile FILE      the same, from lines of NAME, NAME:N or NAME slots=N\n"
+    "  --check              look for races, deadlock, stray accesses and unequal collectives\n"
+    "  --lazy[=SEED]        let every operation take effect as late as it may\n"
+    "  --profile FILE.html  write a page on traffic and waiting\n"
+    "  --trace FILE.json    write a timeline for Perfetto\n"
     "  -h, --help           print this\n"
     "  -V, --version        print the version\n"
     "\n"
@@ -76,6 +80,12 @@ static void export_variable(char *text)
         say("warning: -x %s names a variable that is not set", text);
 }
 
+static void set_setting(const char *variable, const char *value)
+{
+    if (setenv(variable, value, 1) != 0)
+        REFUSE("no room in the environment for %s", variable);
+}
+
 static void must(int status)
 {
     if (status != FAR_OK)
@@ -96,7 +106,7 @@ static _Noreturn void exit_after_printing(void)
 
 void options_read(int argc, char **argv, struct options *options)
 {
-    enum { BIND_TO = 256, LABEL, TIMEOUT, HOST, HOST_FILE, ALWAYS_SO };
+    enum { BIND_TO = 256, LABEL, TIMEOUT, HOST, HOST_FILE, CHECK, LAZY, PROFILE, TRACE, ALWAYS_SO };
     static const struct option known[] = {
         {"n", required_argument, NULL, 'n'},
         {"np", required_argument, NULL, 'n'},
@@ -105,6 +115,10 @@ void options_read(int argc, char **argv, struct options *options)
         {"timeout", required_argument, NULL, TIMEOUT},
         {"host", required_argument, NULL, HOST},
         {"hostfile", required_argument, NULL, HOST_FILE},
+        {"check", no_argument, NULL, CHECK},
+        {"lazy", optional_argument, NULL, LAZY},
+        {"profile", required_argument, NULL, PROFILE},
+        {"trace", required_argument, NULL, TRACE},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
         /* Scripts written for other launchers have to ask for these. */
@@ -139,6 +153,18 @@ void options_read(int argc, char **argv, struct options *options)
             break;
         case HOST_FILE:
             must(hosts_read_file(&options->hosts, optarg));
+            break;
+        case CHECK:
+            set_setting("FARSIDE_CHECK", "on");
+            break;
+        case LAZY:
+            set_setting("FARSIDE_LAZY", optarg ? optarg : "on");
+            break;
+        case PROFILE:
+            set_setting("FARSIDE_PROFILE", optarg);
+            break;
+        case TRACE:
+            set_setting("FARSIDE_TRACE", optarg);
             break;
         case ALWAYS_SO:
             break;

@@ -35,6 +35,7 @@ survey() {
         need libc6-dev has_header stdio.h
         need cmake has cmake
         want libhwloc-dev has_header hwloc.h
+        want libdw-dev has_header elfutils/libdwfl.h
         want libpmix-dev has_pmix
         ;;
     test)

@@ -1,0 +1,261 @@
+/* Passing a job's operations and events down its chain of observers. */
+#include "core/observer.h"
+
+#include "base/element.h"
+#include "base/error.h"
+#include "core/operation.h"
+#include "core/wait.h"
+
+int (*observers_attach)(far_job *job);
+FAST_THREAD_LOCAL struct observed_thread observed_thread;
+
+static const void *hide(void)
+{
+    const void *before = observed_thread.hidden_in;
+    observed_thread.hidden_in = observer_frame();
+    return before;
+}
+
+void observer_add(far_job *job, struct observer *observer)
+{
+    static const struct observer_calls calls = {observer_name_call, observer_begin, observer_end};
+    struct observer **last = &job->observer;
+    while (*last)
+        last = &(*last)->next;
+    /* So that no fence or flush takes its quick path. */
+    if (!job->observer)
+        atomic_fetch_add(&job->busy_contexts, 1);
+    observer->job = job;
+    observer->next = NULL;
+    job->observer_calls = &calls;
+    *last = observer;
+}
+
+/* ---- Operations ---- */
+
+static int carry_out_put(const struct posting *put)
+{
+    far_context *context = put->context;
+    if (put->strides)
+        return far_put_strided(context, put->region, put->rank, put->offset, put->local,
+                               put->strides, put->completion);
+    if (put->pieces || put->count)
+        return far_put_list(context, put->region, put->rank, put->pieces, put->count,
+                            put->completion);
+    if (put->signal)
+        return far_put_signal(context, put->region, put->rank, put->offset, put->local, put->size,
+                              put->signal, put->completion);
+    if (put->notice)
+        return far_put_notify(context, put->region, put->rank, put->offset, put->local, put->size,
+                              *put->notice, put->completion);
+    return far_put(context, put->region, put->rank, put->offset, put->local, put->size,
+                   put->completion);
+}
+
+static int carry_out_get(const struct posting *get)
+{
+    if (get->strides)
+        return far_get_strided(get->context, get->region, get->rank, get->offset,
+                               (void *)get->local, get->strides, get->completion);
+    if (get->pieces || get->count)
+        return far_get_list(get->context, get->region, get->rank, get->pieces, get->count,
+                            get->completion);
+    return far_get(get->context, get->region, get->rank, get->offset, (void *)get->local, get->size,
+                   get->completion);
+}
+
+static int carry_out_update(const struct posting *update)
+{
+    if (update->expected)
+        return far_compare_swap(update->context, update->region, update->rank, update->offset,
+                                update->type, update->expected, update->local, update->old,
+                                update->completion);
+    return far_accumulate(update->context, update->region, update->rank, update->offset,
+                          update->type, update->op, update->local, update->old, update->count,
+                          update->completion);
+}
+
+static int pass_to(struct observer *observer, const struct posting *posting)
+{
+    while (observer && !observer->post)
+        observer = observer->next;
+    const void *before = hide();
+    int status = observer                       ? observer->post(observer, posting)
+                 : posting->kind == POSTING_PUT ? carry_out_put(posting)
+                 : posting->kind == POSTING_GET ? carry_out_get(posting)
+                                                : carry_out_update(posting);
+    observed_thread.hidden_in = before;
+    return status;
+}
+
+int observer_pass(struct observer *self, const struct posting *posting)
+{
+    return pass_to(self->next, posting);
+}
+
+/* False if the core is sure to refuse it. */
+static bool measure(struct posting *posting)
+{
+    if (posting->kind == POSTING_UPDATE)
+        return element_has_op(posting->type, posting->op) &&
+               !__builtin_mul_overflow(posting->count, element_size(posting->type),
+                                       &posting->size) &&
+               (posting->local || posting->op == FAR_READ);
+    if (posting->count > 0) {
+        for (size_t i = 0; posting->pieces && i < posting->count; i++) {
+            if (!posting->pieces[i].local && posting->pieces[i].size > 0)
+                return false;
+            posting->size += posting->pieces[i].size;
+        }
+        return posting->pieces != NULL;
+    }
+    if (posting->strides &&
+        __builtin_mul_overflow(posting->strides->block, posting->strides->count, &posting->size))
+        return false;
+    return posting->local || posting->size == 0;
+}
+
+int observer_post(struct posting *posting)
+{
+    far_job *job = posting->region->job;
+    if ((unsigned)posting->rank >= posting->region->members || !measure(posting))
+        return pass_to(NULL, posting);
+    TRY(context_resolve(job, &posting->context));
+    return pass_to(job->observer, posting);
+}
+
+far_way posting_way(const struct posting *posting)
+{
+    far_region *region = posting->region;
+    const struct target *target = &region->targets[posting->rank];
+    if (!target->header)
+        return FAR_WAY_WIRE;
+    size_t offset = posting->count && posting->pieces ? posting->pieces->offset : posting->offset;
+    if (!region->is_dynamic)
+        return offset - target->direct_offset < target->direct_size ? FAR_WAY_DIRECT
+                                                                    : FAR_WAY_AGENT;
+    void *mapped = NULL;
+    (void)far_region_address(region, posting->rank, offset, 1, &mapped);
+    return mapped ? FAR_WAY_DIRECT : FAR_WAY_AGENT;
+}
+
+/* ---- The names of calls ---- */
+
+void observer_name_call(const char *call)
+{
+    observed_thread.call = call;
+}
+
+const char *observer_call(const far_job *job)
+{
+    return job->has_face ? observed_thread.call : NULL;
+}
+
+const char *posting_call(const struct posting *posting)
+{
+    const char *named = observer_call(posting->region->job);
+    if (named)
+        return named;
+    if (posting->kind == POSTING_UPDATE)
+        return posting->expected     ? "far_compare_swap"
+               : posting->count == 1 ? "far_atomic"
+                                     : "far_accumulate";
+    bool is_put = posting->kind == POSTING_PUT;
+    if (posting->strides)
+        return is_put ? "far_put_strided" : "far_get_strided";
+    if (posting->pieces)
+        return is_put ? "far_put_list" : "far_get_list";
+    if (posting->signal || posting->notice)
+        return posting->signal ? "far_put_signal" : "far_put_notify";
+    return is_put ? "far_put" : "far_get";
+}
+
+const char *event_call(const far_job *job, const struct event *event)
+{
+    static const char *const collectives[] = {
+        [COLLECTIVE_BARRIER] = "far_barrier",         [COLLECTIVE_BROADCAST] = "far_broadcast",
+        [COLLECTIVE_REDUCE] = "far_reduce",           [COLLECTIVE_SCAN] = "far_scan",
+        [COLLECTIVE_GATHER] = "far_gather",           [COLLECTIVE_ALLTOALL] = "far_alltoall",
+        [COLLECTIVE_ALLOCATE] = "an allocation",      [COLLECTIVE_EXPOSE] = "making a region",
+        [COLLECTIVE_WITHDRAW] = "far_region_destroy", [COLLECTIVE_LEAVE] = "far_job_leave"};
+    static const char *const others[EVENT_MISTAKE + 1] = {[EVENT_FENCE] = "far_fence",
+                                                          [EVENT_FLUSH] = "far_flush",
+                                                          [EVENT_LOCK] = "far_lock",
+                                                          [EVENT_UNLOCK] = "far_unlock",
+                                                          [EVENT_WATCH] = "far_wait_signal"};
+    const char *call = observer_call(job);
+    if (!call)
+        call =
+            event->kind == EVENT_COLLECTIVE ? collectives[event->collective] : others[event->kind];
+    return call ? call : "a call";
+}
+
+/* ---- Events ---- */
+
+void observer_begin(far_job *job, struct observation *observation)
+{
+    observation->before = observed_thread;
+    observed_thread.hidden_in = observer_frame();
+    observed_thread.event = &observation->event;
+    for (struct observer *observer = job->observer; observer; observer = observer->next)
+        if (observer->begin)
+            observer->begin(observer, &observation->event);
+}
+
+int observer_end(far_job *job, struct observation *observation, int status)
+{
+    for (struct observer *observer = job->observer; observer; observer = observer->next)
+        if (observer->end)
+            observer->end(observer, &observation->event, status);
+    observed_thread = observation->before;
+    return status;
+}
+
+void observer_notice(far_job *job, const struct event *event)
+{
+    struct observation observation = {.event = *event};
+    observer_begin(job, &observation);
+    observer_end(job, &observation, FAR_OK);
+}
+
+void observer_imply_flush(far_job *job, far_context *context, int process)
+{
+    if (context_resolve(job, &context) == FAR_OK)
+        observer_notice(
+            job, &(struct event){.kind = EVENT_FLUSH, .context = context, .process = process});
+}
+
+void observer_imply_flush_of_all(far_job *job)
+{
+    for (far_context *context = atomic_load(&job->contexts); context; context = context->older)
+        observer_notice(
+            job, &(struct event){.kind = EVENT_FLUSH, .context = context, .process = FAR_ALL});
+}
+
+void observer_wait(const struct waiter *waiter, enum wait_phase phase)
+{
+    const void *before = hide();
+    for (struct observer *observer = waiter->job->observer; observer; observer = observer->next)
+        if (observer->wait)
+            observer->wait(observer, waiter, phase, observed_thread.event);
+    observed_thread.hidden_in = before;
+}
+
+bool observers_object(far_job *job)
+{
+    struct observer *observer = job->observer;
+    while (observer && !(observer->objects && observer->objects(observer)))
+        observer = observer->next;
+    return observer != NULL;
+}
+
+void observers_close(far_job *job)
+{
+    const void *before = hide();
+    for (struct observer *observer; (observer = job->observer);) {
+        job->observer = observer->next;
+        if (observer->close)
+            observer->close(observer);
+    }
+    observed_thread.hidden_in = before;
+}

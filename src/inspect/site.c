@@ -1,0 +1,153 @@
+/* Finding the user's call on the stack. The compiler's unwinder takes microseconds, so the size of
+ * each frame that it passes is remembered, and later walks only add those up. */
+#include "inspect/site.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#ifdef __x86_64__
+#define RETURN_ADDRESS_TOPS_A_FRAME true
+#else
+#define RETURN_ADDRESS_TOPS_A_FRAME false
+#endif
+
+enum { KNOWN_BITS = 14, PROBES = 4, WORD_BITS = 16, USERS = 0, UNKNOWN = -1 };
+
+/* Each is a return address, above the number of words from its slot to the next one's. Relaxed,
+ * since an entry is all in one word. */
+static _Atomic uint64_t known[1 << KNOWN_BITS];
+
+static _Atomic uint64_t *entry_for(uintptr_t address, size_t probe)
+{
+    return &known[((address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - KNOWN_BITS)) + probe) %
+                  COUNT_OF(known)];
+}
+
+static int recall(uintptr_t address)
+{
+    for (size_t probe = 0; probe < PROBES; probe++) {
+        uint64_t entry = atomic_load_explicit(entry_for(address, probe), memory_order_relaxed);
+        if (entry >> WORD_BITS == address && entry != 0)
+            return (uint16_t)entry;
+    }
+    return UNKNOWN;
+}
+
+static void remember(uintptr_t address, size_t words)
+{
+    if (words > UINT16_MAX || address >> (64 - WORD_BITS))
+        return;
+    size_t probe = 0;
+    for (; probe < PROBES - 1; probe++) {
+        uint64_t entry = atomic_load_explicit(entry_for(address, probe), memory_order_relaxed);
+        if (entry == 0 || entry >> WORD_BITS == address)
+            break;
+    }
+    atomic_store_explicit(entry_for(address, probe), address << WORD_BITS | words,
+                          memory_order_relaxed);
+}
+
+static const struct link_map *object_holding(uintptr_t address)
+{
+    Dl_info info;
+    void *object;
+    return dladdr1((void *)address, &info, &object, RTLD_DL_LINKMAP) ? object : NULL;
+}
+
+/* An MPI's own libraries hold its Fortran bindings. */
+static bool is_users(uintptr_t address)
+{
+    static const char *const ours[] = {"libfarside", "libmpi.", "libmpi_", "libmpich",
+                                       "libmpifort"};
+    const struct link_map *object = object_holding(address);
+    for (size_t i = 0; object && i < COUNT_OF(ours); i++)
+        if (strncmp(basename(object->l_name), ours[i], strlen(ours[i])) == 0)
+            return false;
+    return true;
+}
+
+static struct {
+    __typeof__(&_Unwind_Backtrace) backtrace;
+    __typeof__(&_Unwind_GetCFA) get_cfa;
+    __typeof__(&_Unwind_GetIP) get_ip;
+} unwinder;
+
+static void load_unwinder(void)
+{
+    void *library = dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return;
+    *(void **)&unwinder.get_cfa = dlsym(library, "_Unwind_GetCFA");
+    *(void **)&unwinder.get_ip = dlsym(library, "_Unwind_GetIP");
+    if (unwinder.get_cfa && unwinder.get_ip)
+        *(void **)&unwinder.backtrace = dlsym(library, "_Unwind_Backtrace");
+}
+
+struct walk {
+    uintptr_t address, stack; /* of the frame before */
+    uintptr_t site;
+};
+
+static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *argument)
+{
+    struct walk *walk = argument;
+    uintptr_t address = unwinder.get_ip(frame);
+    uintptr_t stack = unwinder.get_cfa(frame);
+    if (walk->address && stack > walk->stack)
+        remember(walk->address, (stack - walk->stack) / sizeof(uintptr_t));
+    *walk = (struct walk){address, stack, 0};
+    int words = recall(address);
+    if (words == UNKNOWN ? !is_users(address) : words != USERS)
+        return _URC_NO_REASON;
+    remember(address, USERS);
+    walk->site = address;
+    return _URC_END_OF_STACK;
+}
+
+static NOINLINE uintptr_t unwind(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_unwinder);
+    struct walk walk = {0};
+    if (unwinder.backtrace)
+        unwinder.backtrace(visit_frame, &walk);
+    return walk.site;
+}
+
+/* A frame whose size varies leads to a word that is no known address, and so to the unwinder. */
+NOINLINE __attribute__((no_sanitize("address", "thread"))) uintptr_t site_of_caller(void)
+{
+    if (RETURN_ADDRESS_TOPS_A_FRAME) {
+        const uintptr_t *slot = (const uintptr_t *)__builtin_frame_address(0) + 1;
+        for (int words; (words = recall(*slot)) != UNKNOWN; slot += words)
+            if (words == USERS)
+                return *slot;
+    }
+    return unwind();
+}
+
+void site_locate(uintptr_t site, struct site_place *place)
+{
+    const struct link_map *object = site ? object_holding(site) : NULL;
+    memset(place, 0, sizeof *place);
+    if (!object)
+        return;
+    place->offset = site - object->l_addr;
+    if (*object->l_name)
+        snprintf(place->path, sizeof place->path, "%s", object->l_name);
+    else if (readlink("/proc/self/exe", place->path, sizeof place->path - 1) < 0)
+        *place->path = '\0';
+}
+
+void site_describe(uintptr_t site, char text[SITE_TEXT_SIZE])
+{
+    struct site_place place;
+    site_locate(site, &place);
+    site_describe_place(place.path, place.offset, text);
+}
