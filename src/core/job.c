@@ -158,7 +158,10 @@ int far_job_leave(far_job *job)
     observers_close(job);
     atomic_store(&job->leaving, true);
     int flushed = contexts_complete(job, FAR_ALL, true);
-    int status = note_agree(job->world, FAR_OK);
+    /* Under an id of its own, so that no other collective's notes are taken for a peer's leave. */
+    far_team leavers = {
+        .job = job, .rank = job->rank, .size = job->size, .id = LEAVING_TEAM_ID, .step = 1};
+    int status = note_agree(&leavers, FAR_OK);
     if (job->network)
         note_linger(job->world);
     struct boot *launcher = job->launcher;

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 /* Other ids hold the first member's process + 1 above its count of teams, so never these. */
-enum { WORLD_TEAM_ID = 1, NODE_TEAM_ID = 2 };
+enum { WORLD_TEAM_ID = 1, NODE_TEAM_ID = 2, LEAVING_TEAM_ID = 3 };
 
 struct far_team {
     far_job *job;
