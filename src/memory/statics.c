@@ -6,6 +6,7 @@
 #include "memory/fork.h"
 #include "memory/held.h"
 #include "memory/move.h"
+#include "memory/pages.h"
 #include "memory/process.h"
 #include <dlfcn.h>
 #include <errno.h>
@@ -27,7 +28,8 @@ struct image {
     int count;
     struct range constants[MAX_STATIC_SEGMENTS];
     int constant_count;
-    bool is_linked; /* to this library, which therefore loads before the program starts */
+    struct range relocated; /* read-only once the loader has finished */
+    bool is_linked;         /* to this library, which therefore loads before the program starts */
     bool has_allocator, has_writable_code;
 };
 
@@ -57,10 +59,9 @@ static int read_executable(struct dl_phdr_info *object, size_t size, void *argum
     (void)size;
     struct image *image = argument;
     const ElfW(Phdr) *end = object->dlpi_phdr + object->dlpi_phnum;
-    struct range relocated = {0, 0}; /* read-only once the loader has finished */
     for (const ElfW(Phdr) *header = object->dlpi_phdr; header < end; header++)
         if (header->p_type == PT_GNU_RELRO)
-            relocated = range_of(object, header);
+            image->relocated = range_of(object, header);
     for (const ElfW(Phdr) *header = object->dlpi_phdr; header < end; header++) {
         if (header->p_type == PT_DYNAMIC)
             image->is_linked = needs_farside(object, header);
@@ -70,8 +71,8 @@ static int read_executable(struct dl_phdr_info *object, size_t size, void *argum
         image->whole = (struct range){min_size(image->whole.begin, range.begin), range.end};
         if (!(header->p_flags & PF_W) && image->constant_count < MAX_STATIC_SEGMENTS)
             image->constants[image->constant_count++] = range;
-        if (!range_is_empty(range_overlap(range, relocated)))
-            range.begin = relocated.end;
+        if (!range_is_empty(range_overlap(range, image->relocated)))
+            range.begin = image->relocated.end;
         if (!(header->p_flags & PF_W) || range_is_empty(range) ||
             image->count == MAX_STATIC_SEGMENTS)
             continue;
@@ -124,6 +125,21 @@ bool statics_are_constant(const void *base, size_t size)
         if (range_has(program->constants[i], (uintptr_t)base))
             return size <= program->constants[i].end - (uintptr_t)base;
     return false;
+}
+
+struct static_segment statics_relocated(void)
+{
+    uintptr_t begin = round_down(image()->relocated.begin, _Alignof(max_align_t));
+    return (struct static_segment){pointer_to(begin), image()->relocated.end - begin};
+}
+
+/* A sanitizer would object to the padding between the objects. */
+UNCHECKED void statics_copy_relocated(char *copy)
+{
+    struct static_segment segment = statics_relocated();
+    const volatile char *from = segment.base;
+    for (size_t i = 0; i < segment.size; i++)
+        copy[i] = from[i];
 }
 
 bool statics_forbid(const void *base, size_t size)

@@ -17,6 +17,10 @@ int statics_segments(struct static_segment segments[MAX_STATIC_SEGMENTS]);
 /* Whether these bytes lie in a read-only segment, and so are the same wherever the program runs. */
 bool statics_are_constant(const void *base, size_t size);
 
+/* The constants that hold addresses, and so may differ from one process to the next. */
+struct static_segment statics_relocated(void);
+void statics_copy_relocated(char *copy);
+
 /* Whether any of these bytes are statics that must stay private, whoever asks. */
 bool statics_forbid(const void *base, size_t size);
 /* Moves them into a new backing where that is safe and allowed. The caller holds its lock. */

@@ -23,7 +23,13 @@ static NOINLINE void by_core(const struct atomic *atomic)
 {
     const char *call = atomic->call;
     struct route route = route_of(call, atomic->ctx, atomic->pe);
-    struct place place = place_of_elements(call, atomic->address, 1, atomic->size);
+    bool reads = atomic->op == FAR_READ;
+    struct place place = (reads ? place_to_read : place_of)(call, atomic->address, atomic->size);
+    require_aligned(call, atomic->address, atomic->size);
+    if (reads && !place.region) {
+        memcpy(atomic->old, atomic->address, atomic->size);
+        return;
+    }
     far_type type = integer_type(atomic->size, false);
     uint64_t operand;
     uint64_t expected;

@@ -1,7 +1,6 @@
 /* Contiguous puts and gets, with or without a signal. */
 #include "base/kernels.h"
 #include "base/order.h"
-#include "memory/statics.h"
 #include "shmem/symmetric.h"
 #include "shmem/word.h"
 
@@ -24,11 +23,11 @@ static NOINLINE void get_by_core(shmem_ctx_t ctx, void *dest, const void *source
     if (size == 0)
         return;
     require_buffer(call, dest);
-    if (statics_are_constant(source, size)) {
+    struct place place = place_to_read(call, source, size);
+    if (!place.region) {
         copy_bytes(dest, source, size);
         return;
     }
-    struct place place = place_of(call, source, size);
     must(call,
          far_get(route.context, place.region, route.pe, place.offset, dest, size, completion));
 }

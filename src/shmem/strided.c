@@ -1,7 +1,6 @@
 /* Strided puts and gets, of elements or of blocks. A stride may be zero or negative. */
 #include "base/kernels.h"
 #include "base/order.h"
-#include "memory/statics.h"
 #include "shmem/symmetric.h"
 
 /* The blocks lie within `size` bytes, which start `before` bytes ahead of the first block. */
@@ -56,12 +55,12 @@ static ALWAYS_INLINE void transfer(const char *call, shmem_ctx_t ctx, const char
         return;
     }
     struct route route = route_of(call, ctx, pe);
-    if (!is_put && statics_are_constant(lowest, reach.size)) {
+    struct place place = (is_put ? place_of : place_to_read)(call, lowest, reach.size);
+    if (!place.region) {
         copy_strided(local, strides.local_stride, remote, strides.remote_stride, strides.block,
                      strides.count);
         return;
     }
-    struct place place = place_of(call, lowest, reach.size);
     size_t offset = place.offset + reach.before;
     if (is_put)
         must(call,

@@ -17,6 +17,9 @@ enum { SPAN_GRAIN = 8 };
 struct far_shmem_table far_shmem_inline_table;
 static struct area areas[MAX_AREAS];
 static int area_count;
+/* Constants that differ between PEs. Their pages cannot be adopted, so the region is a copy. */
+static struct area relocated;
+static void *relocated_copy;
 
 static int expose(char *base, size_t capacity, size_t size)
 {
@@ -25,6 +28,17 @@ static int expose(char *base, size_t capacity, size_t size)
     area->capacity = capacity;
     area->size = size;
     return far_region_expose(face.world.core, base, capacity, NULL, &area->region);
+}
+
+static int expose_relocated(void)
+{
+    struct static_segment segment = statics_relocated();
+    TRY(far_alloc(segment.size, &relocated_copy));
+    statics_copy_relocated(relocated_copy);
+    relocated.start = (uintptr_t)segment.base;
+    relocated.size = relocated.capacity = segment.size;
+    return far_region_expose(face.world.core, relocated_copy, segment.size, NULL,
+                             &relocated.region);
 }
 
 /* The part of a PE's area that is mapped here. */
@@ -83,6 +97,7 @@ int symmetric_open(char *heap, size_t capacity, int segment_count)
     TRY(expose(heap, capacity, 0));
     for (int i = 0; i < segment_count; i++)
         TRY(expose(segments[i].base, segments[i].size, segments[i].size));
+    TRY(expose_relocated());
     return fill_tables(face.job);
 }
 
@@ -91,6 +106,8 @@ void symmetric_close(void)
     free(face.table.targets);
     far_shmem_inline_table = face.table = (struct far_shmem_table){0};
     area_count = 0;
+    relocated.size = 0;
+    (void)far_free(relocated_copy);
 }
 
 bool symmetric_heap_is_mapped(int pe)
@@ -120,10 +137,20 @@ static size_t area_size(const struct area *area)
     return atomic_load_explicit(&area->size, memory_order_relaxed);
 }
 
+static bool area_holds(const struct area *area, const void *address, size_t size)
+{
+    return range_fits((uintptr_t)address - area->start, size, area_size(area));
+}
+
+static bool is_constant(const void *address)
+{
+    return statics_are_constant(address, 1) || area_holds(&relocated, address, 1);
+}
+
 static const struct area *area_holding(const void *address, size_t size)
 {
     for (const struct area *area = areas; area < areas + area_count; area++) {
-        if (range_fits((uintptr_t)address - area->start, size, area_size(area)))
+        if (area_holds(area, address, size))
             return area;
     }
     return NULL;
@@ -144,7 +171,7 @@ static _Noreturn COLD void refuse(const char *call, const void *address, size_t 
     if (offset < areas[HEAP].capacity)
         die(call, "address %p is past the end of the symmetric heap, which has %zu bytes in use",
             address, area_size(&areas[HEAP]));
-    if (statics_are_constant(address, 1))
+    if (is_constant(address))
         die(call, "address %p is in read-only memory", address);
     die(call,
         "address %p is not symmetric: it is neither in the symmetric heap nor a static "
@@ -161,18 +188,30 @@ struct place place_of(const char *call, const void *address, size_t size)
     return (struct place){area->region, (uintptr_t)address - area->start};
 }
 
+void require_aligned(const char *call, const void *address, size_t size)
+{
+    if (UNLIKELY((uintptr_t)address & (size - 1)))
+        die(call, "address %p is misaligned: it must be a multiple of %zu", address, size);
+}
+
 struct place place_of_elements(const char *call, const void *address, size_t count, size_t size)
 {
     struct place place = place_of(call, address, bytes_of(count, size));
-    if (UNLIKELY((uintptr_t)address & (size - 1)))
-        die(call, "address %p is misaligned: it must be a multiple of %zu", address, size);
+    require_aligned(call, address, size);
     return place;
 }
 
-void require_readable(const char *call, const void *address, size_t size)
+struct place place_to_read(const char *call, const void *address, size_t size)
 {
-    if (size && !area_holding(address, size) && !statics_are_constant(address, size))
-        refuse(call, address, size);
+    const struct area *area = area_holding(address, size);
+    if (UNLIKELY(!area)) {
+        if (statics_are_constant(address, size))
+            return (struct place){0};
+        area = &relocated;
+        if (!area_holds(area, address, size))
+            refuse(call, address, size);
+    }
+    return (struct place){area->region, (uintptr_t)address - area->start};
 }
 
 uint64_t symmetric_name(const char *call, const void *address)
@@ -191,10 +230,10 @@ static void *pointer_to(const char *call, shmem_team_t handle, const void *addre
 {
     const far_team *team = team_of(call, handle)->core;
     const struct area *area = area_holding(address, 1);
+    if (pe == team->rank && (area || is_constant(address)))
+        return (void *)address;
     if (!area || pe < 0 || pe >= team->size)
         return NULL;
-    if (pe == team->rank)
-        return (void *)address;
     int process = team_process(team, pe);
     void *mapped;
     NOTICE(face.job, EVENT_POINTER);
@@ -227,6 +266,5 @@ DEFINE(int, _pe_accessible, int pe)
 
 DEFINE(int, _addr_accessible, const void *addr, int pe)
 {
-    return pe < require_job(CALL)->size && pe >= 0 &&
-           (area_holding(addr, 1) || statics_are_constant(addr, 1));
+    return pe < require_job(CALL)->size && pe >= 0 && (area_holding(addr, 1) || is_constant(addr));
 }

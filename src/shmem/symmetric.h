@@ -32,8 +32,15 @@ static inline void require_symmetric(const char *call, const void *address, size
         place_of(call, address, size);
 }
 
-/* What is only read may also be a constant, for which every PE's own copy will do. */
-void require_readable(const char *call, const void *address, size_t size);
+/* What is only read may also be a constant. The region is NULL if this PE's own copy will do. */
+struct place place_to_read(const char *call, const void *address, size_t size);
+void require_aligned(const char *call, const void *address, size_t size);
+
+static inline void require_readable(const char *call, const void *address, size_t size)
+{
+    if (size)
+        place_to_read(call, address, size);
+}
 
 /* The first arguments of an operation of the core. */
 struct route {

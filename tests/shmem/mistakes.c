@@ -45,6 +45,12 @@ static void constant_address(void)
     shmem_long_p((long *)&constant, 2, 0);
 }
 
+static void relocated_address(void)
+{
+    static long *const constant = words;
+    shmem_long_atomic_inc((long *)&constant, 0);
+}
+
 static void signal_address(void)
 {
     uint64_t own = 0;
@@ -131,16 +137,13 @@ static void prepare(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(pe_too_high),          CASE(pe_negative),
-        CASE(pe_outside_team),      CASE(stack_address),
-        CASE(malloc_address),       CASE(null_address),
-        CASE(constant_address),     CASE(signal_address),
-        CASE(past_the_heap),        CASE(length_past_the_heap),
-        CASE(stride_past_the_heap), CASE(length_overflows),
-        CASE(bad_comparison),       CASE(bad_root),
-        CASE(free_of_static),       CASE(free_inside_block),
-        CASE(free_twice),           CASE(realloc_of_freed),
-        CASE(put_outside_job),      CASE(malloc_outside_job),
+        CASE(pe_too_high),         CASE(pe_negative),          CASE(pe_outside_team),
+        CASE(stack_address),       CASE(malloc_address),       CASE(null_address),
+        CASE(constant_address),    CASE(relocated_address),    CASE(signal_address),
+        CASE(past_the_heap),       CASE(length_past_the_heap), CASE(stride_past_the_heap),
+        CASE(length_overflows),    CASE(bad_comparison),       CASE(bad_root),
+        CASE(free_of_static),      CASE(free_inside_block),    CASE(free_twice),
+        CASE(realloc_of_freed),    CASE(put_outside_job),      CASE(malloc_outside_job),
         CASE(barrier_outside_job),
     };
     CHECK(argc == 3);

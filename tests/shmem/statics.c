@@ -28,10 +28,35 @@ static void constants_can_be_read(void)
     CHECK(found[0] == 44 && found[1] == 55);
     shmem_long_iget(found, constants, 1, 2, 2, right);
     CHECK(found[0] == 44 && found[1] == 66);
+    CHECK_EQUAL(shmem_long_atomic_fetch(&constants[1], right), 55);
+    CHECK(shmem_ptr(constants, me) == constants);
     shmem_sync_all();
     CHECK_EQUAL(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &found[0], constants, 1), 0);
     CHECK_EQUAL(shmem_long_broadcast(SHMEM_TEAM_WORLD, &found[1], &constants[1], 1, 0), 0);
     CHECK(found[0] == 44L * pes && found[1] == 55);
+}
+
+/* In a position-independent program the loader fills these in, differently on each PE. */
+static void constants_with_addresses_are_the_targets(void)
+{
+    static const struct entry {
+        const void *address;
+        long number;
+    } table[] = {{&me, 77}, {&pes, 88}};
+    static struct entry expected[2];
+    static long sum;
+    struct entry found[2];
+    long numbers[2];
+    shmem_putmem(expected, table, sizeof table, left);
+    shmem_barrier_all();
+    shmem_getmem(found, table, sizeof table, right);
+    CHECK(found[0].address == expected[0].address && found[1].address == expected[1].address);
+    shmem_long_iget(numbers, &table[0].number, 1, 2, 2, right);
+    CHECK(numbers[0] == 77 && numbers[1] == 88);
+    CHECK_EQUAL(shmem_long_atomic_fetch(&table[1].number, right), 88);
+    CHECK(shmem_addr_accessible(table, right) && shmem_ptr(table, me) == table);
+    CHECK_EQUAL(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &sum, &table[0].number, 1), 0);
+    CHECK_EQUAL(sum, 77L * pes);
 }
 
 /* Only the direct way, within one node, owes a pointer to every PE. */
@@ -121,9 +146,13 @@ static void a_child_may_simply_exit(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(statics_keep_their_values),   CASE(constants_can_be_read),
-        CASE(pointers_to_other_pes),       CASE(what_is_not_accessible),
-        CASE(a_child_has_its_own_statics), CASE(a_child_may_simply_exit),
+        CASE(statics_keep_their_values),
+        CASE(constants_can_be_read),
+        CASE(constants_with_addresses_are_the_targets),
+        CASE(pointers_to_other_pes),
+        CASE(what_is_not_accessible),
+        CASE(a_child_has_its_own_statics),
+        CASE(a_child_may_simply_exit),
     };
     return run_cases(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }
