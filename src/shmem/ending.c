@@ -1,5 +1,6 @@
 /* Ends every PE with one message and one status, and with their output flushed. */
 #include "shmem/ending.h"
+#include "base/sleep.h"
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -7,10 +8,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { SECONDS_AFTER_FAILURE = 5, STATUS_MASK = 0xff };
+
 static struct boot *_Atomic watched;
 static atomic_bool begun;
 static int final_status;
 static _Thread_local bool leads_ending, inside_exit;
+static _Thread_local int exit_status;
+static _Thread_local int64_t give_up_ns;
 
 static _Noreturn void flush_and_quit(int status)
 {
@@ -58,6 +63,15 @@ static _Noreturn void end_all(struct boot *launcher, int status)
     leave(status);
 }
 
+static _Noreturn void end_with_cause(int status, const char *call, const char *cause)
+{
+    begin_ending();
+    struct boot *launcher = find_launcher();
+    if (!launcher->claim_ending || launcher->claim_ending(launcher, status))
+        say("PE %d: %s: %s", launcher->rank, call, cause);
+    end_all(launcher, status);
+}
+
 void die(const char *call, const char *format, ...)
 {
     char cause[ERROR_MESSAGE_SIZE];
@@ -65,12 +79,7 @@ void die(const char *call, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-
-    begin_ending();
-    struct boot *launcher = find_launcher();
-    if (!launcher->claim_ending || launcher->claim_ending(launcher, EXIT_FAILURE))
-        say("PE %d: %s: %s", launcher->rank, call, cause);
-    end_all(launcher, EXIT_FAILURE);
+    end_with_cause(EXIT_FAILURE, call, cause);
 }
 
 void end_job(int status)
@@ -85,6 +94,15 @@ static bool job_is_ending(int *status)
     return launcher && launcher->is_ending && launcher->is_ending(launcher, status);
 }
 
+static _Noreturn COLD void give_up_waiting(void)
+{
+    char cause[ERROR_MESSAGE_SIZE];
+    snprintf(cause, sizeof cause,
+             "exited with status %d, and the other PEs did not follow within %d s", exit_status,
+             SECONDS_AFTER_FAILURE);
+    end_with_cause(exit_status, "start_pes", cause);
+}
+
 void ending_poll(void *unused)
 {
     (void)unused;
@@ -93,6 +111,8 @@ void ending_poll(void *unused)
         begin_ending();
         leave(status);
     }
+    if (exit_status != 0 && clock_ns() > give_up_ns)
+        give_up_waiting();
 }
 
 /* fflush is not safe in a handler, but the alternative is to be killed with the output lost. */
@@ -131,7 +151,9 @@ bool ending_has_begun(void)
     return begun;
 }
 
-void ending_note_exit(void)
+void ending_note_exit(int status)
 {
     inside_exit = true;
+    exit_status = status & STATUS_MASK;
+    give_up_ns = clock_ns() + SECONDS_AFTER_FAILURE * SECOND;
 }

@@ -24,7 +24,8 @@ void ending_poll(void *unused);
 
 /* Whether this PE is on its way out, so that exit handlers must not wait for the others. */
 bool ending_has_begun(void);
-/* This thread is inside exit, which it must not call again. */
-void ending_note_exit(void);
+/* This thread is inside exit, which it must not call again. With a status that is a failure, it
+ * waits only so long for the other PEs, since they may be waiting for this one. */
+void ending_note_exit(int status);
 
 #endif

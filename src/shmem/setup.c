@@ -167,12 +167,11 @@ DEFINE(void, _finalize, void)
     depth--;
 }
 
-/* A PE that fails does not wait for the others: the launcher sees its status and ends them. */
 static void finalize_at_exit(int status, void *unused)
 {
     (void)unused;
-    if (status == 0 && may_finalize()) {
-        ending_note_exit();
+    if (may_finalize()) {
+        ending_note_exit(status);
         close_face("start_pes");
         depth = 0;
     }

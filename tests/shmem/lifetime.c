@@ -109,7 +109,20 @@ static void start_pes_needs_no_finalize(void)
 static void start_pes_keeps_the_status(void)
 {
     start_pes(0);
-    exit(_my_pe() == 1 ? 5 : 0);
+    find_neighbours();
+    if (me == 1)
+        exit(5);
+    sleep_ms(200);
+    printf("PE %d read %d\n", me, shmem_int_g(&me, 1));
+}
+
+static void start_pes_fails_while_others_wait(void)
+{
+    start_pes(0);
+    if (_my_pe() == 1)
+        exit(5);
+    shmem_barrier_all();
+    FAIL("PE %d left a barrier that PE 1 never entered", _my_pe());
 }
 
 static void status_after_finalize(void)
@@ -204,6 +217,7 @@ int main(int argc, char **argv)
         CASE(take_symmetric_size),
         CASE(start_pes_needs_no_finalize),
         CASE(start_pes_keeps_the_status),
+        CASE(start_pes_fails_while_others_wait),
         CASE(status_after_finalize),
         CASE(global_exit),
         CASE(global_exit_with_success),
