@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,9 +18,16 @@ static _Thread_local bool leads_ending, inside_exit;
 static _Thread_local int exit_status;
 static _Thread_local int64_t give_up_ns;
 
+/* fflush takes every stream's lock, and a thread that waits for input holds that of stdin. */
+static void flush_output(void)
+{
+    __fsetlocking(stdin, FSETLOCKING_BYCALLER);
+    fflush(NULL);
+}
+
 static _Noreturn void flush_and_quit(int status)
 {
-    fflush(NULL);
+    flush_output();
     _exit(status);
 }
 
@@ -55,7 +63,7 @@ static _Noreturn void end_all(struct boot *launcher, int status)
 {
     if (launcher->end_all) {
         /* Some launchers kill this process too. */
-        fflush(NULL);
+        flush_output();
         launcher->end_all(launcher, status);
     }
     if (launcher->is_ending)

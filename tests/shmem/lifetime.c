@@ -164,6 +164,25 @@ static void global_exit_while_others_compute(void)
         pause();
 }
 
+static void read_or_exit(int thread)
+{
+    if (thread == 0 && getchar())
+        FAIL("a read from an empty pipe returned");
+    while (ftrylockfile(stdin) == 0) {
+        funlockfile(stdin);
+        sleep_ms(1);
+    }
+    shmem_global_exit(42);
+}
+
+static void global_exit_while_a_thread_reads(void)
+{
+    int ends[2];
+    join_job();
+    CHECK(pipe(ends) == 0 && dup2(ends[0], STDIN_FILENO) == STDIN_FILENO);
+    run_threads(2, read_or_exit);
+}
+
 /* The leaver returns from this; the others wait for it in three different ways. */
 static void leave_the_others_waiting(int leaver)
 {
@@ -222,6 +241,7 @@ int main(int argc, char **argv)
         CASE(global_exit),
         CASE(global_exit_with_success),
         CASE(global_exit_while_others_compute),
+        CASE(global_exit_while_a_thread_reads),
         CASE(killed),
         CASE(crashed),
         CASE(not_finalized),
