@@ -51,11 +51,31 @@ static void broadcast(const char *call, far_team *team, void *dest, const void *
     must(call, far_broadcast(team, dest, source, size, root));
 }
 
+static void *allocate_stage(const char *call, size_t size)
+{
+    void *stage = malloc(size);
+    if (!stage)
+        die(call, "out of memory for a copy of %zu bytes", size);
+    return stage;
+}
+
+/* A copy of the source if the arrays overlap, as those of existing programs do; or else NULL. */
+static void *stage_if_overlapping(const char *call, const void *dest, size_t total,
+                                  const void *source, size_t size)
+{
+    uintptr_t offset = (uintptr_t)source - (uintptr_t)dest;
+    if (LIKELY(size == 0 || (offset >= total && -offset >= size)))
+        return NULL;
+    return memcpy(allocate_stage(call, size), source, size);
+}
+
 static void gather(const char *call, far_team *team, void *dest, const void *source, size_t size,
                    size_t total)
 {
     require_symmetric(call, dest, total);
-    must(call, far_gather(team, dest, source, size));
+    void *stage = stage_if_overlapping(call, dest, total, source, size);
+    must(call, far_gather(team, dest, stage ? stage : source, size));
+    free(stage);
 }
 
 static void fcollect(const char *call, far_team *team, void *dest, const void *source, size_t size)
@@ -72,25 +92,13 @@ static void collect(const char *call, far_team *team, void *dest, const void *so
     gather(call, team, dest, source, size, total);
 }
 
-static void *allocate_stage(const char *call, size_t size)
-{
-    void *stage = malloc(size);
-    if (!stage)
-        die(call, "out of memory for a copy of %zu bytes", size);
-    return stage;
-}
-
 static void alltoall(const char *call, far_team *team, void *dest, const void *source, size_t block)
 {
     size_t total = bytes_of(block, (size_t)team->size);
     require_symmetric(call, dest, total);
     require_readable(call, source, total);
-    /* The core refuses arrays that overlap in part, which existing programs do pass. */
-    uintptr_t apart = (uintptr_t)dest - (uintptr_t)source;
-    void *stage = NULL;
-    if (UNLIKELY(apart != 0 && (apart < total || -apart < total)))
-        source = stage = memcpy(allocate_stage(call, total), source, total);
-    must(call, far_alltoall(team, dest, source, block));
+    void *stage = dest == source ? NULL : stage_if_overlapping(call, dest, total, source, total);
+    must(call, far_alltoall(team, dest, stage ? stage : source, block));
     free(stage);
 }
 

@@ -150,14 +150,38 @@ static void sums_have_the_same_bits_everywhere(void)
     shmem_free(source);
 }
 
+static void exchange_overlapping(char *dest, char *source, size_t block)
+{
+    fill_bytes(source, block, me);
+    shmem_sync_all();
+    CHECK_EQUAL(shmem_fcollectmem(SHMEM_TEAM_WORLD, dest, source, block), 0);
+    for (int pe = 0; pe < pes; pe++)
+        CHECK(holds_bytes(dest + (size_t)pe * block, block, pe));
+    for (int pe = 0; pe < pes; pe++)
+        fill_bytes(source + (size_t)pe * block, block, me * pes + pe);
+    shmem_sync_all();
+    CHECK_EQUAL(shmem_alltoallmem(SHMEM_TEAM_WORLD, dest, source, block), 0);
+    for (int pe = 0; pe < pes; pe++)
+        CHECK(holds_bytes(dest + (size_t)pe * block, block, pe * pes + me));
+}
+
+static void arrays_may_overlap(void)
+{
+    for (size_t block = 24; block < MIB; block *= 100) {
+        char *memory = symmetric((size_t)(pes + 1) * block);
+        exchange_overlapping(memory, memory, block);
+        exchange_overlapping(memory, memory + block / 2, block);
+        exchange_overlapping(memory + block / 2, memory, block);
+        shmem_free(memory);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(barriers_complete_puts),
-        CASE(exchanges_of_every_size),
-        CASE(sums_of_every_size),
-        CASE(back_to_back),
-        CASE(sums_have_the_same_bits_everywhere),
+        CASE(barriers_complete_puts), CASE(exchanges_of_every_size),
+        CASE(sums_of_every_size),     CASE(back_to_back),
+        CASE(arrays_may_overlap),     CASE(sums_have_the_same_bits_everywhere),
     };
     return run_cases(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

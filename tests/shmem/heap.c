@@ -123,6 +123,20 @@ static void exhaustion_is_null_and_the_job_goes_on(void)
     shmem_free(block);
 }
 
+static void unequal_sizes_get_the_largest(void)
+{
+    size_t largest = (size_t)pes * 10 * KIB;
+    char *block = shmem_calloc((size_t)me + 1, 10 * KIB);
+    char *next = shmem_malloc(largest);
+    CHECK(block && next && all_bytes_are(block, largest, 0));
+    CHECK(next >= block + largest || next + largest <= block);
+    shmem_barrier_all();
+    expect_symmetric(block, largest);
+    expect_symmetric(next, largest);
+    shmem_free(next);
+    shmem_free(block);
+}
+
 static void deprecated_names(void)
 {
     char *block = shmalloc(10);
@@ -146,6 +160,7 @@ int main(int argc, char **argv)
         CASE(size_zero_is_null_without_a_barrier),
         CASE(blocks_never_overlap),
         CASE(exhaustion_is_null_and_the_job_goes_on),
+        CASE(unequal_sizes_get_the_largest),
         CASE(deprecated_names),
     };
     return run_cases(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
