@@ -120,7 +120,7 @@ FAR_SHMEM_HELPER void far_shmem_load_word(void *dest, const void *mapped, size_t
 
 #define FAR_SHMEM_INLINE_RMA(D, N, T) \
     FAR_SHMEM_INLINE_STORE(D, N##_p, T) \
-    FAR_SHMEM_INLINE_LOAD(D, N##_g, T, pes)
+    FAR_SHMEM_INLINE_LOAD(D, N##_g, T, polled_pes)
 
 #define FAR_SHMEM_INLINE_AMO(D, N, T) \
     FAR_SHMEM_INLINE_UPDATE(D, N##_atomic_add, N##_atomic_fetch_add, T, __atomic_fetch_add) \

@@ -5,6 +5,7 @@
 /* A read that repeats the last one is surely a poll. Others count too, but for little, since a loop
  * may poll several words. */
 enum { PATIENCE = 4096, MISS = PATIENCE / 64, CROWDED_MISS = PATIENCE / 8, OTHER_READ = 1 };
+enum { REPEATED_GET = PATIENCE / 512 };
 
 static FAST_THREAD_LOCAL uint32_t impatience, last_read;
 
@@ -30,9 +31,20 @@ void polling_missed(const char *call)
     grow_impatient(call, face.job->crowded ? CROWDED_MISS : MISS);
 }
 
+static bool repeats(const void *address, uint64_t value)
+{
+    uint32_t before = last_read;
+    last_read = (uint32_t)((uintptr_t)address ^ value);
+    return last_read == before;
+}
+
 void polling_saw(const char *call, const void *address, uint64_t value)
 {
-    uint32_t read = (uint32_t)((uintptr_t)address ^ value);
-    grow_impatient(call, read == last_read ? CROWDED_MISS : OTHER_READ);
-    last_read = read;
+    grow_impatient(call, repeats(address, value) ? CROWDED_MISS : OTHER_READ);
+}
+
+void polling_got(const char *call, const void *address, uint64_t value)
+{
+    if (repeats(address, value))
+        grow_impatient(call, REPEATED_GET);
 }

@@ -9,5 +9,7 @@
 void polling_missed(const char *call);
 /* A read that may or may not be a poll has found `value`. */
 void polling_saw(const char *call, const void *address, uint64_t value);
+/* The same for a get, which is seldom a poll: it counts only if it repeats the last read. */
+void polling_got(const char *call, const void *address, uint64_t value);
 
 #endif

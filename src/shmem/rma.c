@@ -1,6 +1,7 @@
 /* Contiguous puts and gets, with or without a signal. */
 #include "base/kernels.h"
 #include "base/order.h"
+#include "shmem/polling.h"
 #include "shmem/symmetric.h"
 #include "shmem/word.h"
 
@@ -160,6 +161,8 @@ static ALWAYS_INLINE void get_element(shmem_ctx_t ctx, void *value, const void *
         word_to(value, size, word_load(mapped, size));
     else
         word_to(value, size, get_word_slowly(ctx, source, size, pe, call));
+    if (UNLIKELY(!face.table.polled_pes))
+        polling_got(call, source, word_from(value, min_size(size, sizeof(uint64_t))));
 }
 
 #define DEFINE_SINGLE(unused, N, T)                                                            \

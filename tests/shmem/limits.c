@@ -142,6 +142,8 @@ static void crowded_pes_give_way(void)
     clock_t start = clock();
     for (long round = 1; round <= ROUNDS; round++) {
         shmem_long_atomic_inc(&baton, right);
+        while (round % 2 && shmem_long_g(&baton, me) < round)
+            continue;
         shmem_long_wait_until(&baton, SHMEM_CMP_GE, round);
         shmem_barrier_all();
     }
