@@ -16,7 +16,6 @@ extern "C" {
 #define FAR_PSHMEM_DECLARE(result, name, ...) result pshmem##name(__VA_ARGS__);
 #define FAR_PSHMEM_DECLARE_UNPREFIXED(result, name, ...) result p##name(__VA_ARGS__);
 FAR_SHMEM_CALLS(FAR_PSHMEM_DECLARE)
-FAR_SHMEM_EXTENSION_CALLS(FAR_PSHMEM_DECLARE)
 FAR_SHMEM_UNPREFIXED_CALLS(FAR_PSHMEM_DECLARE_UNPREFIXED)
 
 #pragma GCC visibility pop

@@ -88,7 +88,6 @@ extern "C" {
 #define FAR_SHMEM_DECLARE(result, name, ...) result shmem##name(__VA_ARGS__);
 #define FAR_SHMEM_DECLARE_UNPREFIXED(result, name, ...) result name(__VA_ARGS__);
 FAR_SHMEM_CALLS(FAR_SHMEM_DECLARE)
-FAR_SHMEM_EXTENSION_CALLS(FAR_SHMEM_DECLARE)
 FAR_SHMEM_UNPREFIXED_CALLS(FAR_SHMEM_DECLARE_UNPREFIXED)
 
 #if defined(__OPTIMIZE__) && !defined(FAR_SHMEM_NO_INLINE)

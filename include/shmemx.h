@@ -1,4 +1,4 @@
-/* The standard's place for extensions. shmem.h declares Farside's, for its generic forms. */
+/* The standard's place for extensions. Farside adds no function. */
 #ifndef FARSIDE_SHMEMX_H
 #define FARSIDE_SHMEMX_H
 

@@ -272,8 +272,6 @@
     FAR_SHMEM_COLLECTIVE_CALLS(F) \
     FAR_SHMEM_OLD_CALLS(F)
 
-#define FAR_SHMEM_EXTENSION_CALLS(F) FAR_SHMEM_EXTRA_SET_TYPES(FAR_SHMEM_WAIT_SET_CALLS, F)
-
 /* The deprecated calls that have no prefix. These names are whole. */
 #define FAR_SHMEM_UNPREFIXED_CALLS(F) \
     F(void, start_pes, int npes) \

@@ -3,10 +3,13 @@
 #ifndef FARSIDE_SHMEM_GENERIC_H
 #define FARSIDE_SHMEM_GENERIC_H
 
+#include "shmem_short_sets.h"
+
 /* clang-format off */
 
 #define FAR_SHMEM_CASE(op, N, T) , T: shmem##N##op
 #define FAR_SHMEM_CTX_CASE(op, N, T) , T: shmem_ctx##N##op
+#define FAR_SHMEM_SHORT_CASE(op, N, T) , T: far_shmem##N##op
 
 #define FAR_SHMEM_PLAIN(types, op, pointer, ...) \
     _Generic(*(pointer) FAR_SHMEM##types##_DISTINCT(FAR_SHMEM_CASE, op))(pointer, __VA_ARGS__)
@@ -15,6 +18,9 @@
         (ctx, pointer, __VA_ARGS__)
 #define FAR_SHMEM_ON_TEAM(types, op, team, pointer, ...) \
     _Generic(*(pointer) FAR_SHMEM##types##_DISTINCT(FAR_SHMEM_CASE, op))(team, pointer, __VA_ARGS__)
+#define FAR_SHMEM_ON_SET(op, pointer, ...) \
+    _Generic(*(pointer) FAR_SHMEM_AMO_DISTINCT(FAR_SHMEM_CASE, op) \
+             FAR_SHMEM_SHORTS(FAR_SHMEM_SHORT_CASE, op))(pointer, __VA_ARGS__)
 
 /* FAR_SHMEM_AFTER_n(arguments, longer, shorter, ~) is `shorter` if there are n arguments, and
  * `longer` if there is one more. */
@@ -84,21 +90,20 @@
     FAR_SHMEM_AFTER_3(__VA_ARGS__, shmem_ctx_signal_set, shmem_signal_set, ~)(__VA_ARGS__)
 
 #define shmem_wait_until(...) FAR_SHMEM_PLAIN(_WAIT, _wait_until, __VA_ARGS__)
-#define shmem_wait_until_all(...) FAR_SHMEM_PLAIN(_SET, _wait_until_all, __VA_ARGS__)
-#define shmem_wait_until_any(...) FAR_SHMEM_PLAIN(_SET, _wait_until_any, __VA_ARGS__)
-#define shmem_wait_until_some(...) FAR_SHMEM_PLAIN(_SET, _wait_until_some, __VA_ARGS__)
-#define shmem_wait_until_all_vector(...) FAR_SHMEM_PLAIN(_SET, _wait_until_all_vector, __VA_ARGS__)
-#define shmem_wait_until_any_vector(...) FAR_SHMEM_PLAIN(_SET, _wait_until_any_vector, __VA_ARGS__)
-#define shmem_wait_until_some_vector(...) \
-    FAR_SHMEM_PLAIN(_SET, _wait_until_some_vector, __VA_ARGS__)
+#define shmem_wait_until_all(...) FAR_SHMEM_ON_SET(_wait_until_all, __VA_ARGS__)
+#define shmem_wait_until_any(...) FAR_SHMEM_ON_SET(_wait_until_any, __VA_ARGS__)
+#define shmem_wait_until_some(...) FAR_SHMEM_ON_SET(_wait_until_some, __VA_ARGS__)
+#define shmem_wait_until_all_vector(...) FAR_SHMEM_ON_SET(_wait_until_all_vector, __VA_ARGS__)
+#define shmem_wait_until_any_vector(...) FAR_SHMEM_ON_SET(_wait_until_any_vector, __VA_ARGS__)
+#define shmem_wait_until_some_vector(...) FAR_SHMEM_ON_SET(_wait_until_some_vector, __VA_ARGS__)
 
 #define shmem_test(...) FAR_SHMEM_PLAIN(_WAIT, _test, __VA_ARGS__)
-#define shmem_test_all(...) FAR_SHMEM_PLAIN(_SET, _test_all, __VA_ARGS__)
-#define shmem_test_any(...) FAR_SHMEM_PLAIN(_SET, _test_any, __VA_ARGS__)
-#define shmem_test_some(...) FAR_SHMEM_PLAIN(_SET, _test_some, __VA_ARGS__)
-#define shmem_test_all_vector(...) FAR_SHMEM_PLAIN(_SET, _test_all_vector, __VA_ARGS__)
-#define shmem_test_any_vector(...) FAR_SHMEM_PLAIN(_SET, _test_any_vector, __VA_ARGS__)
-#define shmem_test_some_vector(...) FAR_SHMEM_PLAIN(_SET, _test_some_vector, __VA_ARGS__)
+#define shmem_test_all(...) FAR_SHMEM_ON_SET(_test_all, __VA_ARGS__)
+#define shmem_test_any(...) FAR_SHMEM_ON_SET(_test_any, __VA_ARGS__)
+#define shmem_test_some(...) FAR_SHMEM_ON_SET(_test_some, __VA_ARGS__)
+#define shmem_test_all_vector(...) FAR_SHMEM_ON_SET(_test_all_vector, __VA_ARGS__)
+#define shmem_test_any_vector(...) FAR_SHMEM_ON_SET(_test_any_vector, __VA_ARGS__)
+#define shmem_test_some_vector(...) FAR_SHMEM_ON_SET(_test_some_vector, __VA_ARGS__)
 
 /* One argument is a team, and four are an active set. */
 #define shmem_sync(...) \

@@ -48,11 +48,6 @@ __extension__ typedef double _Complex far_shmem_complexd;
 #define FAR_SHMEM_WAIT_DISTINCT(X, A) FAR_SHMEM_AMO_DISTINCT(X, A) FAR_SHMEM_SHORTS(X, A)
 #define FAR_SHMEM_WAIT_TYPES(X, A) FAR_SHMEM_AMO_TYPES(X, A) FAR_SHMEM_SHORTS(X, A)
 
-/* Sets of variables have the AMO types. Programs also pass shorts to the generic forms, which
- * therefore select the extensions shmemx_short_... and shmemx_ushort_... */
-#define FAR_SHMEM_EXTRA_SET_TYPES(X, A) X(A, x_short, short) X(A, x_ushort, unsigned short)
-#define FAR_SHMEM_SET_DISTINCT(X, A) FAR_SHMEM_AMO_DISTINCT(X, A) FAR_SHMEM_EXTRA_SET_TYPES(X, A)
-
 /* ---- Puts, gets, collectives that move data, and min and max ---- */
 
 #define FAR_SHMEM_RMA_DISTINCT(X, A) \

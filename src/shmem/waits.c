@@ -266,4 +266,3 @@ static NOINLINE size_t test_some(struct set *set)
     DEFINE_FORMS(size_t, return, N, T, test_some, indices, size_t * indices, const int *status)
 
 FAR_SHMEM_AMO_TYPES(DEFINE_SETS, )
-FAR_SHMEM_EXTRA_SET_TYPES(DEFINE_SETS, )

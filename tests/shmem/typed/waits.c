@@ -68,7 +68,8 @@ struct call {
 #define MANY(...) APPLY(MANY, __VA_ARGS__)
 #define OLD(...) APPLY(OLD, __VA_ARGS__)
 #define CALLERS                                                    \
-    BOTH_FORMS(ATOMIC_TYPES, MANY) BOTH_FORMS(SHORT_TYPES, SINGLE) \
+    BOTH_FORMS(ATOMIC_TYPES, MANY) SHORT_TYPES(SINGLE, TYPED)      \
+    SHORT_TYPES(MANY, GENERIC)                                     \
     OLD_INTEGER_TYPES(OLD, TYPED) APPLY(UNTYPED, PLAIN, long, long)
 
 #define APPLY DEFINE
