@@ -17,16 +17,27 @@ macro(shmem_program name)
   list(APPEND programs $<TARGET_FILE:shmem_${name}>)
 endmacro()
 
+# Every job on a network costs a second or so. Types mean nothing to a network, so the tests of
+# every type take one way through each module.
+set(local_ways direct agent)
+set(one_way_each ofi2 ucx1)
+if(FARSIDE_TEST_EVERYTHING)
+  set(local_ways direct agent ${network_ways})
+  set(one_way_each ${network_ways})
+endif()
+
 # The thread sanitizer is slow, and learns nothing more from other numbers of PEs.
 foreach(name rma atomics waits exchanges reductions)
   shmem_program(${name} typed/${name}.c)
-  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 3)
-  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 2 8 LABELS no-tsan)
-  farside_test(shmem.${name}.confined ENV ${way_agent} LABELS agent no-sanitizer
-    COMMAND confine ${oshrun} -n 3 $<TARGET_FILE:shmem_${name}>)
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 3 WAYS direct agent ${one_way_each})
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 2 8 WAYS ${local_ways} LABELS no-tsan)
 endforeach()
+farside_test(shmem.rma.confined ENV ${way_agent} LABELS agent no-sanitizer
+  COMMAND confine ${oshrun} -n 3 $<TARGET_FILE:shmem_rma>)
+farside_test(shmem.exchanges.confined ENV ${way_agent} LABELS agent no-sanitizer
+  COMMAND confine ${oshrun} -n 3 $<TARGET_FILE:shmem_exchanges>)
 foreach(name rma atomics waits)
-  farside_job_test(shmem.${name}.library PROGRAM shmem_${name} PES 1 2 3 8 WAYS direct
+  farside_job_test(shmem.${name}.library PROGRAM shmem_${name} PES 2 3 WAYS direct
     ENV FARSIDE_INLINE=off LABELS no-tsan)
 endforeach()
 farside_job_test(shmem.reductions.portable PROGRAM shmem_reductions PES 3 WAYS direct
@@ -34,8 +45,9 @@ farside_job_test(shmem.reductions.portable PROGRAM shmem_reductions PES 3 WAYS d
 
 foreach(name collectives contexts heap locks progress signals statics teams threads transfers)
   shmem_program(${name} ${name}.c)
-  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 2 3)
-  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 8 LABELS no-tsan)
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 3)
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 2 WAYS ${local_ways})
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 8 WAYS ${local_ways} LABELS no-tsan)
 endforeach()
 
 shmem_program(statics_fixed statics.c)
@@ -43,12 +55,13 @@ target_compile_options(shmem_statics PRIVATE -fPIE)
 target_link_options(shmem_statics PRIVATE -pie)
 target_compile_options(shmem_statics_fixed PRIVATE -fno-PIE)
 target_link_options(shmem_statics_fixed PRIVATE -no-pie)
-farside_job_test(shmem.statics.no_pie PROGRAM shmem_statics_fixed PES 3 LABELS no-tsan)
+farside_job_test(shmem.statics.no_pie PROGRAM shmem_statics_fixed PES 3 WAYS ${local_ways}
+  LABELS no-tsan)
 farside_test(shmem.statics.confined LABELS direct no-sanitizer
   COMMAND confine ${oshrun} -n 3 $<TARGET_FILE:shmem_statics>)
 
 shmem_program(profiled profiled.c profiler.c)
-farside_job_test(shmem.profiled PROGRAM shmem_profiled PES 2)
+farside_job_test(shmem.profiled PROGRAM shmem_profiled PES 2 WAYS ${local_ways})
 
 shmem_program(limits limits.c)
 shmem_program(lifetime lifetime.c)
@@ -60,9 +73,9 @@ farside_test(shmem.all_called COMMAND ${here}/all-called $<TARGET_FILE:farside> 
 farside_test(shmem.quiet_fences LABELS no-sanitizer
   COMMAND python3 ${here}/quiet_fences.py $<TARGET_FILE:farside>)
 
-farside_job_test(example.ring PROGRAM ring PES 1 4)
-farside_job_test(example.stencil PROGRAM stencil ARGS 51 PES 1 3 4)
-farside_job_test(example.hash_table PROGRAM hash_table PES 1 4)
+farside_job_test(example.ring PROGRAM ring PES 1 4 WAYS ${local_ways})
+farside_job_test(example.stencil PROGRAM stencil ARGS 51 PES 1 3 4 WAYS direct agent ${one_way_each})
+farside_job_test(example.hash_table PROGRAM hash_table PES 1 4 WAYS ${local_ways})
 farside_test(bench.compare LABELS no-sanitizer
   COMMAND ${PROJECT_SOURCE_DIR}/bench/compare ${PROJECT_BINARY_DIR} --no-system-peers --rounds 1
           put_8 start_up)

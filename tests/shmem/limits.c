@@ -55,6 +55,7 @@ static void past_32_bits(void)
 {
     const size_t count = 2 * GIB + 4099;
     const size_t far = 4 * GIB + MIB;
+    const int last = pes - 1;
     char *block = shmem_malloc(far + MIB);
     if (!block) {
         puts("skipped: this machine cannot spare 4 GiB for each PE");
@@ -66,18 +67,18 @@ static void past_32_bits(void)
     *word = 5;
     shmem_barrier_all();
     if (me == 0) {
-        shmem_putmem(block + count, block, count, 1);
-        CHECK_EQUAL(shmem_long_atomic_fetch_add(word, 2, 1), 5);
-        shmem_char_iput(block + 8, "xy", (ptrdiff_t)far, 1, 2, 1);
+        shmem_putmem(block + count, block, count, last);
+        CHECK_EQUAL(shmem_long_atomic_fetch_add(word, 2, last), 5);
+        shmem_char_iput(block + 8, "xy", (ptrdiff_t)far, 1, 2, last);
     }
     shmem_barrier_all();
-    if (me == 1) {
+    if (me == last) {
         CHECK(holds_bytes(block + count, count, 1));
         CHECK(*word == 7 && block[8] == 'x' && block[far + 8] == 'y');
     }
     shmem_barrier_all();
-    CHECK_EQUAL(shmem_broadcastmem(SHMEM_TEAM_WORLD, block, block + count, count, 1), 0);
-    if (me == 1)
+    CHECK_EQUAL(shmem_broadcastmem(SHMEM_TEAM_WORLD, block, block + count, count, last), 0);
+    if (me == last)
         CHECK(holds_bytes(block, count, 1));
 }
 

@@ -3,14 +3,21 @@ function(limit_test name)
   farside_job_test(shmem.${name} PROGRAM shmem_limits ARGS ${name} ${ARGN})
 endfunction()
 
-limit_test(heap_grows_by_itself PES 2 LABELS no-tsan)
-limit_test(past_32_bits PES 2 TIMEOUT 300 LABELS no-sanitizer)
-set_tests_properties(shmem.past_32_bits.direct.2 shmem.past_32_bits.agent.2
-  PROPERTIES RUN_SERIAL ON)
-limit_test(an_idle_pe_is_small PES 2 8 LABELS no-sanitizer)
-limit_test(everybody_meets_everybody PES 13)
-limit_test(everybody_meets_everybody PES 256 LABELS no-sanitizer)
-limit_test(crowded_pes_give_way PES 16 LABELS no-sanitizer)
+limit_test(heap_grows_by_itself PES 3 WAYS direct agent ${one_way_each} LABELS no-tsan)
+limit_test(an_idle_pe_is_small PES 2 8 WAYS direct agent LABELS no-sanitizer)
+limit_test(everybody_meets_everybody PES 13 WAYS ${local_ways})
+limit_test(everybody_meets_everybody PES 256 WAYS direct LABELS no-sanitizer)
+limit_test(crowded_pes_give_way PES 16 WAYS direct agent LABELS no-sanitizer)
+
+# Each PE takes 4 GiB. One is enough for this face's arithmetic; tests/core has that of the ways.
+limit_test(past_32_bits PES 1 WAYS direct TIMEOUT 300 LABELS no-sanitizer)
+set_tests_properties(shmem.past_32_bits.direct.1 PROPERTIES RUN_SERIAL ON)
+if(FARSIDE_TEST_EVERYTHING)
+  limit_test(everybody_meets_everybody PES 256 WAYS agent LABELS no-sanitizer)
+  limit_test(past_32_bits PES 2 WAYS direct agent TIMEOUT 300 LABELS no-sanitizer)
+  set_tests_properties(shmem.past_32_bits.direct.2 shmem.past_32_bits.agent.2
+    PROPERTIES RUN_SERIAL ON)
+endif()
 
 set(limits $<TARGET_FILE:shmem_limits>)
 foreach(way direct agent)
