@@ -1,0 +1,290 @@
+/* The MPI rows. The first argument is the kind of window: allocate, create or dynamic. */
+#include "timing.h"
+#include <mpi.h>
+#include <pthread.h>
+#include <sched.h>
+
+/* Operations aim at INSIDE, far from the pages at the window's ends. */
+enum { INSIDE = 64 * KIB, SIZE = BIG + 2 * INSIDE, THREADS = 2 };
+
+static int me, ranks, peer;
+static const char *kind;
+static MPI_Win win;
+static MPI_Aint there;
+static long *source, *own;
+
+static double begin(void)
+{
+    MPI_Win_lock_all(0, win);
+    MPI_Win_sync(win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    return now_ns();
+}
+
+static double end(double start)
+{
+    double ns = now_ns() - start;
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_sync(win);
+    MPI_Win_unlock_all(win);
+    return ns;
+}
+
+static double put_rate(long n)
+{
+    for (int i = 0; i < SLOTS; i++) {
+        source[i] = n;
+        own[i] = 0;
+    }
+    double start = begin();
+    for (long i = 0; i < n && me == 0; i++) {
+        long slot = i & (SLOTS - 1);
+        MPI_Put(&source[slot], 1, MPI_LONG, peer, there + slot * 8, 1, MPI_LONG, win);
+        if (slot == SLOTS - 1 || i == n - 1)
+            MPI_Win_flush(peer, win);
+    }
+    double ns = end(start);
+    REQUIRE(me != 1 || own[(n - 1) % SLOTS] == n);
+    return ns;
+}
+
+/* `words` of the source become one `type`, whose last word is at index `last`. */
+static double put_and_flush(long n, int words, MPI_Datatype type, int count, int last)
+{
+    source[words - 1] = n;
+    own[last] = 0;
+    double start = begin();
+    for (long i = 0; i < n && me == 0; i++) {
+        MPI_Put(source, words, MPI_LONG, peer, there, count, type, win);
+        MPI_Win_flush(peer, win);
+    }
+    double ns = end(start);
+    REQUIRE(me != 1 || own[last] == n);
+    return ns;
+}
+
+static double put_8(long n)
+{
+    return put_and_flush(n, 1, MPI_LONG, 1, 0);
+}
+
+static double put_4m(long n)
+{
+    return put_and_flush(n, BIG / 8, MPI_LONG, BIG / 8, BIG / 8 - 1);
+}
+
+static double put_strided(long n)
+{
+    MPI_Datatype column;
+    MPI_Type_vector(256, 1, 8, MPI_LONG, &column);
+    MPI_Type_commit(&column);
+    double ns = put_and_flush(n, 256, column, 1, 255 * 8);
+    MPI_Type_free(&column);
+    return ns;
+}
+
+static double rget_8(long n)
+{
+    own[0] = n + me;
+    double start = begin();
+    for (long i = 0; i < n && me == 0; i++) {
+        long value = 0;
+        MPI_Request request;
+        MPI_Rget(&value, 1, MPI_LONG, peer, there, 1, MPI_LONG, win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        REQUIRE(value == n + peer);
+    }
+    return end(start);
+}
+
+static double count_up(long n, long index, double busy_ns)
+{
+    long one = 1;
+    long before;
+    own[index] = 0;
+    double start = begin();
+    for (long i = 0; i < n && me == 0; i++) {
+        MPI_Fetch_and_op(&one, &before, MPI_LONG, peer, there + index * 8, MPI_SUM, win);
+        MPI_Win_flush(peer, win);
+        REQUIRE(before == i);
+    }
+    if (me != 0)
+        compute_for(busy_ns);
+    return end(start);
+}
+
+static double fetch_add(long n)
+{
+    return count_up(n, 0, 0);
+}
+
+static double fetch_add_edge(long n)
+{
+    return count_up(n, -INSIDE / 8, 0);
+}
+
+static double fetch_add_busy(long n)
+{
+    return count_up(n, 0, 1e8);
+}
+
+static double accumulate_64k(long n)
+{
+    enum { DOUBLES = 64 * KIB / 8 };
+    double *ones = (double *)source;
+    double *totals = (double *)own;
+    for (int i = 0; i < DOUBLES; i++) {
+        ones[i] = 1;
+        totals[i] = 0;
+    }
+    double start = begin();
+    for (long i = 0; i < n && me == 0; i++) {
+        MPI_Accumulate(ones, DOUBLES, MPI_DOUBLE, peer, there, DOUBLES, MPI_DOUBLE, MPI_SUM, win);
+        MPI_Win_flush(peer, win);
+    }
+    double ns = end(start);
+    REQUIRE(me != 1 || totals[DOUBLES - 1] == (double)n);
+    return ns;
+}
+
+static double fence_put(long n)
+{
+    own[0] = 0;
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
+    double start = now_ns();
+    for (long i = 1; i <= n; i++) {
+        MPI_Put(&i, 1, MPI_LONG, peer, there, 1, MPI_LONG, win);
+        MPI_Win_fence(i == n ? MPI_MODE_NOSUCCEED : 0, win);
+    }
+    double ns = now_ns() - start;
+    REQUIRE(own[0] == n);
+    return ns;
+}
+
+static double lock_put_unlock(long n)
+{
+    own[0] = 0;
+    MPI_Barrier(MPI_COMM_WORLD);
+    double start = now_ns();
+    for (long i = 1; i <= n && me == 0; i++) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, peer, 0, win);
+        MPI_Put(&i, 1, MPI_LONG, peer, there, 1, MPI_LONG, win);
+        MPI_Win_unlock(peer, win);
+    }
+    double ns = now_ns() - start;
+    MPI_Barrier(MPI_COMM_WORLD);
+    end(begin());
+    REQUIRE(me != 1 || own[0] == n);
+    return ns;
+}
+
+struct share {
+    long n, index;
+};
+
+static void *put_from_thread(void *argument)
+{
+    const struct share *share = argument;
+    cpu_set_t every_core; /* and not only the one that the launcher bound the process to */
+    memset(&every_core, 0xff, sizeof every_core);
+    sched_setaffinity(0, sizeof every_core, &every_core);
+    for (long i = 1; i <= share->n; i++) {
+        MPI_Put(&i, 1, MPI_LONG, peer, there + share->index * 8, 1, MPI_LONG, win);
+        MPI_Win_flush(peer, win);
+    }
+    return NULL;
+}
+
+static double threads_put_8(long n)
+{
+    pthread_t threads[THREADS];
+    struct share shares[THREADS];
+    for (int t = 0; t < THREADS; t++) {
+        shares[t] = (struct share){n, t * 64};
+        own[shares[t].index] = 0;
+    }
+    double start = begin();
+    for (int t = 0; t < THREADS && me == 0; t++)
+        REQUIRE(pthread_create(&threads[t], NULL, put_from_thread, &shares[t]) == 0);
+    for (int t = 0; t < THREADS && me == 0; t++)
+        pthread_join(threads[t], NULL);
+    double ns = end(start);
+    for (int t = 0; t < THREADS; t++)
+        REQUIRE(me != 1 || own[shares[t].index] == n);
+    return ns / THREADS;
+}
+
+/* Returns where its memory is, which is `memory` unless MPI allocates it. */
+static char *open_window(char *memory, MPI_Aint size, MPI_Win *window)
+{
+    if (strcmp(kind, "allocate") == 0) {
+        MPI_Win_allocate(size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, window);
+    } else if (strcmp(kind, "create") == 0) {
+        MPI_Win_create(memory, size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, window);
+    } else {
+        MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, window);
+        MPI_Win_attach(*window, memory, size);
+    }
+    return memory;
+}
+
+static double small_window(long n)
+{
+    double start = now_ns();
+    for (long i = 0; i < n; i++) {
+        MPI_Win small;
+        REQUIRE(open_window((char *)source, 64, &small));
+        MPI_Win_free(&small);
+    }
+    return now_ns() - start;
+}
+
+static bool agree(bool answer)
+{
+    MPI_Bcast(&answer, 1, MPI_C_BOOL, 0, MPI_COMM_WORLD);
+    return answer;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct row rows[] = {
+        {"put_rate", put_rate},
+        {"put_8", put_8},
+        {"put_4m", put_4m},
+        {"put_strided", put_strided},
+        {"rget_8", rget_8},
+        {"fetch_add", fetch_add},
+        {"fetch_add_edge", fetch_add_edge},
+        {"fetch_add_busy", fetch_add_busy},
+        {"accumulate_64k", accumulate_64k},
+        {"fence_put", fence_put},
+        {"lock_put_unlock", lock_put_unlock},
+        {"threads_put_8", threads_put_8},
+        {"small_window", small_window},
+    };
+    REQUIRE(argc > 2);
+    int wanted = strcmp(argv[2], "threads_put_8") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    int provided;
+    MPI_Init_thread(&argc, &argv, wanted, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &me);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    peer = (me + 1) % ranks;
+    kind = argv[1];
+    source = malloc(BIG);
+    char *memory = malloc(SIZE);
+    REQUIRE(provided >= wanted && ranks > 1 && source && memory);
+    memset(source, 1, BIG);
+    char *base = memset(open_window(memory, SIZE, &win), 0, SIZE);
+    own = (long *)(base + INSIDE);
+    MPI_Aint here = INSIDE;
+    if (strcmp(kind, "dynamic") == 0)
+        MPI_Get_address(own, &here);
+    MPI_Sendrecv(&here, 1, MPI_AINT, (me + ranks - 1) % ranks, 0, &there, 1, MPI_AINT, peer, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    run_rows(rows, COUNT(rows), argv + 2, me == 0, agree);
+    MPI_Win_free(&win);
+    MPI_Finalize();
+    free(memory);
+    free(source);
+    return 0;
+}
