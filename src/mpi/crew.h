@@ -41,7 +41,7 @@ struct crew *crew_claim(const int *world_ranks, int size);
 void crew_give_back(struct crew *crew);
 
 /* Both are collective. */
-int crew_create(const int *world_ranks, int size, int64_t id, struct crew **crew);
+int crew_create(const int *world_ranks, int size, int64_t id, struct crew **result);
 int crew_release(struct crew *crew);
 
 /* After the job has been left. */

@@ -29,7 +29,7 @@ static inline int request_complete(MPI_Request *request)
                                                       : request_make_complete(request);
 }
 
-int transit_begin(struct transit **transit);
+int transit_begin(struct transit **result);
 /* The completion for one more post. If that is refused, transit_take_back undoes this. */
 const far_completion *transit_add(struct transit *transit);
 void transit_take_back(struct transit *transit);

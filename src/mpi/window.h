@@ -135,7 +135,7 @@ static inline int window_complete(const struct window *window, int member)
 }
 
 /* A window with a handle and nothing else yet. It is found only once it has been published. */
-int window_new(int size, struct window **window);
+int window_new(int size, struct window **result);
 void window_publish(struct window *window);
 /* Frees its handle and its memory. The region and the crew are the caller's to end. */
 int window_delete(struct window *window);

@@ -24,6 +24,12 @@ static void check_query(far_region *region, int rank, size_t size)
     fill(expected, size, (uint64_t)rank);
     CHECK(!info.pointer ||
           memcmp(info.pointer, expected + info.direct_offset, info.direct_size) == 0);
+    void *pointer;
+    CHECK_OK(far_region_address(region, rank, info.direct_offset, info.direct_size, &pointer));
+    CHECK(pointer == info.pointer);
+    CHECK_OK(far_region_address(region, rank, 0, size, &pointer));
+    CHECK(pointer == (info.direct_size == size ? info.pointer : NULL));
+    CHECK_FAILS(far_region_address(region, rank, size, 1, NULL), FAR_ERR_RANGE, "outside");
 }
 
 /* Member 1 exposes nothing, at NULL, and still reaches the others. */

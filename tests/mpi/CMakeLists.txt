@@ -6,7 +6,7 @@ set(cases cases.c datatypes.c epochs.c errors.c operations.c progress.c requests
 # Everything stays on loopback. The hosts leak, and are not built for the thread sanitizer.
 set(settings FARSIDE_INTERFACE=lo FI_TCP_IFACE=lo UCX_NET_DEVICES=lo UCX_LOG_LEVEL=error
   OMPI_MCA_btl=^tcp,openib,ofi,uct OMPI_MCA_pml=ob1 OMPI_MCA_osc=^ucx
-  OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_prte_if_include=lo
+  OMPI_MCA_oob_tcp_if_include=lo
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
   OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none

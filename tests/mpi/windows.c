@@ -22,7 +22,7 @@ static void check_attributes(MPI_Win win, void *base, MPI_Aint size, int unit, i
 
 static int on_delete(MPI_Win win, int key, void *value, void *seen)
 {
-    char *base;
+    unsigned char *base;
     int is_set;
     (void)key, (void)value;
     MPI_Win_get_attr(win, MPI_WIN_BASE, &base, &is_set);
