@@ -2,7 +2,6 @@
 #include "sockets.h"
 #include "troupe.h"
 
-#include <dirent.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
