@@ -9,6 +9,9 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 
+/* Wait sets are needed at run time with 1.17, whichever headers these are. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 enum { SEND_SLOTS = USUAL_SENDS, RECEIVE_SLOTS = 48, SLOT_SIZE = 16384, MAX_ADDRESS = 256 };
 
 _Static_assert((int)MAX_MESSAGE <= (int)SLOT_SIZE, "a slot holds any message");
