@@ -41,6 +41,16 @@ static inline void order_completion_before_update(void)
 #endif
 }
 
+/* order_completion, where a sequentially consistent read-modify-write has come after the stores. */
+static inline void order_completion_after_atomic(void)
+{
+#if defined(__x86_64__)
+    atomic_signal_fence(memory_order_seq_cst);
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 /* Between "publish work" and "is the other side asleep?", and between "I am asleep" and "is there
  * work?". With it on both sides, at least one of them sees the other. */
 static inline void order_doorbell(void)

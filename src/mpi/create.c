@@ -182,6 +182,7 @@ static int build(struct plan *plan)
             crew_create(plan->world_ranks, plan->members, plan->votes[VOTE_NEW_CREW], &plan->crew));
     window->crew = plan->crew;
     window->team = plan->crew->team;
+    window->may_slip_in = plan->crew->is_small && !layer.is_concurrent;
     window->flavor = plan->flavor;
     window->is_dynamic = plan->flavor == MPI_WIN_FLAVOR_DYNAMIC;
     REQUIRE(describe_targets(plan));

@@ -7,13 +7,13 @@
 #include "base/list.h"
 #include "mpi/error.h"
 
-enum { SMALL_CREW = 24 };
+enum { SMALL_CREW = 64 };
 
-/* Each member's. All of them only ever count up. */
+/* Each member's. The counts only ever go up. */
 struct crew_words {
     /* At member 0 alone; see gate.c. */
     _Alignas(CACHE_PAIR) _Atomic uint64_t gate[3];
-    _Atomic uint32_t own_departures[SMALL_CREW];
+    _Atomic bool has_slipped_in[SMALL_CREW];
     _Alignas(CACHE_PAIR) _Atomic uint64_t completes;
     _Alignas(CACHE_PAIR) _Atomic uint64_t posts[]; /* by the member that posted */
 };

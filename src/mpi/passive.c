@@ -5,7 +5,7 @@
 
 /* A process passes the gate once, however many ranks it locks, or it could queue behind a lock-all
  * that waits for it. */
-static ALWAYS_INLINE int count_exclusive(struct window *window, int change)
+static NOINLINE int count_exclusive(struct window *window, int change)
 {
     int error = MPI_SUCCESS;
     if (layer.is_concurrent)
@@ -18,6 +18,35 @@ static ALWAYS_INLINE int count_exclusive(struct window *window, int change)
     if (layer.is_concurrent)
         pthread_mutex_unlock(&window->gate_lock);
     return error;
+}
+
+static ALWAYS_INLINE int lock_exclusively(struct window *window, int rank)
+{
+    const struct crew *crew = window->crew;
+    if (LIKELY(window->may_slip_in && window->exclusive_locks == 0 && gate_is_clear(crew))) {
+        gate_set_flag(crew, true);
+        REQUIRE_CORE(far_lock(layer.context, window->region, rank, FAR_LOCK_EXCLUSIVE));
+        window->has_slipped_in = gate_is_clear(crew);
+        if (LIKELY(window->has_slipped_in)) {
+            window->exclusive_locks = 1;
+            return MPI_SUCCESS;
+        }
+        gate_set_flag(crew, false);
+        REQUIRE_CORE(far_unlock(layer.context, window->region, rank, FAR_LOCK_EXCLUSIVE));
+    }
+    REQUIRE(count_exclusive(window, 1));
+    return from_core(far_lock(layer.context, window->region, rank, FAR_LOCK_EXCLUSIVE));
+}
+
+static ALWAYS_INLINE int after_exclusive_unlock(struct window *window)
+{
+    if (UNLIKELY(!window->has_slipped_in))
+        return count_exclusive(window, -1);
+    if (--window->exclusive_locks == 0) {
+        window->has_slipped_in = false;
+        gate_set_flag(window->crew, false);
+    }
+    return MPI_SUCCESS;
 }
 
 static ALWAYS_INLINE bool change_opening(struct target *target, uint8_t from, uint8_t to)
@@ -51,10 +80,9 @@ static int lock(struct window *window, int kind, int rank, int assertions)
         return MPI_SUCCESS;
     }
     bool is_exclusive = kind == MPI_LOCK_EXCLUSIVE;
-    if (is_exclusive)
-        REQUIRE(count_exclusive(window, 1));
-    REQUIRE_CORE(far_lock(layer.context, window->region, rank,
-                          is_exclusive ? FAR_LOCK_EXCLUSIVE : FAR_LOCK_SHARED));
+    REQUIRE(is_exclusive
+                ? lock_exclusively(window, rank)
+                : from_core(far_lock(layer.context, window->region, rank, FAR_LOCK_SHARED)));
     POKE(target->opening, is_exclusive ? LOCKED_EXCLUSIVE : LOCKED_SHARED);
     return MPI_SUCCESS;
 }
@@ -86,7 +114,7 @@ static int unlock(struct window *window, int rank)
         error = error != MPI_SUCCESS ? error : unlocked;
     }
     if (opening == LOCKED_EXCLUSIVE)
-        REQUIRE(count_exclusive(window, -1));
+        REQUIRE(after_exclusive_unlock(window));
     REQUIRE(error);
     return layer_poll(window->team);
 }

@@ -59,7 +59,8 @@ struct window {
 
     _Atomic int locks;
     int exclusive_locks;
-    pthread_mutex_t gate_lock; /* guards `exclusive_locks`, if threads call at once */
+    bool may_slip_in, has_slipped_in; /* past the gate */
+    pthread_mutex_t gate_lock;        /* guards `exclusive_locks`, if threads call at once */
     struct ranks started, posted;
     _Atomic bool is_posted;
 

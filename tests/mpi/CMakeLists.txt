@@ -46,7 +46,7 @@ foreach(mpi ${FARSIDE_MPIS})
   add_dependencies(mpi_cases_${mpi} farside-mpi-${mpi})
 
   set(labels)
-  mpi_cases(pair 2 "direct;agent;network" operations datatypes requests errors)
+  mpi_cases(pair 2 "direct;agent;network" operations datatypes requests errors epochs)
   mpi_cases(crowd 4 "direct;network" windows epochs progress)
   mpi_cases(threads 2 "direct;network" threads)
   set(labels no-sanitizer)

@@ -69,7 +69,8 @@ static void locks_exclude(const struct arena *arena)
     MPI_Win win = arena->win;
     cell_of(arena)[0] = cell_of(arena)[1] = 0;
     meet();
-    for (int round = 0; round < 3 * ROUNDS; round++) {
+    int turns = is_direct && arena->flavor == ALLOCATE ? 100 * ROUNDS : ROUNDS;
+    for (int round = 0; round < 3 * turns; round++) {
         int last = ranks - 1;
         int role = (round + me) % 3;
         if (role == 0)
@@ -89,7 +90,7 @@ static void locks_exclude(const struct arena *arena)
     }
     meet();
     MPI_Win_lock(MPI_LOCK_SHARED, me, MPI_MODE_NOCHECK, win);
-    CHECK_EQUAL(*cell_of(arena), me == ranks - 1 ? ROUNDS * ranks : 0);
+    CHECK_EQUAL(*cell_of(arena), me == ranks - 1 ? turns * ranks : 0);
     MPI_Win_unlock(me, win);
 }
 
