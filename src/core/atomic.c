@@ -245,6 +245,7 @@ int far_put_signal(far_context *context, far_region *region, int rank, size_t of
     struct update update = {
         .type = FAR_UINT64, .op = signal->op, .operands = (const char *)&signal->value};
     size_t signal_size;
+    operation.has_parts = size > 0;
     TRY(transfer_check(&operation, region, offset, source, size));
     TRY(check_update(&operation, signal_region, signal_rank, signal->offset, &update, 1,
                      &signal_size));

@@ -28,6 +28,8 @@ int operation_begin(struct operation *operation, far_context *context, far_regio
     operation->fetches = fetches;
     operation->needs_lane = operation->keeps_order = false;
     operation->has_commands = operation->holds_lock = false;
+    operation->has_parts = false;
+    operation->has_doubted = NULL;
     operation->lane = NULL;
     operation->report = NULL;
     return FAR_OK;
@@ -92,9 +94,8 @@ static NOINLINE int find_attachment(far_region *region, int rank, size_t address
 static int find_dynamic(struct operation *operation, far_region *region, int rank, size_t address,
                         struct span *span)
 {
-    /* Another node's detaches are not seen here; its agent checks every command again. */
-    const struct region_header *header = region->targets[rank].header;
-    uint64_t detaches = header ? atomic_load(&header->detaches) : 0;
+    const struct target *target = &region->targets[rank];
+    uint64_t detaches = atomic_load(target->header ? &target->header->detaches : &target->doubts);
     far_context *own;
     TRY(context_own(region->job, &own));
     struct recent_span *recent = recent_span_for(own, rank, address);
@@ -124,6 +125,18 @@ static struct span find_fixed(const struct target *target, size_t offset)
     return (struct span){target->direct_offset, direct_end, target->pointer};
 }
 
+/* Another node's detaches are not seen here. Its agent refuses a command that is out of range, but
+ * an operation of several commands must not take effect in part, so that one asks afresh. */
+static bool cast_doubt(struct operation *operation, far_region *region, int rank)
+{
+    struct target *target = &region->targets[rank];
+    if (target->header || operation->has_doubted == region)
+        return false;
+    operation->has_doubted = region;
+    atomic_fetch_add(&target->doubts, 1);
+    return true;
+}
+
 int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
                     size_t size)
 {
@@ -143,8 +156,12 @@ int operation_check(struct operation *operation, far_region *region, int rank, s
     /* Any detach before it is routed turns it into a command, for which a callback cannot wait. */
     if (operation->fetches && !operation->completion)
         TRY(completion_forbid_in_callback("a fetch with no completion"));
+    if (operation->has_parts || size > MAX_COMMAND_SIZE)
+        cast_doubt(operation, region, rank);
     struct span span = everything_by_command;
     for (size_t at = offset; at < offset + size; at = span.end) {
+        if (at != offset && cast_doubt(operation, region, rank))
+            at = offset;
         TRY(find_dynamic(operation, region, rank, at, &span));
         /* An element across two attachments takes a command, even if both are direct. */
         if (!span.pointer || at != offset)

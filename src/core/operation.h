@@ -15,6 +15,8 @@ struct operation {
     bool fetches;     /* or for another reason, its buffer is in use until it is complete */
     bool needs_lane;  /* some part was found not to be direct */
     bool keeps_order; /* every part goes by a command, behind those that are outstanding */
+    bool has_parts;   /* set before checking, if it is more than one range */
+    const far_region *has_doubted;
     bool has_commands, holds_lock;
     struct lane *lane;
     struct pending *report;

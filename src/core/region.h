@@ -24,6 +24,7 @@ struct target {
     char *pointer; /* where `direct_offset` is mapped */
     size_t size;
     struct region_header *header; /* NULL on another node */
+    _Atomic uint64_t doubts;      /* on another node, stands in for its count of detaches */
     void *known_attachments;      /* a tree */
     int process;
     uint16_t id; /* the target's own number for the region */

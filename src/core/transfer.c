@@ -204,6 +204,7 @@ static void transfer_blocks(struct operation *operation, far_region *region,
 static int check_dynamic_blocks(struct operation *operation, far_region *region, size_t offset,
                                 const far_strides *strides)
 {
+    operation->has_parts = strides->count > 1;
     for (size_t done = 0; done < strides->count;) {
         size_t at = offset + done * (size_t)strides->remote_stride;
         TRY(operation_check(operation, region, operation->rank, at, strides->block));
@@ -270,6 +271,7 @@ static int transfer_list(far_context *context, far_region *region, int rank,
                     .pieces = pieces, .count = count, .completion = completion);
     struct operation operation;
     TRY(operation_begin(&operation, context, region, rank, completion, direction == GET));
+    operation.has_parts = count > 1;
     for (size_t i = 0; i < count; i++)
         TRY(transfer_check(&operation, region, pieces[i].offset, pieces[i].local, pieces[i].size));
     TRY(operation_start(&operation));
@@ -301,6 +303,7 @@ int far_put_notify(far_context *context, far_region *region, int rank, size_t of
     TRY(operation_begin(&operation, context, region, rank, completion, false));
     if (UNLIKELY(!region->targets[rank].takes_notifications))
         return fail(FAR_ERR_STATE, "member %d gave the region no queue for notifications", rank);
+    operation.has_parts = size > 0;
     TRY(transfer_check(&operation, region, offset, source, size));
     operation.needs_lane = true;
     TRY(operation_start(&operation));

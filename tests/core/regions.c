@@ -248,6 +248,42 @@ static void ranks_count_within_the_parent(void)
     CHECK_OK(far_team_destroy(shuffled));
 }
 
+/* The origin has learnt of an attachment that is then replaced by its first half. */
+static void a_shrunken_attachment_takes_no_part_of_a_write(void)
+{
+    enum { SIZE = 64 * 1024 };
+    static _Alignas(8) unsigned char memory[SIZE];
+    static unsigned char ones[SIZE];
+    size_t *starts = calloc((size_t)members, sizeof *starts);
+    far_region *region;
+    memset(ones, 1, SIZE);
+    CHECK_OK(far_region_dynamic(team, NULL, &region));
+    CHECK_OK(far_gather(team, starts, &(size_t){(uintptr_t)memory}, sizeof *starts));
+    size_t start = starts[next];
+    for (int shape = 0; shape < 3; shape++) {
+        unsigned char byte;
+        CHECK_OK(far_region_attach(region, memory, SIZE));
+        barrier();
+        CHECK_OK(far_get(NULL, region, next, start + SIZE - 1, &byte, 1, NULL));
+        barrier();
+        CHECK_OK(far_region_detach(region, memory));
+        CHECK_OK(far_region_attach(region, memory, SIZE / 2));
+        barrier();
+        far_piece ends[] = {{ones, start, 1}, {ones, start + SIZE - 1, 1}};
+        far_signal signal = {.offset = start + SIZE - 8, .op = FAR_SUM};
+        int status = shape == 0 ? far_put(NULL, region, next, start, ones, SIZE, NULL)
+                     : shape == 1
+                         ? far_put_list(NULL, region, next, ends, 2, NULL)
+                         : far_put_signal(NULL, region, next, start, ones, 1, &signal, NULL);
+        CHECK_EQUAL(status, FAR_ERR_RANGE);
+        settle();
+        CHECK(is_zero(memory, SIZE));
+        CHECK_OK(far_region_detach(region, memory));
+    }
+    CHECK_OK(far_region_destroy(region));
+    free(starts);
+}
+
 int main(void)
 {
     world_join(NULL);
@@ -256,6 +292,7 @@ int main(void)
     RUN(creation_fails_on_every_member());
     RUN(very_many_attachments());
     RUN(attachments_change_under_traffic());
+    RUN(a_shrunken_attachment_takes_no_part_of_a_write());
     RUN(in_threads(2, use_sibling_team));
     RUN(ranks_count_within_the_parent());
     RUN(thousands_of_regions());
