@@ -47,6 +47,8 @@ struct far_job {
     _Atomic int deaths;     /* zero, or changes whenever there is more to clear up after */
     _Atomic uint8_t *fates; /* for each process */
     _Atomic bool leaving;
+    void (*_Atomic on_last_call)(void);
+    _Atomic int last_answers;
 
     struct roll *roll;
     struct post *post;

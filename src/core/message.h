@@ -10,6 +10,7 @@ enum message_kind {
     MESSAGE_REPLY, /* the batch and all before it on its lane are done; answers follow */
     MESSAGE_NOTE,  /* part of a note follows */
     MESSAGE_NUDGE, /* only makes the target look at what it has put off */
+    MESSAGE_LAST_CALL,
     MESSAGE_PING,
     MESSAGE_PONG,
     MESSAGE_DEATH /* `tag` is the process */

@@ -4,6 +4,7 @@
 #include "core/context.h"
 #include "core/executor.h"
 #include "core/lane.h"
+#include "core/last_call.h"
 #include "core/note.h"
 #include "core/post.h"
 #include "core/pulse.h"
@@ -23,6 +24,8 @@ static void deliver(void *owner, const void *bytes, size_t size)
         lane_take_reply(job, message, size);
     else if (message->kind == MESSAGE_NOTE)
         note_arrived(job, message, size);
+    else if (message->kind == MESSAGE_LAST_CALL)
+        last_call_take(job, message);
     else if (job->network && (message->kind == MESSAGE_PING || message->kind == MESSAGE_DEATH))
         pulse_take(job, message);
 }

@@ -1,6 +1,7 @@
 /* Ends every PE with one message and one status, and with their output flushed. */
 #include "shmem/ending.h"
 #include "base/sleep.h"
+#include "core/last_call.h"
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -10,8 +11,10 @@
 #include <unistd.h>
 
 enum { SECONDS_AFTER_FAILURE = 5, STATUS_MASK = 0xff };
+#define FORWARDING_TIME (50 * MILLISECOND)
 
 static struct boot *_Atomic watched;
+static far_job *_Atomic unwarned; /* a job whose launcher kills with no warning */
 static atomic_bool begun;
 static int final_status;
 static _Thread_local bool leads_ending, inside_exit;
@@ -93,6 +96,13 @@ void die(const char *call, const char *format, ...)
 void end_job(int status)
 {
     begin_ending();
+    far_job *job = unwarned;
+    if (job) {
+        flush_output();
+        last_call_make(job);
+        /* The launcher may drop what it has not yet read from their pipes. */
+        nanosleep(&(struct timespec){.tv_nsec = FORWARDING_TIME}, NULL);
+    }
     end_all(find_launcher(), status);
 }
 
@@ -147,6 +157,19 @@ void ending_watch(struct boot *launcher)
 {
     watched = launcher;
     replace_handler(launcher->ending_signal, SIG_DFL, on_ending_signal);
+}
+
+int ending_join(far_job *job)
+{
+    if (job->size == 1 || job->launcher->is_ending)
+        return FAR_OK;
+    unwarned = job;
+    return last_call_listen(job, flush_output);
+}
+
+void ending_leave(void)
+{
+    unwarned = NULL;
 }
 
 void ending_unwatch(void)

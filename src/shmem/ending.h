@@ -19,6 +19,9 @@ _Noreturn void end_job(int status);
 /* While it watches, this PE follows another that ends the job, with its output flushed. */
 void ending_watch(struct boot *launcher);
 void ending_unwatch(void);
+/* Between these the job itself carries that news, if the launcher does not. */
+int ending_join(far_job *job);
+void ending_leave(void);
 /* The job's idle hook. */
 void ending_poll(void *unused);
 

@@ -88,6 +88,7 @@ static int open_face(int level)
         .needs = {.threading = FAR_THREADS_MULTIPLE, .data_before_notice = 1}, .idle = ending_poll};
     TRY(far_job_join(&options, &face.job));
     face.job->has_face = true;
+    TRY(ending_join(face.job));
     owner = getpid();
     if (face.job->rank == 0)
         introduce(&face.job->settings);
@@ -105,6 +106,7 @@ static int open_face(int level)
 static void close_face(const char *call)
 {
     observer_name_call(call);
+    ending_leave();
     must(call, far_job_leave(face.job));
     symmetric_close();
     heap_close();

@@ -32,6 +32,10 @@ class Jobs:
             result = self.launch(3, MEMBER, "init", "1:who", f"1:global-exit={status}", "pause")
             self.assertEqual((result.returncode, result.stdout), (status, "1 of 3\n"))
 
+    def test_global_exit_flushes_the_output_of_pes_that_are_away(self):
+        result = self.launch(3, MEMBER, "init", "2:who", "ring", "1:global-exit=7", "pause")
+        self.assertEqual((result.returncode, result.stdout), (7, "2 of 3\n"))
+
     def test_an_exit_inside_the_job_ends_it(self):
         for status, expected in ((0, 1), (3, 3)):
             result = self.launch(2, MEMBER, "init", f"1:exit={status}", "pause")
