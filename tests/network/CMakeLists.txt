@@ -63,7 +63,8 @@ endif()
 # The default provider is net in libfabric 1.17, and tcp later.
 set(ofi NEEDS ofi ENV FARSIDE_TRANSPORT=ofi)
 set(rxm ${ofi} FI_PROVIDER=tcp,ofi_rxm PROVIDER_IS_OPTIONAL=1)
-set(sockets ${ofi} FI_PROVIDER=sockets PROVIDER_IS_OPTIONAL=1)
+# With no leaks overlooked, so that one of the module's own would show.
+set(sockets ${ofi} FI_PROVIDER=sockets PROVIDER_IS_OPTIONAL=1 LSAN_OPTIONS=print_suppressions=0)
 set(rxd ${ofi} FI_PROVIDER=udp,ofi_rxd PROVIDER_IS_OPTIONAL=1)
 set(ucx NEEDS ucx ENV FARSIDE_TRANSPORT=ucx UCX_TLS=tcp,self)
 set(unruly ${ofi} LD_LIBRARY_PATH=${here}/unruly)
