@@ -62,7 +62,7 @@ endif()
 
 # The default provider is net in libfabric 1.17, and tcp later.
 set(ofi NEEDS ofi ENV FARSIDE_TRANSPORT=ofi)
-set(rxm ${ofi} FI_PROVIDER=tcp,ofi_rxm PROVIDER_IS_OPTIONAL=1)
+set(rxm ${ofi} PROVIDER_IS_OPTIONAL=1)
 # With no leaks overlooked, so that one of the module's own would show.
 set(sockets ${ofi} FI_PROVIDER=sockets PROVIDER_IS_OPTIONAL=1 LSAN_OPTIONS=print_suppressions=0)
 set(rxd ${ofi} FI_PROVIDER=udp,ofi_rxd PROVIDER_IS_OPTIONAL=1)
@@ -76,6 +76,10 @@ foreach(net ofi rxm ucx)
   network_test(strangers.${net} RUN strangers ${${net}})
   network_test(flooded.${net} RUN deaths flooded ${${net}})
   network_test(killed.${net} RUN deaths killed ${${net}})
+endforeach()
+# Set apart, since the semicolon would not survive a function's arguments.
+foreach(test traffic manners strangers flooded killed)
+  set_property(TEST network.${test}.rxm APPEND PROPERTY ENVIRONMENT "FI_PROVIDER=tcp\\;ofi_rxm")
 endforeach()
 foreach(net ofi ucx)
   network_test(stopped.${net} RUN deaths stopped ${${net}})

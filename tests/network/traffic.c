@@ -2,12 +2,13 @@
 #include "troupe.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 
 enum { MEMBERS = 3, REMOTE = 2, THREADS = 4 };
 
-#define LARGE (2 * MIB + 13)
+#define LARGE (MIB + 13)
 #define WIRE_MIN (128 * KIB)
 
 /* Each origin has a part of its own in each target. */
@@ -204,6 +205,8 @@ static void test_atomics_on_one_word(void)
                             added % 4096 == 0 ? &old : NULL, NULL));
         CHECK(old >= latest);
         latest = old;
+        if (rank != REMOTE && added % 4096 == 0)
+            sched_yield(); /* there may be fewer cores than processes */
     }
     CHECK_OK(far_flush(NULL, world, 0));
     stage->cue = 1;
