@@ -188,7 +188,9 @@ int forum_wait_for(struct forum *forum, int seat)
     int status;
     WAIT_UNTIL(status, has_arrived(forum, seat) || failure_of(forum), .job = forum->team->job,
                .what = forum->call, .team = forum->team, .bell = &forum->head->bell,
-               .eager = is_last_on_its_core(forum));
+               .eager = is_last_on_its_core(forum),
+               .peer_after =
+                   seat < forum->seats ? 1 + team_process(forum->team, forum->ranks[seat]) : 0);
     TRY(status);
     return has_arrived(forum, seat) ? forum_check(forum, seat) : report_failure(forum);
 }

@@ -32,6 +32,8 @@ struct far_context {
     _Atomic int port_after; /* 1 + the network port that it sends through, once it has */
     struct pending *spare_pendings;
 
+    struct backlog *_Atomic held_back; /* belongs to the observer that delays operations */
+
     /* Used only in a thread's own context, by that thread: where dynamic regions were found. */
     struct recent_span recent[RECENT_SPANS];
 };

@@ -3,7 +3,9 @@
 
 #include "base/allocate.h"
 #include "core/command.h"
+#include "core/observer.h"
 #include "core/post.h"
+#include "core/progress.h"
 #include "core/ticket.h"
 #include "core/wire.h"
 
@@ -42,6 +44,7 @@ struct lock_waiter {
 struct executor {
     struct link put_off, lock_waiters;
     _Atomic bool has_put_off;
+    struct observer *_Atomic listener;
     struct {
         struct message header;
         char body[MAX_BODY];
@@ -147,6 +150,7 @@ static bool run_commands(far_job *job, struct run *run)
     int origin = (int)run->batch->from;
     far_region *region = NULL;
     size_t ahead = run->done;
+    struct observer *listener = atomic_load(&job->executor->listener);
     while (run->done < run->size) {
         const struct command *command = (const void *)((const char *)run->batch + run->done);
         if (!region || region->id != command->region) {
@@ -156,6 +160,8 @@ static bool run_commands(far_job *job, struct run *run)
         }
         if (region)
             ahead = look_ahead(run, ahead, region);
+        if (UNLIKELY(listener) && region)
+            listener->command(listener, region, origin, command);
         int status = FAR_ERR_ARGUMENT;
         if (run->transfer)
             status = wire_finish(&run->transfer);
@@ -264,4 +270,10 @@ int executor_retry(far_job *job)
 bool executor_has_put_off(const far_job *job)
 {
     return atomic_load(&job->executor->has_put_off);
+}
+
+void executor_listen(far_job *job, struct observer *listener)
+{
+    atomic_store(&job->executor->listener, listener);
+    progress_let_finish(job);
 }

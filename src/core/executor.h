@@ -15,4 +15,7 @@ int executor_retry(far_job *job);
 
 bool executor_has_put_off(const far_job *job);
 
+/* Shows each command to this observer, or to none. Once this returns, the one before is free. */
+void executor_listen(far_job *job, struct observer *listener);
+
 #endif

@@ -77,8 +77,10 @@ static NOINLINE int wait_for_lanes(far_context *context, int process, bool is_fe
     int status = FAR_OK;
     for (size_t i = 0; i < count; i++)
         while (status == FAR_OK && atomic_load_explicit(&goals[i].lane->completed,
-                                                        memory_order_acquire) < goals[i].position)
+                                                        memory_order_acquire) < goals[i].position) {
+            waiter.peer_after = 1 + goals[i].lane->process;
             status = wait_step(&waiter);
+        }
     wait_end(&waiter);
     if (status == FAR_OK && count > 0 && !is_fence && atomic_load(&context->is_busy))
         status = collect_failures(context, goals, count);

@@ -143,7 +143,8 @@ far_way posting_way(const struct posting *posting)
 
 void observer_name_call(const char *call)
 {
-    observed_thread.call = call;
+    observed_thread.call = observed_thread.counted_call = call;
+    observed_thread.calls++;
 }
 
 const char *observer_call(const far_job *job)

@@ -74,6 +74,7 @@ struct event {
 };
 
 enum wait_phase { WAIT_BEGINS, WAIT_GOES_ON, WAIT_ENDS };
+struct command;
 struct waiter;
 
 /* Any hook may be NULL, and is called by any thread. What a hook itself asks of the core is not
@@ -89,6 +90,9 @@ struct observer {
     /* WAIT_GOES_ON comes at each step after the first spins. `event` is NULL outside of one. */
     void (*wait)(struct observer *self, const struct waiter *waiter, enum wait_phase phase,
                  const struct event *event);
+    /* After executor_listen: another process's command is about to be carried out here. */
+    void (*command)(struct observer *self, const far_region *region, int origin,
+                    const struct command *command);
     /* Whether the job should fail, although the program ends it with status zero. */
     bool (*objects)(struct observer *self);
     /* After COLLECTIVE_LEAVE has ended, while the job still stands. Frees the observer. */
@@ -114,7 +118,9 @@ const char *observer_call(const far_job *job);
 /* ---- For the core and the faces ---- */
 
 struct observed_thread {
-    const char *call; /* the latest that a face has named */
+    const char *call;         /* the latest that a face has named */
+    const char *counted_call; /* the latest given to observer_name_call, once for each call */
+    uint32_t calls;
     const struct event *event;
     const void *hidden_in; /* while nothing is observed: the running callback, or else this */
 };

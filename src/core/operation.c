@@ -276,7 +276,8 @@ void *operation_command(struct operation *operation, const far_region *region, i
 
 static NOINLINE int wait_for_arrival(struct operation *operation)
 {
-    struct waiter waiter = {.job = operation->job, .what = "fetched data"};
+    struct waiter waiter = {
+        .job = operation->job, .what = "fetched data", .peer_after = 1 + operation->process};
     wait_expect_answer(&waiter);
     lane_commit(operation->lane, operation->report, true);
     let_go_of_lock(operation);

@@ -9,6 +9,7 @@
 #include "core/progress.h"
 #include "core/region.h"
 #include "core/roll.h"
+#include "memory/gate.h"
 #include <sched.h>
 
 enum { SPINS = 256, NETWORK_SPINS = 32 }; /* a look at a network may be a system call */
@@ -138,7 +139,7 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
         start_polling(waiter);
     if (UNLIKELY(job->observer))
         observer_wait(waiter, WAIT_GOES_ON);
-    if (job->idle)
+    if (job->idle && !gate_is_inside()) /* only application threads wait outside the gate */
         job->idle(job->idle_argument);
     if (waiter->team && roll_check_team(waiter->team) != FAR_OK) {
         progress(job); /* what it sent before it died still counts */

@@ -15,6 +15,7 @@ struct waiter {
     bool eager;           /* no other process needs this core: spin even on a crowded node */
     bool holding_back;    /* a poster waits for room, and will go on filling its batches */
     bool timed;
+    int peer_after; /* for observers: 1 + the one process that it waits for, if that is known */
     int64_t timeout_ns;
     /* The rest starts as zero. */
     uint32_t rounds, armed;

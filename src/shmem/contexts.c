@@ -136,6 +136,7 @@ static void quiet_pes(const char *call, shmem_ctx_t ctx, const int *pes, size_t 
     if (ctx == SHMEM_CTX_INVALID)
         return;
     const struct context *context = context_of(call, ctx);
+    observer_name_call(call);
     for (size_t i = 0; i < count; i++) {
         int pe = world_pe(call, context->team->core, pes[i]);
         if (commands_are_pending(face.job))

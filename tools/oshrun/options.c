@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "base/sleep.h"
+#include "base/writable.h"
 #include "boot/board.h"
 #include <getopt.h>
 #include <stdio.h>
@@ -181,6 +182,8 @@ void options_read(int argc, char **argv, struct options *options)
             if (optind >= argc)
                 REFUSE("no program to run; see oshrun --help");
             options->command = argv + optind;
+            if (options->hosts.count == 0) /* or else PE 0 finds out, on its own host */
+                must(writable_check_reports(getenv("FARSIDE_PROFILE"), getenv("FARSIDE_TRACE")));
             return;
         default:
             REFUSE("oshrun has no option %s; see oshrun --help", word);
