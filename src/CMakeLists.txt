@@ -37,6 +37,13 @@ else()
 endif()
 target_link_libraries(farside_inspect PRIVATE farside_libdw)
 
+# The profile's page is compiled in, as a list of its bytes.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inspect/profile/page.html)
+file(READ inspect/profile/page.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
+file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/generated/profile_page.inc CONTENT "${page}\n")
+target_include_directories(farside_inspect PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 target_include_directories(farside INTERFACE ${PROJECT_SOURCE_DIR}/include)
 # Never unloaded, because thread destructors and fork handlers point into it.
 target_link_options(farside PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)

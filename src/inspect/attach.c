@@ -1,10 +1,13 @@
 /* Gives each job the observers that the settings ask for. */
+#include "base/error.h"
 #include "core/observer.h"
+#include "inspect/lazy/lazy.h"
+#include "inspect/profile/profile.h"
 
 static int attach(far_job *job)
 {
-    (void)job;
-    return FAR_OK;
+    TRY(profile_attach(job));
+    return lazy_attach(job);
 }
 
 __attribute__((constructor)) static void offer_observers(void)

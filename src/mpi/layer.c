@@ -7,6 +7,7 @@
 #include "mpi/request.h"
 #include "mpi/window.h"
 #include <limits.h>
+#include <stdlib.h>
 
 struct layer layer;
 FAST_THREAD_LOCAL uint32_t layer_polls;
@@ -67,16 +68,26 @@ static int make_private(MPI_Comm comm, MPI_Comm *copy)
     return PMPI_Comm_set_errhandler(*copy, MPI_ERRORS_RETURN);
 }
 
-static void join(void)
+/* A run that is made for the sake of one of these is of no use without the layer. */
+static bool is_inspected(void)
+{
+    return getenv("FARSIDE_PROFILE") || getenv("FARSIDE_TRACE") || getenv("FARSIDE_LAZY");
+}
+
+static int join(void)
 {
     far_job_options options = {.rank = layer.rank, .allgather = gather_by_host, .idle = move_host};
     PMPI_Comm_size(layer.world, &options.size);
-    if (far_job_join(&options, &layer.job) != FAR_OK && layer.rank == 0)
+    int status = far_job_join(&options, &layer.job);
+    if (status == FAR_ERR_SETTING && is_inspected())
+        return from_core(status);
+    if (status != FAR_OK && layer.rank == 0)
         layer_say("warning: every window is left to the host MPI: %s", far_error_message());
     if (layer.job) {
         layer.job->has_face = true;
         layer.observers = layer.job->observer_calls;
     }
+    return MPI_SUCCESS;
 }
 
 static int start(void)
@@ -99,7 +110,7 @@ static int start(void)
     REQUIRE(requests_open());
     report_open();
     layer.is_started = true;
-    join();
+    REQUIRE(join());
     if (layer.job)
         REQUIRE_CORE(far_context_create(layer.job, 0, &layer.ordered));
     layer.context = layer.is_concurrent ? NULL : layer.ordered;

@@ -1,0 +1,351 @@
+/* Choosing which operations go, and in what order. They go on their own context, so whatever the
+ * program does to complete them works as it always does. */
+#include "inspect/lazy/backlog.h"
+
+#include "base/allocate.h"
+#include "base/hash.h"
+#include "core/context.h"
+
+/* Ordering takes time by the square of the first. */
+enum { MOST_WRITES = 512, MOST_FETCHES = 1 << 20 };
+#define MOST_COPIED (256 * MIB)
+/* Larger puts are taken for data, which nobody is watching for. */
+enum { LARGEST_FLAG = 64 };
+
+struct backlog {
+    struct observer *lazy;
+    far_context *context;
+    uint64_t seed;
+
+    /* Held from choosing operations until the core has them, waits included; never by a callback.
+     */
+    pthread_mutex_t releasing;
+    uint64_t passed_epoch;
+
+    pthread_mutex_t lock; /* guards what follows; never held across a wait */
+    struct link writes;   /* oldest first: all that somebody may be waiting for */
+    struct link fetches;  /* only a flush makes these matter */
+    size_t write_count, fetch_count, copied;
+    size_t unreleased; /* writes, with those that are on their way to the core */
+    uint64_t epoch, posted;
+    bool has_order; /* some of them may have to precede an operation that is posted now */
+    _Atomic int64_t due_ns[URGES];
+};
+
+struct choice {
+    enum { FOR_PROCESS, OLDER_HALF, DUE, BEFORE } kind;
+    int process;
+    bool completes;
+    enum urge urge;
+    int64_t now;
+    struct standing later;
+};
+
+struct chosen {
+    struct held *held;
+    struct standing standing;
+    size_t blockers; /* chosen ones that have to go before it, and have not */
+};
+
+static FAST_THREAD_LOCAL bool is_releasing;
+
+static struct held *held_at(struct link *item)
+{
+    return CONTAINER_OF(item, struct held, in_list);
+}
+
+struct backlog *backlog_create(struct observer *lazy, far_context *context, uint64_t seed)
+{
+    struct backlog *backlog = allocate_or_wait(sizeof *backlog);
+    *backlog =
+        (struct backlog){.lazy = lazy, .context = context, .seed = seed, .due_ns = {NEVER, NEVER}};
+    pthread_mutex_init(&backlog->releasing, NULL);
+    pthread_mutex_init(&backlog->lock, NULL);
+    list_init(&backlog->writes);
+    list_init(&backlog->fetches);
+    return backlog;
+}
+
+void backlog_free(struct backlog *backlog)
+{
+    LIST_EACH (item, &backlog->writes)
+        free(held_at(item));
+    LIST_EACH (item, &backlog->fetches)
+        free(held_at(item));
+    pthread_mutex_destroy(&backlog->lock);
+    pthread_mutex_destroy(&backlog->releasing);
+    free(backlog);
+}
+
+/* ---- Choosing ---- */
+
+static bool is_for(const struct backlog *backlog, const struct held *held, int process)
+{
+    if (process == ALL_NEIGHBOURS)
+        return backlog->lazy->job->neighbour_of[held->standing.process] >= 0;
+    return process == FAR_ALL || held->standing.process == process;
+}
+
+static bool is_wanted(const struct backlog *backlog, const struct choice *choice,
+                      const struct held *held, size_t newer)
+{
+    switch (choice->kind) {
+    case FOR_PROCESS:
+        return is_for(backlog, held, choice->process);
+    case OLDER_HALF:
+        return newer >= backlog->write_count / 2;
+    case DUE:
+        return held->due_ns[choice->urge] <= choice->now;
+    default:
+        return must_precede(&held->standing, &choice->later, backlog->lazy->job->ordered);
+    }
+}
+
+/* Takes the wanted writes off the list, and all that must precede them. The newest comes first. */
+static size_t choose_locked(struct backlog *backlog, const struct choice *choice,
+                            struct chosen *chosen)
+{
+    bool is_ordered = backlog->lazy->job->ordered;
+    int64_t due_ns[URGES] = {NEVER, NEVER};
+    const struct habit *urged = NULL;
+    size_t count = 0;
+    size_t newer = 0;
+    for (struct link *item = backlog->writes.previous, *older; item != &backlog->writes;
+         item = older) {
+        struct held *held = held_at(item);
+        older = item->previous;
+        bool goes = is_wanted(backlog, choice, held, newer++);
+        if (goes && choice->kind == DUE && held->habit != urged) {
+            habit_note_urge(held->habit, choice->urge);
+            urged = held->habit;
+        }
+        for (size_t i = 0; i < count; i++)
+            if (must_precede(&held->standing, &chosen[i].standing, is_ordered)) {
+                chosen[i].blockers++;
+                goes = true;
+            }
+        for (int urge = 0; urge < URGES && !goes; urge++)
+            due_ns[urge] = held->due_ns[urge] < due_ns[urge] ? held->due_ns[urge] : due_ns[urge];
+        if (goes) {
+            list_remove(item);
+            backlog->copied -= held->copied;
+            chosen[count++] = (struct chosen){held, held->standing, 0};
+        }
+    }
+    backlog->write_count -= count;
+    for (int urge = 0; urge < URGES; urge++)
+        backlog->due_ns[urge] = due_ns[urge];
+    return count;
+}
+
+/* ---- Letting go ---- */
+
+/* The program's own fences came when the core had nothing to order. */
+static void enter_epoch(struct backlog *backlog, uint64_t epoch)
+{
+    if (backlog->passed_epoch != epoch)
+        (void)far_fence(backlog->context, backlog->lazy->job);
+    backlog->passed_epoch = epoch;
+}
+
+static void let_go(struct backlog *backlog, struct held *held, bool completes, bool overtakes)
+{
+    const struct posting *posting = &held->posting;
+    bool may_be_flag = posting->kind != POSTING_GET &&
+                       (posting->size <= LARGEST_FLAG || posting->signal || posting->notice);
+    struct habit *habit = held->habit;
+    enter_epoch(backlog, held->standing.epoch);
+    if (!completes && held_can_keep_result(held)) {
+        held_fetch(held, backlog->lazy);
+        pthread_mutex_lock(&backlog->lock);
+        list_append(&backlog->fetches, &held->in_list);
+        backlog->fetch_count++;
+        pthread_mutex_unlock(&backlog->lock);
+    } else {
+        held_release(held, backlog->lazy);
+    }
+    if (overtakes && may_be_flag)
+        habit_pause(habit);
+}
+
+/* Of those that may go, the newest goes first, which exposes the usual mistake whatever the seed
+ * is. After that one in three is taken from a random place. */
+static void let_go_in_disorder(struct backlog *backlog, struct chosen *chosen, size_t count,
+                               bool completes)
+{
+    bool is_ordered = backlog->lazy->job->ordered;
+    uint64_t random = hash_add(backlog->seed, chosen[0].held->number);
+    for (size_t left = count; left > 0; left--) {
+        random = hash_add(random, left);
+        size_t at = left < count && random % 3 == 0 ? (random >> 32) % left : 0;
+        while (chosen[at].blockers > 0) /* the oldest has none */
+            at++;
+        struct chosen next = chosen[at];
+        for (size_t i = 0; i < at; i++)
+            chosen[i].blockers -= must_precede(&next.standing, &chosen[i].standing, is_ordered);
+        memmove(&chosen[at], &chosen[at + 1], (left - 1 - at) * sizeof *chosen);
+        let_go(backlog, next.held, completes, at < left - 1);
+    }
+}
+
+/* These two need `releasing`. */
+static void release_writes(struct backlog *backlog, struct choice *choice)
+{
+    pthread_mutex_lock(&backlog->lock);
+    choice->later.epoch = backlog->epoch;
+    struct chosen *chosen = allocate_or_wait((backlog->write_count + 1) * sizeof *chosen);
+    size_t count = choose_locked(backlog, choice, chosen);
+    pthread_mutex_unlock(&backlog->lock);
+    if (count > 0) {
+        let_go_in_disorder(backlog, chosen, count, choice->completes);
+        pthread_mutex_lock(&backlog->lock);
+        backlog->unreleased -= count;
+        backlog->has_order = backlog->has_order && backlog->unreleased > 0;
+        pthread_mutex_unlock(&backlog->lock);
+    }
+    free(chosen);
+}
+
+static void release_fetches(struct backlog *backlog, int process, size_t most)
+{
+    struct link taken;
+    list_init(&taken);
+    pthread_mutex_lock(&backlog->lock);
+    LIST_EACH (item, &backlog->fetches) {
+        if (most == 0 || !is_for(backlog, held_at(item), process))
+            continue;
+        list_remove(item);
+        list_append(&taken, item);
+        backlog->fetch_count--;
+        most--;
+    }
+    pthread_mutex_unlock(&backlog->lock);
+    LIST_EACH (item, &taken)
+        held_release(held_at(item), backlog->lazy);
+}
+
+static void begin_releasing(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->releasing);
+    is_releasing = true;
+}
+
+static void end_releasing(struct backlog *backlog)
+{
+    is_releasing = false;
+    pthread_mutex_unlock(&backlog->releasing);
+}
+
+/* ---- What the program does ---- */
+
+void backlog_add(struct backlog *backlog, struct held *held)
+{
+    bool is_ordered = backlog->lazy->job->ordered;
+    bool only_fetches = held->posting.kind == POSTING_GET &&
+                        held->posting.completion == FAR_BY_FLUSH && !is_ordered;
+    int64_t now = clock_ns();
+    held->habit = habit_of_caller();
+    pthread_mutex_lock(&backlog->lock);
+    held->standing.epoch = backlog->epoch;
+    held->number = backlog->posted++;
+    list_append(only_fetches ? &backlog->fetches : &backlog->writes, &held->in_list);
+    backlog->fetch_count += only_fetches;
+    if (!only_fetches) {
+        backlog->write_count++;
+        backlog->unreleased++;
+        backlog->copied += held->copied;
+        backlog->has_order = backlog->has_order || is_ordered;
+        for (enum urge urge = 0; urge < URGES; urge++) {
+            held->due_ns[urge] = now + habit_delay_ns(held->habit, urge);
+            if (held->due_ns[urge] < backlog->due_ns[urge])
+                backlog->due_ns[urge] = held->due_ns[urge];
+        }
+    }
+    bool has_many_writes = backlog->write_count > MOST_WRITES || backlog->copied > MOST_COPIED;
+    bool has_many_fetches = backlog->fetch_count > MOST_FETCHES;
+    pthread_mutex_unlock(&backlog->lock);
+    if (!(has_many_writes || has_many_fetches) || completion_in_callback())
+        return;
+    begin_releasing(backlog);
+    if (has_many_writes)
+        release_writes(backlog, &(struct choice){.kind = OLDER_HALF});
+    if (has_many_fetches)
+        release_fetches(backlog, FAR_ALL, MOST_FETCHES / 2);
+    end_releasing(backlog);
+}
+
+void backlog_fence(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    backlog->epoch++;
+    backlog->has_order = backlog->unreleased > 0;
+    pthread_mutex_unlock(&backlog->lock);
+}
+
+void backlog_complete(struct backlog *backlog, int process)
+{
+    if (completion_in_callback()) {
+        static atomic_flag warned = ATOMIC_FLAG_INIT;
+        if (!atomic_flag_test_and_set(&warned))
+            say("lazy: a callback may not wait, so its flush completes nothing");
+        return;
+    }
+    begin_releasing(backlog);
+    /* A get that is posted after a write may miss it; and one posted before may see it. */
+    bool fetches_first = hash_add(backlog->seed, backlog->passed_epoch + (uint64_t)process) % 2;
+    if (fetches_first)
+        release_fetches(backlog, process, SIZE_MAX);
+    release_writes(backlog,
+                   &(struct choice){.kind = FOR_PROCESS, .process = process, .completes = true});
+    if (!fetches_first)
+        release_fetches(backlog, process, SIZE_MAX);
+    end_releasing(backlog);
+}
+
+void backlog_deliver(struct backlog *backlog, int process)
+{
+    if (completion_in_callback())
+        return;
+    begin_releasing(backlog);
+    release_writes(backlog, &(struct choice){.kind = FOR_PROCESS, .process = process});
+    end_releasing(backlog);
+}
+
+int backlog_make_way(struct backlog *backlog, const struct posting *posting)
+{
+    struct choice choice = {.kind = BEFORE, .later = standing_of(posting)};
+    if (!choice.later.is_fenced && !backlog->lazy->job->ordered)
+        return FAR_OK;
+    if (completion_in_callback()) {
+        pthread_mutex_lock(&backlog->lock);
+        bool has_order = backlog->has_order && posting->size > 0;
+        pthread_mutex_unlock(&backlog->lock);
+        return has_order ? completion_forbid_in_callback("a fetch with no completion") : FAR_OK;
+    }
+    begin_releasing(backlog);
+    release_writes(backlog, &choice);
+    enter_epoch(backlog, choice.later.epoch);
+    end_releasing(backlog);
+    return FAR_OK;
+}
+
+void backlog_urge(struct backlog *backlog, enum urge urge)
+{
+    int64_t due_ns = backlog->due_ns[urge];
+    int64_t now = due_ns == NEVER ? 0 : clock_ns();
+    if (due_ns > now || pthread_mutex_trylock(&backlog->releasing) != 0)
+        return;
+    is_releasing = true;
+    release_writes(backlog, &(struct choice){.kind = DUE, .urge = urge, .now = now});
+    end_releasing(backlog);
+}
+
+int64_t backlog_due_ns(const struct backlog *backlog, enum urge urge)
+{
+    return backlog->due_ns[urge];
+}
+
+bool backlog_is_releasing(void)
+{
+    return is_releasing;
+}

@@ -1,0 +1,66 @@
+/* The table of habits. All in it is relaxed, and sites may collide: only timing depends on it. */
+#include "inspect/lazy/habit.h"
+
+#include "base/hash.h"
+#include "base/sleep.h"
+#include "inspect/site.h"
+
+/* Each is a quarter of the one before, until it has faded. */
+#define FIRST_DELAY_BY_TIME (250 * MILLISECOND)
+#define FIRST_DELAY_BY_WAIT (4 * MILLISECOND)
+#define FIRST_PAUSE (100 * MILLISECOND)
+enum { FADES_AFTER = 6 };
+#define LEAST_DELAY_BY_TIME (50 * MICROSECOND)
+/* For a site's first pause and every so often later, when the others are over or unaffordable. */
+#define LEAST_PAUSE MILLISECOND
+/* Longer pauses may take this, and half of the time that has passed. */
+#define PAUSE_ALLOWANCE (4 * FIRST_PAUSE)
+
+struct habit {
+    _Atomic uint32_t urges[URGES], overtakings;
+};
+
+static struct habit habits[1 << 14];
+static _Atomic int64_t first_pause_ns, paused_ns;
+
+struct habit *habit_of_caller(void)
+{
+    return &habits[hash_add(0, site_of_caller()) % COUNT_OF(habits)];
+}
+
+static int64_t faded(int64_t first, uint32_t times)
+{
+    return times < FADES_AFTER ? first >> 2 * times : 0;
+}
+
+int64_t habit_delay_ns(const struct habit *habit, enum urge urge)
+{
+    uint32_t times = atomic_load_explicit(&habit->urges[urge], memory_order_relaxed);
+    return urge == URGE_WAIT ? faded(FIRST_DELAY_BY_WAIT, times)
+                             : faded(FIRST_DELAY_BY_TIME, times) + LEAST_DELAY_BY_TIME;
+}
+
+void habit_note_urge(struct habit *habit, enum urge urge)
+{
+    if (atomic_load_explicit(&habit->urges[urge], memory_order_relaxed) < FADES_AFTER)
+        atomic_fetch_add_explicit(&habit->urges[urge], 1, memory_order_relaxed);
+}
+
+void habit_pause(struct habit *habit)
+{
+    uint32_t times = atomic_fetch_add_explicit(&habit->overtakings, 1, memory_order_relaxed);
+    bool is_power_of_two = (times & (times - 1)) == 0;
+    if (times >= FADES_AFTER && !is_power_of_two)
+        return;
+    int64_t now = clock_ns();
+    atomic_compare_exchange_strong(&first_pause_ns, &(int64_t){0}, now);
+    int64_t affordable = (PAUSE_ALLOWANCE + (now - first_pause_ns) / 2 - paused_ns) / 4;
+    int64_t ns = faded(FIRST_PAUSE, times);
+    ns = ns < affordable ? ns : affordable;
+    ns = ns < LEAST_PAUSE && is_power_of_two ? LEAST_PAUSE : ns;
+    if (ns <= 0)
+        return;
+    paused_ns += ns;
+    struct timespec length = timespec_of(ns);
+    nanosleep(&length, NULL);
+}

@@ -1,0 +1,24 @@
+/* What has been learnt about each call site, so that delays are long at first and then fade. A
+ * mistake is thus given every chance to show, and a correct program's loops are soon quick. */
+#ifndef FARSIDE_INSPECT_LAZY_HABIT_H
+#define FARSIDE_INSPECT_LAZY_HABIT_H
+
+#include "base/compiler.h"
+
+/* Why an operation that nobody has completed is let go: somebody may be waiting for it. */
+enum urge {
+    URGE_WAIT, /* its own process waits for memory, a lock or an event */
+    URGE_TIME, /* whatever that process is doing */
+    URGES
+};
+
+/* That of the calling thread's current call. */
+struct habit *habit_of_caller(void);
+
+int64_t habit_delay_ns(const struct habit *habit, enum urge urge);
+void habit_note_urge(struct habit *habit, enum urge urge);
+
+/* After an operation has overtaken another: gives its target time to act on it. */
+void habit_pause(struct habit *habit);
+
+#endif

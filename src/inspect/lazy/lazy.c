@@ -1,0 +1,250 @@
+/* Lazy mode's hooks, and the timer that keeps the promise that operations finish by themselves. */
+#include "inspect/lazy/lazy.h"
+
+#include "base/allocate.h"
+#include "base/hash.h"
+#include "base/number.h"
+#include "core/context.h"
+#include "core/note.h"
+#include "core/wait.h"
+#include "inspect/lazy/backlog.h"
+#include "inspect/mpi_calls.h"
+#include "memory/gate.h"
+#include <errno.h>
+#include <signal.h>
+#include <strings.h>
+
+/* For a backlog that is overdue, but was in another thread's hands. */
+#define SHORTEST_NAP (50 * MICROSECOND)
+
+struct lazy {
+    struct observer observer;
+    uint64_t seed;
+    _Atomic uint64_t backlogs_made;
+    _Atomic bool has_pointers; /* the program can store to its neighbours by itself */
+
+    pthread_t timer;
+    bool has_timer;
+    _Atomic bool stopping;
+    _Atomic uint32_t alarms;    /* the timer sleeps on this */
+    _Atomic int64_t wake_up_ns; /* NEVER too while it looks for the next one due */
+};
+
+static struct lazy *lazy_of(struct observer *self)
+{
+    return CONTAINER_OF(self, struct lazy, observer);
+}
+
+#define EACH_CONTEXT(context, job) \
+    for (far_context *context = atomic_load(&(job)->contexts); context; context = context->older)
+
+static struct backlog *backlog_of(struct lazy *lazy, far_context *context)
+{
+    struct backlog *backlog = context->held_back;
+    if (backlog)
+        return backlog;
+    struct backlog *made =
+        backlog_create(&lazy->observer, context, hash_add(lazy->seed, lazy->backlogs_made++));
+    if (atomic_compare_exchange_strong(&context->held_back, &backlog, made))
+        return made;
+    backlog_free(made);
+    return backlog;
+}
+
+/* Returns when the next is due. */
+static int64_t urge_all(far_job *job, enum urge urge)
+{
+    int64_t next_ns = NEVER;
+    EACH_CONTEXT (context, job) {
+        struct backlog *backlog = context->held_back;
+        if (!backlog)
+            continue;
+        backlog_urge(backlog, urge);
+        int64_t due_ns = backlog_due_ns(backlog, urge);
+        next_ns = due_ns < next_ns ? due_ns : next_ns;
+    }
+    return next_ns;
+}
+
+/* ---- The timer. To adoption it is one more agent. ---- */
+
+static void wake_timer(struct lazy *lazy)
+{
+    lazy->alarms++;
+    syscall(SYS_futex, &lazy->alarms, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+static void *run_timer(void *argument)
+{
+    struct lazy *lazy = argument;
+    gate_enter();
+    pthread_setname_np(pthread_self(), "farside-lazy");
+    observed_thread.hidden_in = observer_frame();
+    for (;;) {
+        /* All sequentially consistent: a poster sees this, or its operation is seen here. */
+        lazy->wake_up_ns = NEVER;
+        uint32_t alarms = lazy->alarms;
+        if (lazy->stopping)
+            break;
+        int64_t next_ns = urge_all(lazy->observer.job, URGE_TIME);
+        lazy->wake_up_ns = next_ns;
+        int64_t ns = next_ns - clock_ns();
+        struct timespec limit = timespec_of(ns > SHORTEST_NAP ? ns : SHORTEST_NAP);
+        gate_leave();
+        syscall(SYS_futex, &lazy->alarms, FUTEX_WAIT_PRIVATE, alarms,
+                next_ns == NEVER ? NULL : &limit, NULL, 0);
+        gate_enter();
+    }
+    gate_leave();
+    return NULL;
+}
+
+static int start_timer(struct lazy *lazy)
+{
+    sigset_t every_signal;
+    sigset_t before;
+    sigfillset(&every_signal);
+    pthread_sigmask(SIG_SETMASK, &every_signal, &before);
+    gate_enter();
+    int refusal = pthread_create(&lazy->timer, NULL, run_timer, lazy);
+    if (refusal == 0)
+        gate_count_agent(1);
+    gate_leave();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = refusal;
+    return refusal ? fail_errno("cannot start lazy mode's thread") : FAR_OK;
+}
+
+static void stop_timer(struct lazy *lazy)
+{
+    gate_count_agent(-1);
+    lazy->stopping = true;
+    wake_timer(lazy);
+    pthread_join(lazy->timer, NULL);
+}
+
+/* ---- The hooks ---- */
+
+static int on_post(struct observer *self, const struct posting *posting)
+{
+    struct lazy *lazy = lazy_of(self);
+    if (is_mpi_synchronisation(posting_call(posting)))
+        return observer_pass(self, posting);
+    struct backlog *backlog = backlog_of(lazy, posting->context);
+    struct held *held = held_create(posting);
+    if (!held) {
+        TRY(backlog_make_way(backlog, posting));
+        return observer_pass(self, posting);
+    }
+    int status = completion_reports(posting->completion)
+                     ? completion_prepare(self->job, posting->completion)
+                     : FAR_OK;
+    if (status != FAR_OK) {
+        free(held);
+        return status;
+    }
+    backlog_add(backlog, held);
+    if (backlog_due_ns(backlog, URGE_TIME) < lazy->wake_up_ns)
+        wake_timer(lazy);
+    return FAR_OK;
+}
+
+static void fence(struct lazy *lazy, struct backlog *backlog)
+{
+    /* OpenSHMEM's fence also orders the program's own stores, which cannot be held back. */
+    backlog_deliver(backlog, lazy->has_pointers ? ALL_NEIGHBOURS : lazy->observer.job->rank);
+    backlog_fence(backlog);
+}
+
+static void on_begin(struct observer *self, const struct event *event)
+{
+    struct backlog *backlog = event->context ? event->context->held_back : NULL;
+    if (event->kind == EVENT_POINTER)
+        lazy_of(self)->has_pointers = true;
+    else if (event->kind == EVENT_FENCE && backlog)
+        fence(lazy_of(self), backlog);
+    else if (event->kind == EVENT_FLUSH && backlog)
+        backlog_complete(backlog, event->process);
+    else if (event->kind == EVENT_FLUSH && !event->context)
+        EACH_CONTEXT (context, self->job)
+            if (context->held_back && !context->is_private)
+                backlog_complete(context->held_back, event->process);
+}
+
+/* A collective, a fetch or a flush ends without what is held, or else the timer sees to it. */
+static void on_wait(struct observer *self, const struct waiter *waiter, enum wait_phase phase,
+                    const struct event *event)
+{
+    bool is_for_news = event ? event->kind == EVENT_WATCH || event->kind == EVENT_LOCK
+                             : !waiter->holding_back && !waiter->peer_after;
+    if (phase != WAIT_ENDS && is_for_news && !backlog_is_releasing())
+        urge_all(self->job, URGE_WAIT);
+}
+
+static void on_close(struct observer *self)
+{
+    struct lazy *lazy = lazy_of(self);
+    if (lazy->has_timer)
+        stop_timer(lazy);
+    EACH_CONTEXT (context, self->job) {
+        struct backlog *backlog = atomic_exchange(&context->held_back, NULL);
+        if (!backlog)
+            continue;
+        backlog_complete(backlog, FAR_ALL); /* what callbacks have posted since the last flush */
+        backlog_free(backlog);
+    }
+    free(lazy);
+}
+
+/* ---- Beginning ---- */
+
+static bool is_among(const char *text, const char *const *words)
+{
+    while (*words && strcasecmp(text, *words) != 0)
+        words++;
+    return *words != NULL;
+}
+
+static int read_seed(const char *text, int *seed)
+{
+    if (is_among(text, (const char *[]){"on", "yes", "true", NULL}))
+        *seed = (int)(hash_add((uint64_t)getpid(), (uint64_t)clock_ns()) % 1000000);
+    else if (!number_read_whole(text, seed))
+        return fail(
+            FAR_ERR_SETTING,
+            "--lazy or FARSIDE_LAZY is \"%.100s\", but must be on, off or a seed from 0 to %d",
+            text, INT_MAX);
+    return FAR_OK;
+}
+
+/* The first process's seed counts. */
+static int agree_on_seed(far_job *job, int *seed)
+{
+    TRY(note_agree(job->world, read_seed(job->settings.lazy, seed)));
+    int *seeds = allocate_or_wait((size_t)job->size * sizeof *seeds);
+    int status = note_allgather(job->world, seed, seeds, sizeof *seed);
+    if (status == FAR_OK)
+        *seed = seeds[0];
+    free(seeds);
+    return status;
+}
+
+int lazy_attach(far_job *job)
+{
+    int seed = 0;
+    if (is_among(job->settings.lazy, (const char *[]){"", "off", "no", "false", NULL}))
+        return FAR_OK;
+    TRY(agree_on_seed(job, &seed));
+    struct lazy *lazy = allocate_or_wait(sizeof *lazy);
+    *lazy = (struct lazy){
+        .observer = {.post = on_post, .begin = on_begin, .wait = on_wait, .close = on_close},
+        .seed = hash_add((uint64_t)seed, (uint64_t)job->rank << 32),
+        .wake_up_ns = NEVER};
+    observer_add(job, &lazy->observer);
+    int status = start_timer(lazy);
+    lazy->has_timer = status == FAR_OK;
+    TRY(note_agree(job->world, status));
+    if (job->rank == 0)
+        say("lazy with seed %d; --lazy=%d or FARSIDE_LAZY=%d gives it again", seed, seed, seed);
+    return FAR_OK;
+}

@@ -1,0 +1,122 @@
+/* Each team's log of arrivals, and finding the last in each of its collectives. */
+#include "inspect/profile/arrivals.h"
+
+#include "base/allocate.h"
+#include "core/job.h"
+#include "core/note.h"
+
+enum { LOG_LENGTH = 1024 };
+
+struct arrival {
+    int64_t lateness_ns; /* only its differences between members have a meaning */
+    int64_t process;
+};
+
+struct log {
+    struct link in_arrivals;
+    far_team *team;
+    size_t count;
+    struct entry {
+        int64_t lateness_ns, waiting_ns;
+    } entries[LOG_LENGTH];
+};
+
+void arrivals_open(struct arrivals *arrivals)
+{
+    list_init(&arrivals->teams);
+}
+
+void arrivals_close(struct arrivals *arrivals)
+{
+    LIST_EACH (item, &arrivals->teams)
+        free(CONTAINER_OF(item, struct log, in_arrivals));
+}
+
+static struct log *find_log(struct arrivals *arrivals, far_team *team, bool may_create)
+{
+    brief_lock(&arrivals->lock);
+    struct link *at = arrivals->teams.next;
+    while (at != &arrivals->teams && CONTAINER_OF(at, struct log, in_arrivals)->team->id < team->id)
+        at = at->next;
+    struct log *log = at != &arrivals->teams ? CONTAINER_OF(at, struct log, in_arrivals) : NULL;
+    if (log && log->team != team)
+        log = NULL;
+    if (!log && may_create) {
+        log = allocate_or_wait(sizeof *log);
+        log->team = team;
+        log->count = 0;
+        list_append(at, &log->in_arrivals);
+    }
+    brief_unlock(&arrivals->lock);
+    return log;
+}
+
+/* Up a binomial tree and down again. `others` is room for as many as `latest` holds. */
+static int find_latest(far_team *team, struct arrival *latest, struct arrival *others, size_t count)
+{
+    size_t size = count * sizeof *latest;
+    int reach = 1;
+    for (; reach < team->size && !(team->rank & reach); reach *= 2) {
+        if (team->rank + reach >= team->size)
+            continue;
+        TRY(note_receive(team, team->rank + reach, others, size));
+        for (size_t i = 0; i < count; i++)
+            if (others[i].lateness_ns > latest[i].lateness_ns)
+                latest[i] = others[i];
+    }
+    if (team->rank > 0) {
+        TRY(note_send(team, team->rank - reach, latest, size));
+        TRY(note_receive(team, team->rank - reach, latest, size));
+    }
+    for (reach /= 2; reach > 0; reach /= 2)
+        if (team->rank + reach < team->size)
+            TRY(note_send(team, team->rank + reach, latest, size));
+    return FAR_OK;
+}
+
+static void settle(struct log *log, struct ledger *ledger)
+{
+    size_t count = log->count;
+    log->count = 0;
+    if (count == 0)
+        return;
+    struct arrival *latest = allocate_or_wait(2 * count * sizeof *latest);
+    for (size_t i = 0; i < count; i++)
+        latest[i] = (struct arrival){log->entries[i].lateness_ns, log->team->job->rank};
+    if (find_latest(log->team, latest, latest + count, count) == FAR_OK)
+        for (size_t i = 0; i < count; i++)
+            ledger->cells[latest[i].process].waited_ns +=
+                min_size((size_t)(latest[i].lateness_ns - log->entries[i].lateness_ns),
+                         (size_t)log->entries[i].waiting_ns);
+    free(latest);
+}
+
+void arrivals_note(struct arrivals *arrivals, far_team *team, const struct step *step,
+                   struct ledger *ledger)
+{
+    /* Hosts do not share a clock, but the last to come is the one that waits least. */
+    int64_t lateness = team->job->on_one_host ? step->began_ns : -step->waiting_ns;
+    struct log *log = find_log(arrivals, team, true);
+    log->entries[log->count++] = (struct entry){lateness, step->waiting_ns};
+    if (log->count == LOG_LENGTH)
+        settle(log, ledger);
+}
+
+void arrivals_end_team(struct arrivals *arrivals, far_team *team, struct ledger *ledger)
+{
+    struct log *log = find_log(arrivals, team, false);
+    if (!log)
+        return;
+    settle(log, ledger);
+    brief_lock(&arrivals->lock);
+    list_remove(&log->in_arrivals);
+    brief_unlock(&arrivals->lock);
+    free(log);
+}
+
+/* All take their teams in one order, so none waits for a member that is busy with another. */
+void arrivals_end_all(struct arrivals *arrivals, struct ledger *ledger)
+{
+    LIST_EACH (item, &arrivals->teams)
+        settle(CONTAINER_OF(item, struct log, in_arrivals), ledger);
+}

@@ -1,0 +1,14 @@
+/* Writing JSON that is also safe inside a page's script element, whatever the locale is. */
+#ifndef FARSIDE_INSPECT_PROFILE_JSON_H
+#define FARSIDE_INSPECT_PROFILE_JSON_H
+
+#include "base/compiler.h"
+#include <stdio.h>
+
+/* Each writes `syntax` as it is, and then the value. The file is one thread's. */
+void json_number(FILE *file, const char *syntax, uint64_t number);
+void json_thousandths(FILE *file, const char *syntax, uint64_t number);
+/* Any bytes. Those that are not UTF-8 become U+FFFD. */
+void json_text(FILE *file, const char *syntax, const char *text);
+
+#endif

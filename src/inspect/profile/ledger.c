@@ -1,0 +1,162 @@
+/* Entering steps in a ledger: by their site, and on the timeline. */
+#include "inspect/profile/ledger.h"
+
+#include "base/allocate.h"
+#include "core/observer.h"
+#include "inspect/site.h"
+
+enum { FIRST_INDEX_SIZE = 64, SLICES_AT_A_TIME = 256 };
+/* After so many slices, calls that are short and close together share one. */
+enum { SLICES_IN_FULL = 1000 };
+#define SHORT MICROSECOND
+
+static void *zeroed(size_t size)
+{
+    return memset(allocate_or_wait(size), 0, size);
+}
+
+static uint32_t *index_entry(const struct ledger *ledger, uintptr_t address, const char *call)
+{
+    uint64_t at = (address ^ (uintptr_t)call) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    for (;; at++) {
+        uint32_t *entry = &ledger->index[at & (ledger->index_size - 1)];
+        if (!*entry || (ledger->sites[*entry - 1].address == address &&
+                        ledger->sites[*entry - 1].call == call))
+            return entry;
+    }
+}
+
+/* There is room for half as many sites as the index has entries. */
+static COLD void resize_sites(struct ledger *ledger, uint32_t index_size)
+{
+    struct call_site *sites = allocate_or_wait(index_size / 2 * sizeof *sites);
+    free(ledger->index);
+    ledger->index = zeroed(index_size * sizeof *ledger->index);
+    ledger->index_size = index_size;
+    for (uint32_t i = 0; i < ledger->site_count; i++) {
+        sites[i] = ledger->sites[i];
+        *index_entry(ledger, sites[i].address, sites[i].call) = i + 1;
+    }
+    free(ledger->sites);
+    ledger->sites = sites;
+}
+
+struct ledger *ledger_create(int processes, int number, _Atomic int64_t *slice_allowance)
+{
+    struct ledger *ledger = zeroed(sizeof *ledger + CACHE_PAIR);
+    ledger->thread = pthread_self();
+    ledger->number = number;
+    ledger->cells = zeroed((size_t)processes * sizeof *ledger->cells + CACHE_PAIR);
+    ledger->slice_allowance = slice_allowance;
+    ledger->latest_site = MIXED_SITES;
+    resize_sites(ledger, FIRST_INDEX_SIZE);
+    return ledger;
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    free(ledger->slices);
+    free(ledger->index);
+    free(ledger->sites);
+    free(ledger->cells);
+    free(ledger);
+}
+
+static uint32_t find_site(struct ledger *ledger, const char *call, bool is_bare_wait)
+{
+    uintptr_t address = site_of_caller();
+    if (UNLIKELY(ledger->site_count == ledger->index_size / 2))
+        resize_sites(ledger, 2 * ledger->index_size);
+    uint32_t *entry = index_entry(ledger, address, call);
+    if (UNLIKELY(!*entry)) {
+        ledger->sites[ledger->site_count] = (struct call_site){address, call, is_bare_wait, {0}};
+        *entry = ++ledger->site_count;
+    }
+    return *entry - 1;
+}
+
+struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind, bool is_bare_wait)
+{
+    uint32_t site = find_site(ledger, call, is_bare_wait);
+    /* Unless the face counts its calls, a site's next one begins as its last one did. */
+    bool begins_call =
+        site != ledger->latest_site ||
+        (call == observed_thread.counted_call ? observed_thread.calls != ledger->latest_count
+                                              : kind == ledger->first_kind);
+    if (begins_call) {
+        ledger->latest_site = site;
+        ledger->latest_count = observed_thread.calls;
+        ledger->first_kind = kind;
+    }
+    return (struct step){site, begins_call, NOBODY, 0, clock_ns(), 0};
+}
+
+static COLD bool make_room_for_slices(struct ledger *ledger)
+{
+    /* Relaxed: it is only a count. */
+    if (atomic_load_explicit(ledger->slice_allowance, memory_order_relaxed) <= 0)
+        return false;
+    int64_t left =
+        atomic_fetch_sub_explicit(ledger->slice_allowance, SLICES_AT_A_TIME, memory_order_relaxed);
+    if (left <= 0)
+        return false;
+    size_t room = ledger->slice_room + min_size((size_t)left, SLICES_AT_A_TIME);
+    struct slice *slices = realloc(ledger->slices, room * sizeof *slices);
+    if (!slices)
+        return false;
+    ledger->slices = slices;
+    ledger->slice_room = room;
+    return true;
+}
+
+static bool join_last_slice(struct ledger *ledger, const struct step *step, int64_t now)
+{
+    if (ledger->slice_count == 0 || ledger->calls_left_out > 0)
+        return false;
+    struct slice *last = &ledger->slices[ledger->slice_count - 1];
+    bool is_short = now - step->began_ns < SHORT;
+    bool continues_call = !step->begins_call && last->site == step->site && last->calls == 1;
+    bool continues_run = ledger->slice_count > SLICES_IN_FULL && ledger->ends_in_short_calls &&
+                         is_short && step->began_ns - last->ended_ns < SHORT &&
+                         last->calls < UINT32_MAX;
+    if (step->began_ns < last->ended_ns || !(continues_call || continues_run))
+        return false;
+    last->ended_ns = now;
+    last->bytes += step->bytes;
+    last->calls += step->begins_call;
+    last->site = last->site == step->site ? last->site : MIXED_SITES;
+    last->target = last->target == step->target ? last->target : NOBODY;
+    ledger->ends_in_short_calls = ledger->ends_in_short_calls && is_short;
+    return true;
+}
+
+static void add_slice(struct ledger *ledger, const struct step *step, int64_t now)
+{
+    if (join_last_slice(ledger, step, now))
+        return;
+    if (ledger->slice_count == ledger->slice_room && !make_room_for_slices(ledger)) {
+        ledger->calls_left_out += step->begins_call;
+        return;
+    }
+    ledger->slices[ledger->slice_count++] = (struct slice){
+        step->began_ns, now, step->bytes, step->site, step->begins_call, step->target};
+    ledger->ends_in_short_calls = now - step->began_ns < SHORT;
+}
+
+void ledger_end_step(struct ledger *ledger, const struct step *step)
+{
+    int64_t now = clock_ns();
+    cost_add(&ledger->sites[step->site].cost,
+             (struct cost){step->begins_call, step->bytes, (uint64_t)(now - step->began_ns),
+                           (uint64_t)step->waiting_ns});
+    ledger->waiting_ns += (uint64_t)step->waiting_ns;
+    if (ledger->slice_allowance)
+        add_slice(ledger, step, now);
+}
+
+void ledger_count(struct ledger *ledger, enum traffic kind, int process, far_way way, size_t size)
+{
+    amount_add(&ledger->cells[process].traffic[kind], (struct amount){1, size});
+    amount_add(&ledger->totals.ways[way], (struct amount){1, size});
+    ledger->totals.sizes[kind][size_class(size)]++;
+}

@@ -1,0 +1,68 @@
+/* A ledger: what one thread has recorded. Only that thread writes to it. */
+#ifndef FARSIDE_INSPECT_PROFILE_LEDGER_H
+#define FARSIDE_INSPECT_PROFILE_LEDGER_H
+
+#include "inspect/profile/report.h"
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define NOBODY (-1)
+#define MIXED_SITES UINT32_MAX
+
+struct call_site {
+    uintptr_t address;
+    const char *call;
+    bool is_bare_wait; /* `call` is what was waited for */
+    struct cost cost;
+};
+
+/* A call on the timeline, or a run of short ones. */
+struct slice {
+    int64_t began_ns, ended_ns;
+    uint64_t bytes;
+    uint32_t site; /* an index, or MIXED_SITES */
+    uint32_t calls;
+    int32_t target;
+};
+
+/* One thing that the core does for a call: an operation, an event, or a wait outside of both. */
+struct step {
+    uint32_t site;
+    bool begins_call;
+    int target;
+    uint64_t bytes;
+    int64_t began_ns, waiting_ns;
+};
+
+struct ledger {
+    struct ledger *next;
+    pthread_t thread;
+    int number;
+    struct totals totals;
+    struct cell *cells; /* for each process */
+    uint64_t waiting_ns;
+
+    struct call_site *sites;
+    uint32_t site_count, index_size;
+    uint32_t *index; /* a hash table of 1 + each site's position */
+
+    _Atomic int64_t *slice_allowance; /* the process's, or NULL with no trace */
+    struct slice *slices;
+    size_t slice_count, slice_room;
+    uint64_t calls_left_out;
+    bool ends_in_short_calls;
+
+    /* The call that the latest step belonged to. */
+    uint32_t latest_site, latest_count;
+    int first_kind;
+};
+
+struct ledger *ledger_create(int processes, int number, _Atomic int64_t *slice_allowance);
+void ledger_free(struct ledger *ledger);
+
+/* `kind` is any number that tells a call's different steps apart. */
+struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind, bool is_bare_wait);
+void ledger_end_step(struct ledger *ledger, const struct step *step);
+void ledger_count(struct ledger *ledger, enum traffic kind, int process, far_way way, size_t size);
+
+#endif

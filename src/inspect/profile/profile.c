@@ -1,0 +1,413 @@
+/* The profiler's hooks: they turn what a thread does into steps in its ledger. */
+#include "inspect/profile/profile.h"
+
+#include "base/allocate.h"
+#include "base/writable.h"
+#include "core/executor.h"
+#include "core/note.h"
+#include "core/region.h"
+#include "core/strides.h"
+#include "core/wait.h"
+#include "inspect/mpi_calls.h"
+#include "inspect/profile/arrivals.h"
+#include "inspect/profile/gather.h"
+#include "inspect/profile/trace.h"
+#include "inspect/profile/wakers.h"
+#include "memory/gate.h"
+
+/* Steps nest only through callbacks. Those any deeper are counted as traffic, and not timed. */
+enum { DEEPEST = 4 };
+enum { STEP_POSTING = -1, STEP_BARE_WAIT = -2 }; /* an event's step is its kind and collective */
+
+struct recorder {
+    struct recorder *next;
+    struct ledger *ledger;
+    int depth;
+    struct frame {
+        struct step step;
+        struct watch *watch;
+        int waits;   /* that have begun and not ended */
+        int awaited; /* by its latest wait */
+        bool is_bare;
+        int64_t wait_began_ns;
+    } frames[DEEPEST];
+};
+
+struct profile {
+    struct observer observer;
+    char *page_path, *trace_path;
+    int64_t origin_ns;
+    struct wakers wakers;
+    bool is_tracing;
+    int leaving_status;
+
+    _Alignas(CACHE_PAIR) struct arrivals arrivals;
+    _Atomic bool has_failed_collective;
+    _Atomic int64_t slice_allowance;
+    pthread_mutex_t lock; /* guards the lists */
+    struct recorder *recorders;
+    struct ledger *ledgers;
+};
+
+static FAST_THREAD_LOCAL struct {
+    uint64_t job_serial;
+    struct recorder *recorder;
+} latest;
+
+static struct profile *profile_of(struct observer *self)
+{
+    return CONTAINER_OF(self, struct profile, observer);
+}
+
+/* A new thread takes over the recorder of one that has ended, if it has been given its id. */
+static COLD struct recorder *find_recorder(struct profile *profile)
+{
+    pthread_mutex_lock(&profile->lock);
+    struct recorder *recorder = profile->recorders;
+    while (recorder && !pthread_equal(recorder->ledger->thread, pthread_self()))
+        recorder = recorder->next;
+    if (!recorder) {
+        struct ledger *ledger = ledger_create(
+            profile->observer.job->size, profile->ledgers ? profile->ledgers->number + 1 : 0,
+            profile->is_tracing ? &profile->slice_allowance : NULL);
+        ledger->next = profile->ledgers;
+        profile->ledgers = ledger;
+        recorder = allocate_or_wait(sizeof *recorder + CACHE_PAIR);
+        *recorder = (struct recorder){.next = profile->recorders, .ledger = ledger};
+        profile->recorders = recorder;
+    }
+    pthread_mutex_unlock(&profile->lock);
+    return recorder;
+}
+
+static struct recorder *own_recorder(struct profile *profile)
+{
+    if (UNLIKELY(latest.job_serial != profile->observer.job->serial)) {
+        latest.recorder = find_recorder(profile);
+        latest.job_serial = profile->observer.job->serial;
+    }
+    return latest.recorder;
+}
+
+static struct frame *top_frame(struct recorder *recorder)
+{
+    return recorder->depth > 0 && recorder->depth <= DEEPEST
+               ? &recorder->frames[recorder->depth - 1]
+               : NULL;
+}
+
+static struct frame *push(struct recorder *recorder, const char *call, int kind, bool is_bare_wait)
+{
+    recorder->depth++;
+    struct frame *frame = top_frame(recorder);
+    if (frame)
+        *frame =
+            (struct frame){.step = ledger_begin_step(recorder->ledger, call, kind, is_bare_wait),
+                           .awaited = NOBODY};
+    return frame;
+}
+
+static void pop(struct recorder *recorder, int awaited)
+{
+    struct frame *frame = top_frame(recorder);
+    recorder->depth--;
+    if (!frame)
+        return;
+    ledger_end_step(recorder->ledger, &frame->step);
+    if (awaited != NOBODY)
+        recorder->ledger->cells[awaited].waited_ns += (uint64_t)frame->step.waiting_ns;
+}
+
+/* ---- Operations ---- */
+
+static void sign_writes(struct profile *profile, const struct posting *posting)
+{
+    struct wakers *wakers = &profile->wakers;
+    far_region *region = posting->region;
+    int me = region->job->rank;
+    size_t offset = posting->offset;
+    size_t size = posting->size;
+    if (posting->kind == POSTING_GET ||
+        (posting->kind == POSTING_UPDATE && posting->op == FAR_READ))
+        return;
+    const far_strides *strides = posting->strides;
+    if (strides && size > 0)
+        strides_extent(offset, strides->remote_stride, strides->block, strides->count, &offset,
+                       &size);
+    for (size_t i = 0; posting->pieces && i < posting->count; i++)
+        wakers_sign(wakers, region, posting->rank, posting->pieces[i].offset,
+                    posting->pieces[i].size, me);
+    if (!posting->pieces)
+        wakers_sign(wakers, region, posting->rank, offset, size, me);
+    if (!posting->signal)
+        return;
+    const far_region *flags = posting->signal->region ? posting->signal->region : region;
+    int rank = team_rank_of(flags->team, region->targets[posting->rank].process);
+    if (rank >= 0 && flags->job == region->job)
+        wakers_sign(wakers, flags, rank, posting->signal->offset, sizeof(uint64_t), me);
+}
+
+static int on_post(struct observer *self, const struct posting *posting)
+{
+    static const enum traffic traffic[] = {[POSTING_PUT] = TRAFFIC_PUT,
+                                           [POSTING_GET] = TRAFFIC_GET,
+                                           [POSTING_UPDATE] = TRAFFIC_ATOMIC};
+    struct profile *profile = profile_of(self);
+    struct recorder *recorder = own_recorder(profile);
+    const char *call = posting_call(posting);
+    int process = posting->region->targets[posting->rank].process;
+    /* Before it is passed on, since its completion may let another thread destroy the region. */
+    far_way way = posting_way(posting);
+    sign_writes(profile, posting);
+    struct frame *frame = push(recorder, call, STEP_POSTING, false);
+    int status = observer_pass(self, posting);
+    if (status == FAR_OK && !is_mpi_synchronisation(call)) {
+        ledger_count(recorder->ledger, traffic[posting->kind], process, way, posting->size);
+        if (frame) {
+            frame->step.target = process;
+            frame->step.bytes = posting->size;
+        }
+    }
+    pop(recorder, process);
+    return status;
+}
+
+static void on_command(struct observer *self, const far_region *region, int origin,
+                       const struct command *command)
+{
+    struct wakers *wakers = &profile_of(self)->wakers;
+    if (command->kind == COMMAND_NOTIFY)
+        wakers_sign(wakers, region, region->team->rank, NOTIFICATION_OFFSET, 0, origin);
+    else if (command->kind == COMMAND_PUT || command->kind == COMMAND_COMPARE_SWAP ||
+             (command->kind == COMMAND_ACCUMULATE && command->op != FAR_READ))
+        wakers_sign(wakers, region, region->team->rank, command->offset, command->size, origin);
+}
+
+/* ---- Events and waits ---- */
+
+static bool is_timed(const struct event *event)
+{
+    return event->kind == EVENT_FENCE || event->kind == EVENT_FLUSH || event->kind == EVENT_LOCK ||
+           event->kind == EVENT_UNLOCK || event->kind == EVENT_WATCH ||
+           event->kind == EVENT_COLLECTIVE;
+}
+
+static void on_begin(struct observer *self, const struct event *event)
+{
+    struct profile *profile = profile_of(self);
+    if (!is_timed(event))
+        return;
+    push(own_recorder(profile), event_call(self->job, event),
+         (int)(event->kind << 8 | event->collective), false);
+    if (event->kind == EVENT_UNLOCK)
+        wakers_sign_lock(&profile->wakers, event);
+    /* The wait for the last PE belongs to this call. */
+    if (event->kind == EVENT_COLLECTIVE && event->collective == COLLECTIVE_LEAVE)
+        profile->leaving_status =
+            note_agree(self->job->world, profile->has_failed_collective
+                                             ? fail(FAR_ERR_STATE, "a collective call has failed")
+                                             : FAR_OK);
+}
+
+static bool waits_for_everybody(const struct event *event)
+{
+    enum collective_kind kind = event->collective;
+    if (kind == COLLECTIVE_REDUCE || kind == COLLECTIVE_ALLTOALL)
+        return event->size > 0;
+    return kind == COLLECTIVE_BARRIER || kind == COLLECTIVE_GATHER || kind == COLLECTIVE_LEAVE ||
+           kind == COLLECTIVE_EXPOSE || kind == COLLECTIVE_WITHDRAW;
+}
+
+static void end_collective(struct profile *profile, struct recorder *recorder, struct frame *frame,
+                           const struct event *event, int status)
+{
+    far_team *team = event->team;
+    enum collective_kind kind = event->collective;
+    if (kind != COLLECTIVE_EXPOSE && kind != COLLECTIVE_ALLOCATE)
+        frame->step.bytes = event->size;
+    struct step step = frame->step;
+    bool is_for_root = kind == COLLECTIVE_BROADCAST && event->rank != team->rank;
+    pop(recorder, is_for_root                  ? team_process(team, event->rank)
+                  : waits_for_everybody(event) ? NOBODY
+                                               : frame->awaited);
+    if (kind == COLLECTIVE_LEAVE)
+        status = profile->leaving_status;
+    /* Regions are made or refused by all alike. After another failure the logs may differ. */
+    if (status != FAR_OK && kind != COLLECTIVE_EXPOSE && kind != COLLECTIVE_WITHDRAW)
+        profile->has_failed_collective = true;
+    if (status == FAR_OK && team->size > 1 && waits_for_everybody(event))
+        arrivals_note(&profile->arrivals, team, &step, recorder->ledger);
+}
+
+static void on_end(struct observer *self, const struct event *event, int status)
+{
+    struct profile *profile = profile_of(self);
+    struct recorder *recorder = own_recorder(profile);
+    if (event->kind == EVENT_TEAM)
+        arrivals_end_team(&profile->arrivals, event->team, recorder->ledger);
+    if (!is_timed(event))
+        return;
+    struct frame *frame = top_frame(recorder);
+    if (frame && event->kind == EVENT_COLLECTIVE) {
+        end_collective(profile, recorder, frame, event, status);
+        return;
+    }
+    int awaited = frame ? wakers_unwatch(&profile->wakers, frame->watch) : NOBODY;
+    if (frame && awaited == NOBODY && event->kind == EVENT_LOCK) {
+        awaited = wakers_lock_holder(&profile->wakers, event);
+        awaited = awaited == self->job->rank && frame->awaited != NOBODY ? NOBODY : awaited;
+    }
+    pop(recorder, frame && awaited == NOBODY ? frame->awaited : awaited);
+}
+
+static void begin_wait(struct profile *profile, struct recorder *recorder,
+                       const struct waiter *waiter, const struct event *event)
+{
+    if (recorder->depth == 0) {
+        const char *call = observer_call(waiter->job);
+        push(recorder, call ? call : waiter->what, STEP_BARE_WAIT, !call)->is_bare = true;
+    }
+    struct frame *frame = top_frame(recorder);
+    if (!frame || frame->waits++ > 0)
+        return;
+    if (!frame->watch && (event || frame->is_bare))
+        frame->watch = wakers_watch(&profile->wakers, frame->is_bare ? NULL : event);
+    frame->wait_began_ns = clock_ns();
+}
+
+static void end_wait(struct profile *profile, struct recorder *recorder,
+                     const struct waiter *waiter)
+{
+    struct frame *frame = top_frame(recorder);
+    if (!frame || --frame->waits > 0)
+        return;
+    frame->step.waiting_ns += clock_ns() - frame->wait_began_ns;
+    frame->awaited = waiter->peer_after - 1;
+    if (frame->is_bare) {
+        int notifier = wakers_unwatch(&profile->wakers, frame->watch);
+        pop(recorder, frame->awaited != NOBODY ? frame->awaited : notifier);
+    }
+}
+
+static void on_wait(struct observer *self, const struct waiter *waiter, enum wait_phase phase,
+                    const struct event *event)
+{
+    struct profile *profile = profile_of(self);
+    bool is_only_a_look = waiter->timed && waiter->timeout_ns == 0;
+    if (phase == WAIT_GOES_ON || is_only_a_look || gate_is_inside())
+        return;
+    struct recorder *recorder = own_recorder(profile);
+    if (recorder->depth == 0 && event &&
+        (event->kind == EVENT_COLLECTIVE || event->kind == EVENT_TEAM))
+        return; /* the profiler's own, after the event's step has ended */
+    if (phase == WAIT_BEGINS)
+        begin_wait(profile, recorder, waiter, event);
+    else
+        end_wait(profile, recorder, waiter);
+}
+
+/* ---- Beginning and ending ---- */
+
+static void free_profile(struct profile *profile)
+{
+    for (struct recorder *recorder = profile->recorders, *next; recorder; recorder = next) {
+        next = recorder->next;
+        ledger_free(recorder->ledger);
+        free(recorder);
+    }
+    arrivals_close(&profile->arrivals);
+    wakers_close(&profile->wakers);
+    pthread_mutex_destroy(&profile->lock);
+    free(profile->page_path);
+    free(profile->trace_path);
+    free(profile);
+}
+
+static void on_close(struct observer *self)
+{
+    struct profile *profile = profile_of(self);
+    far_job *job = self->job;
+    int status = profile->leaving_status;
+    if (status == FAR_OK) {
+        int64_t ended_ns = clock_ns();
+        arrivals_end_all(&profile->arrivals, own_recorder(profile)->ledger);
+        status = gather_and_write(&(struct gathering){job, profile->ledgers, profile->origin_ns,
+                                                      ended_ns, profile->page_path,
+                                                      profile->trace_path});
+    }
+    if (status != FAR_OK && job->rank == 0)
+        say("no profile is written: %s", far_error_message());
+    executor_listen(job, NULL);
+    free_profile(profile);
+}
+
+/* The program may change its folder. A process's later jobs get FILE-2.html and so on. */
+static int choose_path(const char *given, int job_number, char **path)
+{
+    if (!*given)
+        return FAR_OK;
+    char *folder = *given == '/' ? NULL : getcwd(NULL, 0);
+    const char *dot = strrchr(basename(given), '.');
+    dot = dot ? dot : given + strlen(given);
+    char number[16] = "";
+    if (job_number > 1)
+        snprintf(number, sizeof number, "-%d", job_number);
+    if (asprintf(path, "%s%s%.*s%s%s", folder ? folder : "", folder ? "/" : "", (int)(dot - given),
+                 given, number, dot) < 0)
+        *path = NULL;
+    free(folder);
+    return *path ? FAR_OK : fail_memory("the profile");
+}
+
+static int choose_paths(struct profile *profile, const struct settings *settings)
+{
+    static _Atomic int jobs;
+    int number = atomic_fetch_add(&jobs, 1) + 1;
+    TRY(choose_path(settings->profile, number, &profile->page_path));
+    TRY(choose_path(settings->trace, number, &profile->trace_path));
+    return writable_check_reports(profile->page_path, profile->trace_path);
+}
+
+/* Time starts when the PEs have met, and on one host by the first one's clock. */
+static int start_clock(struct profile *profile, far_job *job)
+{
+    int64_t *clocks = allocate_or_wait((size_t)job->size * sizeof *clocks);
+    int status = note_allgather(job->world, &(int64_t){clock_ns()}, clocks, sizeof *clocks);
+    profile->origin_ns = job->on_one_host && status == FAR_OK ? clocks[0] : clock_ns();
+    free(clocks);
+    return status;
+}
+
+int profile_attach(far_job *job)
+{
+    if (!*job->settings.profile && !*job->settings.trace)
+        return FAR_OK;
+    struct profile *profile;
+    while (!(profile = allocate_apart(sizeof *profile)))
+        free(allocate_or_wait(sizeof *profile));
+    profile->observer = (struct observer){.post = on_post,
+                                          .begin = on_begin,
+                                          .end = on_end,
+                                          .wait = on_wait,
+                                          .command = on_command,
+                                          .close = on_close};
+    profile->is_tracing = *job->settings.trace;
+    profile->slice_allowance = MOST_SLICES / job->size;
+    profile->leaving_status = FAR_ERR_STATE;
+    pthread_mutex_init(&profile->lock, NULL);
+    arrivals_open(&profile->arrivals);
+    int status = wakers_open(&profile->wakers, job);
+    if (status == FAR_OK && job->rank == 0)
+        status = choose_paths(profile, &job->settings);
+    status = note_agree(job->world, status);
+    if (status == FAR_OK)
+        status = start_clock(profile, job);
+    if (status != FAR_OK) {
+        free_profile(profile);
+        return status;
+    }
+    observer_add(job, &profile->observer);
+    executor_listen(job, &profile->observer);
+    own_recorder(profile);
+    return FAR_OK;
+}

@@ -1,0 +1,163 @@
+/* The node's board of watches. All on it is relaxed: a signature comes before the write that the
+ * waiter sees, and one that is missed only leaves a wait unexplained. */
+#include "inspect/profile/wakers.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "core/note.h"
+#include "core/region.h"
+#include "inspect/profile/ledger.h"
+#include "memory/pool.h"
+
+#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+enum { WATCHES = 32, LOCK_SLOTS = 4096 };
+
+struct watch {
+    _Atomic size_t offset, size;
+    _Atomic uint32_t region;
+    _Atomic int writer;
+};
+
+struct wakers_board {
+    _Atomic int holders[LOCK_SLOTS]; /* 1 + a process, by a hash of the lock */
+    struct seat {
+        _Alignas(CACHE_PAIR) _Atomic uint32_t watching; /* a bit for each watch in use */
+        struct watch watches[WATCHES];
+    } seats[];
+};
+
+static size_t board_size(const far_job *job)
+{
+    return sizeof(struct wakers_board) + (size_t)job->neighbour_count * sizeof(struct seat);
+}
+
+int wakers_open(struct wakers *wakers, far_job *job)
+{
+    far_team *node = job->node_team;
+    void *board = NULL;
+    wakers->job = job;
+    if (node->rank > 0) {
+        TRY(note_receive(node, 0, (void *)&board, sizeof board));
+        return board ? job_map(job, team_process(node, 0), (uintptr_t)board, board_size(job),
+                               (char **)&wakers->board)
+                     : fail_memory("the profile");
+    }
+    int status = pool_reserve(board_size(job), 0, &board);
+    wakers->board = board = status == FAR_OK ? board : NULL;
+    for (int rank = 1; rank < node->size; rank++)
+        TRY(note_send(node, rank, (void *)&board, sizeof board));
+    return status;
+}
+
+void wakers_close(struct wakers *wakers)
+{
+    far_job *job = wakers->job;
+    if (wakers->board && job->node_team->rank == 0)
+        pool_release(wakers->board, board_size(job));
+    else if (wakers->board)
+        job_unmap(job, team_process(job->node_team, 0), (char *)wakers->board);
+}
+
+static struct seat *seat_of(const struct wakers *wakers, int process)
+{
+    int neighbour = wakers->job->neighbour_of[process];
+    return neighbour < 0 ? NULL : &wakers->board->seats[neighbour];
+}
+
+static struct watch *open_watch(struct wakers *wakers, uint32_t region, size_t offset, size_t size)
+{
+    struct seat *seat = seat_of(wakers, wakers->job->rank);
+    uint32_t watching = PEEK(seat->watching);
+    do {
+        if (watching == UINT32_MAX)
+            return NULL;
+    } while (!atomic_compare_exchange_weak(&seat->watching, &watching, watching | (watching + 1)));
+    struct watch *watch = &seat->watches[__builtin_ctz(~watching)];
+    POKE(watch->region, region);
+    POKE(watch->offset, offset);
+    POKE(watch->size, size);
+    POKE(watch->writer, NOBODY);
+    return watch;
+}
+
+static struct watch *watch_address(struct wakers *wakers, const void *address, size_t size)
+{
+    far_job *job = wakers->job;
+    struct watch *watch = NULL;
+    pthread_mutex_lock(&job->lock);
+    LIST_EACH (item, &job->region_list) {
+        const far_region *region = CONTAINER_OF(item, far_region, in_job);
+        size_t offset = (uintptr_t)address - (uintptr_t)region->base;
+        if (offset < region->size) {
+            watch = open_watch(wakers, region->id, offset, size);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&job->lock);
+    return watch;
+}
+
+struct watch *wakers_watch(struct wakers *wakers, const struct event *event)
+{
+    if (!event)
+        return open_watch(wakers, 0, NOTIFICATION_OFFSET, 0);
+    if (event->kind == EVENT_WATCH)
+        return watch_address(wakers, event->source, event->size);
+    /* A lock that is not all direct is granted by a write to the second half of its word. */
+    if (event->kind == EVENT_LOCK && event->is_word)
+        return open_watch(wakers, event->region->id, event->offset + sizeof(uint32_t),
+                          sizeof(uint32_t));
+    return NULL;
+}
+
+int wakers_unwatch(struct wakers *wakers, struct watch *watch)
+{
+    if (!watch)
+        return NOBODY;
+    struct seat *seat = seat_of(wakers, wakers->job->rank);
+    int writer = PEEK(watch->writer);
+    atomic_fetch_and(&seat->watching, ~(UINT32_C(1) << (watch - seat->watches)));
+    return writer;
+}
+
+void wakers_sign(struct wakers *wakers, const far_region *region, int rank, size_t offset,
+                 size_t size, int writer)
+{
+    const struct target *target = &region->targets[rank];
+    struct seat *seat = seat_of(wakers, target->process);
+    for (uint32_t left = seat ? PEEK(seat->watching) : 0; left; left &= left - 1) {
+        struct watch *watch = &seat->watches[__builtin_ctz(left)];
+        size_t watched = PEEK(watch->offset);
+        bool is_hit = offset == NOTIFICATION_OFFSET
+                          ? watched == NOTIFICATION_OFFSET
+                          : PEEK(watch->region) == target->id &&
+                                (watched - offset < size || offset - watched < PEEK(watch->size));
+        if (is_hit)
+            POKE(watch->writer, writer);
+    }
+}
+
+/* NULL for a lock on every member. */
+static _Atomic int *holder_of(const struct wakers *wakers, const struct event *event)
+{
+    if (!event->is_word && event->rank < 0)
+        return NULL;
+    const struct target *home = &event->region->targets[event->is_word ? 0 : event->rank];
+    uint64_t hash = hash_add(hash_add((uint64_t)home->process << 32, home->id), event->offset);
+    return &wakers->board->holders[hash % LOCK_SLOTS];
+}
+
+void wakers_sign_lock(struct wakers *wakers, const struct event *event)
+{
+    _Atomic int *holder = holder_of(wakers, event);
+    if (holder)
+        POKE(*holder, wakers->job->rank + 1);
+}
+
+int wakers_lock_holder(const struct wakers *wakers, const struct event *event)
+{
+    _Atomic int *holder = holder_of(wakers, event);
+    return holder ? PEEK(*holder) - 1 : NOBODY;
+}
