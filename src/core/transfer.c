@@ -119,10 +119,23 @@ static NOINLINE int get_slowly(far_context *context, far_region *region, int ran
     return transfer(context, region, rank, offset, destination, size, completion, GET);
 }
 
+static NOINLINE int put_dynamically(far_context *context, far_region *region, int rank,
+                                    size_t offset, const void *source, size_t size,
+                                    const far_completion *completion)
+{
+    char *remote = operation_quick(region, rank, offset, size);
+    if (UNLIKELY(!remote || !source || completion_reports(completion)))
+        return put_slowly(context, region, rank, offset, source, size, completion);
+    copy_bytes(remote, source, size);
+    return FAR_OK;
+}
+
 int far_put(far_context *context, far_region *region, int rank, size_t offset, const void *source,
             size_t size, const far_completion *completion)
 {
     char *remote = region_quick(region, rank, offset, size);
+    if (UNLIKELY(!remote) && region && region->is_dynamic)
+        return put_dynamically(context, region, rank, offset, source, size, completion);
     if (UNLIKELY(!remote || !source || completion_reports(completion)))
         return put_slowly(context, region, rank, offset, source, size, completion);
     copy_bytes(remote, source, size);

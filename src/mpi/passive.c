@@ -213,13 +213,20 @@ static NOINLINE int rest_of_flush(int rank, MPI_Win win)
                   : HOST(Win_flush)(rank, win);
 }
 
+static NOINLINE int flush_in_core(const struct window *window, struct target *target)
+{
+    end_loans(target);
+    return ANSWER_AS(window, "MPI_Win_flush", window_complete(window, target->member));
+}
+
 INTERPOSE(Win_flush, int rank, MPI_Win win)
 {
     const struct window *window = window_find(win);
-    if (UNLIKELY(!window || !is_locked(window, rank) || !window->targets[rank].is_all_direct ||
-                 layer_pause_is_due()))
+    if (UNLIKELY(!window || !is_locked(window, rank) || layer_pause_is_due()))
         return rest_of_flush(rank, win);
     layer_polls++;
+    if (!window->targets[rank].is_all_direct)
+        return flush_in_core(window, &window->targets[rank]);
     order_completion();
     return MPI_SUCCESS;
 }
