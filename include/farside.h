@@ -167,7 +167,9 @@ enum {
     FAR_REGION_ADOPT = 2,
     FAR_REGION_NO_ADOPT = 4,
     /* A promise: no other thread writes to the memory while it is being exposed or withdrawn. */
-    FAR_REGION_UNDISTURBED = 8
+    FAR_REGION_UNDISTURBED = 8,
+    /* far_region_allocate takes this member's part from the current CUDA device. */
+    FAR_REGION_ON_DEVICE = 16
 };
 
 typedef struct far_region_options {
@@ -188,8 +190,10 @@ typedef struct far_region_info {
     /* The bytes from `direct_offset` on, `direct_size` of them, are mapped at `pointer`. */
     void *pointer;
     size_t direct_offset, direct_size;
-    const char *reason; /* why not all of it is direct, or NULL */
-    uint64_t reserved[4];
+    const char *reason;   /* why not all of it is direct, or NULL */
+    uint64_t memory_kind; /* one FAR_MEMORY_ bit */
+    void *device_pointer; /* where all of its device memory is mapped for this member's, or NULL */
+    uint64_t reserved[2];
 } far_region_info;
 
 /* Zeroed, page-aligned memory that is direct from the start in any region that exposes it. */
@@ -349,7 +353,23 @@ int far_lock(far_context *context, far_region *region, int rank, int mode);
 /* Completes the context's operations on that member first. */
 int far_unlock(far_context *context, far_region *region, int rank, int mode);
 
-/* ---- Collectives. They take any local memory, and do not flush. ---- */
+/* ---- GPUs. Regions and the buffers of operations may be CUDA memory. ---- */
+
+struct CUstream_st;                                 /* a cudaStream_t points to one */
+typedef struct far_device_region far_device_region; /* a region, as farside_device.h takes it */
+
+/* These return at once. The stream begins them after its earlier work, and goes on when they are
+ * complete. A failure by then is returned by far_region_flush. `signal` may be NULL. */
+int far_stream_put(struct CUstream_st *stream, far_region *region, int rank, size_t offset,
+                   const void *source, size_t size, const far_signal *signal);
+int far_stream_get(struct CUstream_st *stream, far_region *region, int rank, size_t offset,
+                   void *destination, size_t size);
+int far_stream_wait_signal(struct CUstream_st *stream, far_region *region, size_t offset,
+                           far_comparison comparison, uint64_t value);
+/* A handle to pass to kernels. It is in device memory, and lasts as long as the region. */
+int far_region_for_kernels(far_region *region, far_device_region **handle);
+
+/* ---- Collectives. They take any host memory, and do not flush. ---- */
 
 int far_barrier(far_team *team);
 /* `source` counts at the root only, where `destination` may be NULL or the same memory. */

@@ -25,6 +25,11 @@ COLD PRINTF_LIKE(1, 2) void error_describe_errno(const char *format, ...);
             return tried_;        \
     } while (0)
 
+static inline int first_failure_of(int first, int second)
+{
+    return first != FAR_OK ? first : second;
+}
+
 /* Writes "farside: ..." to standard error as one line, in one piece. */
 COLD PRINTF_LIKE(1, 2) void say(const char *format, ...);
 

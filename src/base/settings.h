@@ -10,6 +10,7 @@ enum { WAY_AUTO, WAY_AGENT };
 enum { ADOPT_AUTO, ADOPT_ALWAYS, ADOPT_NEVER };
 enum { LAUNCHER_AUTO, LAUNCHER_NONE, LAUNCHER_OSHRUN, LAUNCHER_PMI, LAUNCHER_PMIX };
 enum { KERNELS_AUTO, KERNELS_PORTABLE };
+enum { USE_CUDA_AUTO, USE_CUDA_ON, USE_CUDA_OFF };
 enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX };
 
 /* X(field, variable, kind, choices, default, meaning). The kinds, and their fields' types:
@@ -44,6 +45,8 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX };
       "how many threads of a process, up to 8, send through a network endpoint of their own") \
     X(wire_min, "FARSIDE_WIRE_MIN", SIZE, "", "128k",                                         \
       "the smallest put or get that uses the network's own RMA")                              \
+    X(cuda, "FARSIDE_CUDA", CHOICE, "auto|on|off", "auto",                                    \
+      "whether a pointer may be a GPU's; auto looks for a CUDA context to decide")            \
     X(mpi_report, "FARSIDE_MPI_REPORT", PRESENT, "", "",                                      \
       "MPI_Finalize prints who served each window, by which way, and why")                    \
     X(check, "FARSIDE_CHECK", SWITCH, "", "off",                                              \

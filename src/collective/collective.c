@@ -2,6 +2,7 @@
 #include "base/element.h"
 #include "collective/spanning.h"
 #include "core/observer.h"
+#include "memory/device.h"
 
 enum call { BARRIER, BROADCAST, REDUCTION, SCAN, GATHER, ALLTOALL };
 
@@ -28,6 +29,8 @@ static int check_buffer(enum call call, const char *role, const void *buffer, si
 {
     if (UNLIKELY(!buffer && size > 0))
         return fail(FAR_ERR_ARGUMENT, "the %s of %s is NULL", role, call_names[call]);
+    if (size > 0 && is_on_device(buffer))
+        return fail(FAR_ERR_UNSUPPORTED, "the %s of %s is device memory", role, call_names[call]);
     return FAR_OK;
 }
 
@@ -153,6 +156,7 @@ int far_gather(far_team *team, void *destination, const void *source, size_t siz
     TRY(measure(GATHER, 1, size, &size));
     TRY(check_buffer(GATHER, "source", source, size));
     TRY(check_gathered(destination, size));
+    TRY(check_buffer(GATHER, "destination", destination, destination != NULL));
     OBSERVE_ON(team, far_gather(team, destination, source, size), COLLECTIVE_GATHER, .size = size,
                .source = source, .destination = destination);
     TRY(begin(team, GATHER, 0, 0));

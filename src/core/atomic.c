@@ -1,11 +1,13 @@
 /* Atomics at their origin: single elements, accumulates, and the signal after a put. */
-#include "base/error.h"
+#include "base/allocate.h"
 #include "core/observer.h"
 #include "core/roll.h"
 #include "core/transfer.h"
 #include "core/update.h"
 #include "core/wait.h"
+#include "memory/device_copy.h"
 #include <sched.h>
+#include <stdlib.h>
 
 /* Progress does this too, but a callback may be what keeps progress from being made. */
 static void free_lock_of_the_dead(far_job *job, struct region_header *header)
@@ -63,14 +65,47 @@ static void update_by_command(struct operation *operation, far_region *region, i
         copy_bytes(payload, update->operands, size);
 }
 
+/* The same two ways for buffers that may be a device's. An answer finds the device by itself. */
+static COLD int update_staged(struct operation *operation, far_region *region, int rank,
+                              size_t offset, char *elements, struct update update, size_t size)
+{
+    char *staged = allocate_or_wait(3 * size);
+    char *old = update.old;
+    int status = FAR_OK;
+    operation_pause(operation);
+    if (update.op != FAR_READ)
+        status = device_copy(NULL, copy_of(staged, update.operands, size));
+    if (update.expected && status == FAR_OK)
+        status = device_copy(NULL, copy_of(staged + size, update.expected, size));
+    update.operands = staged;
+    update.expected = update.expected ? staged + size : NULL;
+    if (status == FAR_OK && elements) {
+        update.old = old ? staged + 2 * size : NULL;
+        update_directly(region, rank, elements, &update, size);
+        status = old ? device_copy(NULL, copy_of(old, update.old, size)) : FAR_OK;
+    } else if (status == FAR_OK) {
+        update_by_command(operation, region, rank, offset, &update, size);
+    }
+    free(staged);
+    return status;
+}
+
 static void update_parts(struct operation *operation, far_region *region, int rank, size_t offset,
                          struct update update, size_t size)
 {
     size_t each = element_size(update.type);
-    for (size_t part; size > 0; size -= part, offset += part) {
+    bool is_staged =
+        devices_in_use() && (is_on_device(update.operands) || is_on_device(update.expected) ||
+                             is_on_device(update.old));
+    for (size_t part; size > 0 && operation->failure == FAR_OK; size -= part, offset += part) {
         struct span span = operation_route(operation, region, rank, offset);
         part = round_down(min_size(size, span.end - offset), each);
-        if (span.pointer && part > 0) {
+        if (UNLIKELY(is_staged)) {
+            char *elements = span.pointer && part > 0 ? span.pointer + (offset - span.begin) : NULL;
+            part = min_size(max_size(part, each), MAX_COMMAND_SIZE);
+            operation->failure =
+                update_staged(operation, region, rank, offset, elements, update, part);
+        } else if (span.pointer && part > 0) {
             update_directly(region, rank, span.pointer + (offset - span.begin), &update, part);
         } else {
             part = min_size(max_size(part, each), MAX_COMMAND_SIZE);

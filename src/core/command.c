@@ -2,6 +2,7 @@
 #include "core/command.h"
 
 #include "core/attachment.h"
+#include "core/device_command.h"
 #include "core/queue.h"
 #include "core/strides.h"
 #include "core/update.h"
@@ -68,7 +69,7 @@ static char *address_of(const far_region *region, size_t offset)
     return (char *)((uintptr_t)region->base + offset);
 }
 
-static int run_strided(const far_region *region, const struct command *command, char *fetched)
+static int run_strided(far_region *region, const struct command *command, char *fetched)
 {
     const struct command_strides *strides = (const void *)(command + 1);
     size_t block = strides->block;
@@ -79,6 +80,10 @@ static int run_strided(const far_region *region, const struct command *command, 
         !holds(region, lowest, extent))
         return FAR_ERR_RANGE;
     char *first = address_of(region, command->offset);
+    if (UNLIKELY(region->device))
+        return command->kind == COMMAND_PUT_STRIDED
+                   ? device_command_write(region, first, strides->stride, strides + 1, block, count)
+                   : device_command_read(region, first, strides->stride, fetched, block, count);
     if (command->kind == COMMAND_PUT_STRIDED)
         copy_strided(first, strides->stride, strides + 1, (ptrdiff_t)block, block, count);
     else
@@ -96,6 +101,8 @@ static int run_atomic(far_region *region, const struct command *command, char *f
         update.expected = payload;
         update.operands = payload + command->size;
     }
+    if (UNLIKELY(region->device))
+        return device_command_update(region, elements, &update, command->size);
     if (region->locks_atomics) {
         if (!update_try_lock(region->header, region->job->rank))
             return FAR_ERR_BUSY;
@@ -133,6 +140,18 @@ static int look_up(const far_region *region, size_t address, char *fetched)
     return FAR_OK;
 }
 
+static int run_on_device(far_region *region, const struct command *command, char *fetched)
+{
+    char *address = address_of(region, command->offset);
+    if (command->size == 0)
+        return FAR_OK;
+    if (command->kind == COMMAND_PUT)
+        return device_command_write(region, address, 0, command + 1, command->size, 1);
+    if (command->kind == COMMAND_GET)
+        return device_command_read(region, address, 0, fetched, command->size, 1);
+    return run_atomic(region, command, fetched);
+}
+
 static int run_on_memory(far_region *region, const struct command *command, char *fetched)
 {
     if (command->kind == COMMAND_LOOK_UP)
@@ -141,6 +160,8 @@ static int run_on_memory(far_region *region, const struct command *command, char
         return run_strided(region, command, fetched);
     if (!holds(region, command->offset, command->size))
         return FAR_ERR_RANGE;
+    if (UNLIKELY(region->device))
+        return run_on_device(region, command, fetched);
     if (command->kind == COMMAND_PUT)
         copy_bytes(address_of(region, command->offset), command + 1, command->size);
     else if (command->kind == COMMAND_GET)
@@ -154,7 +175,7 @@ int command_run_wire(far_region *region, int origin, const struct command *comma
                      struct wire_transfer **transfer)
 {
     struct window window;
-    if (command->size > sizeof window)
+    if (command->size > sizeof window || region->device)
         return FAR_ERR_ARGUMENT;
     memcpy(&window, command + 1, command->size);
     if (region->is_dynamic && !attachments_try_hold(region))

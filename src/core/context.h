@@ -48,6 +48,7 @@ struct thread_state {
     struct own_context own;
     int64_t shy_until_ns, shy_for_ns;
     bool is_shy; /* a yield has lately cost it a whole time slice */
+    bool is_courier;
     uint32_t waits;
     bool left_batch_open;
 };

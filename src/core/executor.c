@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "core/command.h"
+#include "core/device_command.h"
 #include "core/observer.h"
 #include "core/post.h"
 #include "core/progress.h"
@@ -145,6 +146,18 @@ static size_t look_ahead(const struct run *run, size_t at, const far_region *reg
     return at;
 }
 
+static bool stays_on_device(const far_job *job, const far_region *region,
+                            const struct command *command)
+{
+    return region && region->device == job->unsettled_device &&
+           command->kind <= COMMAND_COMPARE_SWAP;
+}
+
+static COLD void settle(far_job *job, struct run *run)
+{
+    run->reply->status = (int8_t)first_failure_of(run->reply->status, device_commands_settle(job));
+}
+
 static bool run_commands(far_job *job, struct run *run)
 {
     int origin = (int)run->batch->from;
@@ -162,6 +175,8 @@ static bool run_commands(far_job *job, struct run *run)
             ahead = look_ahead(run, ahead, region);
         if (UNLIKELY(listener) && region)
             listener->command(listener, region, origin, command);
+        if (UNLIKELY(job->unsettled_device) && !stays_on_device(job, region, command))
+            settle(job, run);
         int status = FAR_ERR_ARGUMENT;
         if (run->transfer)
             status = wire_finish(&run->transfer);
@@ -174,6 +189,8 @@ static bool run_commands(far_job *job, struct run *run)
                                  (char *)run->reply + run->reply_length + sizeof(int64_t));
         if (status == FAR_ERR_BUSY)
             return false;
+        if (UNLIKELY(job->unsettled_device) && command->flags == COMMAND_ANSWERED)
+            status = first_failure_of(status, device_commands_settle(job));
         answer(run, command, status);
         run->done += command_length(command);
     }
@@ -189,6 +206,8 @@ static bool carry_on(far_job *job, struct run *run)
     if (AnnotateIgnoreWritesEnd)
         AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
     if (is_done && (run->batch->wants_reply || run->reply->status != FAR_OK)) {
+        if (UNLIKELY(job->unsettled_device))
+            settle(job, run);
         order_completion();
         post_send(job, (int)run->batch->from, run->reply, run->reply_length);
     }

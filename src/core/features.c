@@ -2,6 +2,7 @@
 #include "base/atomic_element.h"
 #include "base/error.h"
 #include "core/job.h"
+#include "memory/device.h"
 #include <inttypes.h>
 
 enum {
@@ -60,6 +61,11 @@ int far_negotiate(const far_features *needs, far_features *provided)
         .memory_kinds = FAR_MEMORY_HOST,
     };
     TRY(check_reserved("far_features", asked.reserved, sizeof asked.reserved));
+    if (asked.memory_kinds & FAR_MEMORY_CUDA && devices_require() != FAR_OK)
+        return fail(FAR_ERR_UNSUPPORTED, "far_features.memory_kinds cannot be met: %s",
+                    far_error_message());
+    if (devices_in_use())
+        offer.memory_kinds |= FAR_MEMORY_CUDA;
 #define CHECK_FIELD(check, field) TRY(check(#field, asked.field, offer.field))
     CHECK_FIELD(check_level, threading);
     CHECK_FIELD(check_bits, ordering);

@@ -1,6 +1,7 @@
 /* Fence and flush: waiting for a context's lanes to complete. */
 #include "base/allocate.h"
 #include "core/completion.h"
+#include "core/courier.h"
 #include "core/lane.h"
 #include "core/observer.h"
 #include "core/region.h"
@@ -221,6 +222,9 @@ int far_region_flush(far_region *region, int rank)
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
     TRY(process_of(region->team, rank, &process));
     OBSERVE(region->job, far_region_flush(region, rank), EVENT_FLUSH, .process = process);
+    struct errands *errands = atomic_load(&region->errands);
+    int asked = UNLIKELY(errands) ? errands_collect(errands) : FAR_OK;
     TRY(contexts_complete(region->job, process, false));
+    TRY(asked);
     return check_alive(region->team, process);
 }

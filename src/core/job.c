@@ -5,6 +5,7 @@
 #include "core/agent.h"
 #include "core/completion.h"
 #include "core/context.h"
+#include "core/device_region.h"
 #include "core/executor.h"
 #include "core/meeting.h"
 #include "core/network.h"
@@ -157,7 +158,10 @@ int far_job_leave(far_job *job)
     NOTICE(job, EVENT_COLLECTIVE, COLLECTIVE_LEAVE, .team = job->world);
     observers_close(job);
     atomic_store(&job->leaving, true);
-    int flushed = contexts_complete(job, FAR_ALL, true);
+    int left = FAR_OK;
+    LIST_EACH (item, &job->region_list)
+        left = first_failure_of(left, region_leave_devices(CONTAINER_OF(item, far_region, in_job)));
+    int flushed = first_failure_of(contexts_complete(job, FAR_ALL, true), left);
     /* Under an id of its own, so that no other collective's notes are taken for a peer's leave. */
     far_team leavers = {
         .job = job, .rank = job->rank, .size = job->size, .id = LEAVING_TEAM_ID, .step = 1};

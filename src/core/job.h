@@ -33,6 +33,9 @@ struct far_job {
     bool has_face;             /* which names the user's calls */
     struct observer *observer; /* the first, or NULL */
     const struct observer_calls *observer_calls;
+    /* Copies between local memory of any kinds. NULL until the job has noticed devices, and its
+     * regions have left the quick path. */
+    int (*_Atomic copy_anywhere)(void *to, const void *from, size_t size);
 
     bool on_one_host, all_have_rdma;
     int node_count;
@@ -66,6 +69,7 @@ struct far_job {
     _Alignas(CACHE_PAIR) _Atomic bool progressing; /* a thread is receiving messages */
     _Atomic int deaths_handled;                    /* that thread writes this and the next */
     bool has_deaths_to_announce;
+    struct device *unsettled_device; /* commands have begun writes to it */
 
     _Alignas(CACHE_PAIR) pthread_mutex_t lock; /* guards what follows; never held across a wait */
     struct link teams, region_list, queues, spare_queues, counters;

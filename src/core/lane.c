@@ -9,6 +9,7 @@
 #include "core/post.h"
 #include "core/wait.h"
 #include "core/wire.h"
+#include "memory/device_copy.h"
 
 enum { FIRST_CAPACITY = 512, FAST_STREAM = 1024, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
 #define NODE_WINDOW (RING_SIZE / 2)
@@ -228,7 +229,7 @@ struct pending *lane_new_report(struct lane *lane, const far_completion *complet
     report->is_report = true;
     report->completion = *completion;
     report->rank = rank;
-    report->status = FAR_OK;
+    report->status = report->origin_failure = FAR_OK;
     return report;
 }
 
@@ -304,6 +305,13 @@ struct answers {
     const char *next, *end; /* NULL if the target has died */
 };
 
+static COLD int land_on_device(const struct landing *landing, const char *data, size_t size)
+{
+    size_t block = landing->block ? landing->block : size;
+    return device_copy_for_agent(NULL, (struct copy){landing->local, data, block, size / block,
+                                                     landing->stride, (ptrdiff_t)block});
+}
+
 static int land(const struct pending *pending, struct answers *answers)
 {
     int64_t status;
@@ -316,6 +324,8 @@ static int land(const struct pending *pending, struct answers *answers)
     const char *data = answers->next + sizeof status;
     const struct landing *landing = &pending->landing;
     answers->next += length;
+    if (status == FAR_OK && pending->size > 0 && is_on_device(landing->local))
+        return land_on_device(landing, data, pending->size);
     if (status == FAR_OK && landing->block == 0)
         copy_bytes(landing->local, data, pending->size);
     else if (status == FAR_OK)
@@ -331,7 +341,9 @@ static int finish(const struct lane *lane, struct pending *pendings, struct answ
     for (struct pending *pending = pendings; pending; pending = pending->next) {
         if (pending->is_report) {
             completion_report(&pending->completion, pending->rank, lane->process,
-                              answers->next ? pending->status : FAR_ERR_PEER);
+                              answers->next
+                                  ? first_failure_of(pending->status, pending->origin_failure)
+                                  : FAR_ERR_PEER);
             continue;
         }
         int status = land(pending, answers);

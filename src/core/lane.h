@@ -28,7 +28,7 @@ struct pending {
     struct pending *report;
     /* A report's. */
     far_completion completion;
-    int rank, status;
+    int rank, status, origin_failure;
 };
 
 /* Positions count what has been posted, weighted by the memory that it may take on its way. */

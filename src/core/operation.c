@@ -30,6 +30,8 @@ int operation_begin(struct operation *operation, far_context *context, far_regio
     operation->has_commands = operation->holds_lock = false;
     operation->has_parts = false;
     operation->has_doubted = NULL;
+    operation->is_staging = false;
+    operation->failure = FAR_OK;
     operation->lane = NULL;
     operation->report = NULL;
     return FAR_OK;
@@ -47,6 +49,11 @@ static void let_go_of_lock(struct operation *operation)
     if (operation->holds_lock)
         brief_unlock(&operation->context->lock);
     operation->holds_lock = false;
+}
+
+void operation_pause(struct operation *operation)
+{
+    let_go_of_lock(operation);
 }
 
 static int ask_target(far_region *region, int rank, size_t address,
@@ -269,8 +276,8 @@ void *operation_command(struct operation *operation, const far_region *region, i
     command.region = region->targets[rank].id;
     if (landing)
         command.flags = landing->window ? COMMAND_ANSWERED : COMMAND_ANSWERED | COMMAND_FETCHES;
-    else if (operation->report && region->is_dynamic) /* only there can the target know better */
-        command.flags = COMMAND_ANSWERED;
+    else if (operation->report && (region->is_dynamic || region->targets[rank].is_device))
+        command.flags = COMMAND_ANSWERED; /* only there can the target know better */
     return lane_append(operation->lane, &command, landing, operation->report);
 }
 
@@ -288,17 +295,36 @@ static NOINLINE int wait_for_arrival(struct operation *operation)
     return counter_failure(&operation->arrival);
 }
 
+/* The report belongs to the progressing thread until its commands are answered, so the failure
+ * travels beside it. */
+static COLD int finish_failed(struct operation *operation)
+{
+    int failure = operation->failure;
+    if (operation->report && !operation->completion)
+        return first_failure_of(wait_for_arrival(operation), failure);
+    if (operation->report)
+        operation->report->origin_failure = failure;
+    bool is_reported = operation->report != NULL;
+    lane_commit(operation->lane, operation->report, false);
+    let_go_of_lock(operation);
+    return is_reported ? FAR_OK : failure;
+}
+
 int operation_finish(struct operation *operation)
 {
     if (operation->keeps_order && completion_reports(operation->completion))
         use_lane(operation); /* even one of no bytes completes in its turn */
     if (!operation->has_commands) {
         let_go_of_lock(operation);
-        if (completion_reports(operation->completion))
-            completion_report(operation->completion, operation->rank, operation->process, FAR_OK);
+        if (!completion_reports(operation->completion))
+            return operation->failure;
+        completion_report(operation->completion, operation->rank, operation->process,
+                          operation->failure);
         return FAR_OK;
     }
     take_lock(operation);
+    if (UNLIKELY(operation->failure != FAR_OK))
+        return finish_failed(operation);
     if (operation->report && !operation->completion)
         return wait_for_arrival(operation);
     lane_commit(operation->lane, operation->report, false);

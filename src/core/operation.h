@@ -1,11 +1,12 @@
 /* An operation that is not on the quick path: it is checked whole, and then each of its parts goes
- * directly or by a command. Nothing can fail between operation_start and operation_finish. */
+ * directly or by a command. Only a device can fail between operation_start and operation_finish. */
 #ifndef FARSIDE_CORE_OPERATION_H
 #define FARSIDE_CORE_OPERATION_H
 
 #include "core/completion.h"
 #include "core/lane.h"
 #include "core/region.h"
+#include "memory/device.h"
 
 struct operation {
     far_context *context;
@@ -18,6 +19,8 @@ struct operation {
     bool has_parts;   /* set before checking, if it is more than one range */
     const far_region *has_doubted;
     bool has_commands, holds_lock;
+    bool is_staging; /* a device's buffer is being taken apart into commands */
+    int failure;     /* a device's */
     struct lane *lane;
     struct pending *report;
     far_counter arrival; /* for a fetch that has no completion */
@@ -37,6 +40,9 @@ struct span operation_route(struct operation *operation, far_region *region, int
 void *operation_command(struct operation *operation, const far_region *region, int rank,
                         struct command command, const struct landing *landing);
 
+/* Before something slow: lets the context's other users go on. */
+void operation_pause(struct operation *operation);
+
 int operation_finish(struct operation *operation);
 
 static inline struct recent_span *recent_span_for(far_context *own, int rank, size_t address)
@@ -52,7 +58,7 @@ static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t 
         return mapped;
     const far_job *job = region->job;
     if (this_thread.own.job_serial != job->serial || job->ordered || job->observer ||
-        atomic_load_explicit(&job->deaths, memory_order_relaxed) != 0)
+        devices_in_use() || atomic_load_explicit(&job->deaths, memory_order_relaxed) != 0)
         return NULL;
     const struct recent_span *recent = recent_span_for(this_thread.own.context, rank, offset);
     const struct span *span = &recent->span;
@@ -68,7 +74,7 @@ static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t 
 static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region *region, int rank,
                                                 struct command command, const void *payload)
 {
-    if (!region || (unsigned)rank >= region->members || !payload)
+    if (!region || (unsigned)rank >= region->members || !payload || devices_in_use())
         return false;
     const struct target *target = &region->targets[rank];
     if (!context && this_thread.own.job_serial == region->job->serial)

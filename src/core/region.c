@@ -5,6 +5,7 @@
 #include "core/agent.h"
 #include "core/attachment.h"
 #include "core/completion.h"
+#include "core/device_region.h"
 #include "core/note.h"
 #include "core/observer.h"
 #include "core/progress.h"
@@ -12,8 +13,8 @@
 #include "core/wait.h"
 
 enum {
-    KNOWN_FLAGS =
-        FAR_REGION_LOCKED_ATOMICS | FAR_REGION_ADOPT | FAR_REGION_NO_ADOPT | FAR_REGION_UNDISTURBED
+    KNOWN_FLAGS = FAR_REGION_LOCKED_ATOMICS | FAR_REGION_ADOPT | FAR_REGION_NO_ADOPT |
+                  FAR_REGION_UNDISTURBED | FAR_REGION_ON_DEVICE
 };
 
 enum kind { ALLOCATED, EXPOSED, DYNAMIC };
@@ -23,7 +24,7 @@ struct record {
     uint64_t base, size, direct_base, direct_size, header;
     uint16_t id;
     share_reason reason;
-    uint8_t is_ready, takes_notifications, locks_atomics, is_dynamic, unused;
+    uint8_t is_ready, takes_notifications, locks_atomics, is_dynamic, is_device;
 };
 
 static bool is_shared_with_neighbours(const far_team *team)
@@ -63,8 +64,15 @@ static int take_options(far_region *region, const far_region_options *options)
     return FAR_OK;
 }
 
-static int take_memory(far_region *region, enum kind kind, void *base, size_t size)
+static int take_memory(far_region *region, enum kind kind, void *base, size_t size, bool on_device)
 {
+    if (on_device && kind != ALLOCATED)
+        return fail(FAR_ERR_ARGUMENT, "FAR_REGION_ON_DEVICE is for far_region_allocate only");
+    TRY(regions_notice_devices(region->job, on_device, base));
+    if (size > 0 && on_device)
+        return region_allocate_on_device(region, size);
+    if (size > 0 && is_on_device(base))
+        return region_expose_on_device(region, base, size);
     if (kind == DYNAMIC) {
         region->is_dynamic = true;
         return attachments_open(region);
@@ -87,7 +95,7 @@ static int take_memory(far_region *region, enum kind kind, void *base, size_t si
 static bool needs_agent(const far_region *region)
 {
     return region->is_dynamic || region->notifications || !region->team->on_one_node ||
-           region->job->settings.way == WAY_AGENT ||
+           region->job->settings.way == WAY_AGENT || region->device ||
            (region->share.size != region->size && region->members > 1);
 }
 
@@ -99,7 +107,7 @@ static int prepare(far_region *region, enum kind kind, void *base, size_t size,
     TRY(take_options(region, options ? options : &defaults));
     TRY(far_alloc(sizeof *region->header, &header));
     region->header = header;
-    TRY(take_memory(region, kind, base, size));
+    TRY(take_memory(region, kind, base, size, options && options->flags & FAR_REGION_ON_DEVICE));
     if (needs_agent(region))
         TRY(agent_start(region->job));
     TRY(table_insert(region->job->regions, region, &region->id));
@@ -116,6 +124,7 @@ static int prepare(far_region *region, enum kind kind, void *base, size_t size,
         .takes_notifications = region->notifications != NULL,
         .locks_atomics = region->locks_atomics,
         .is_dynamic = region->is_dynamic,
+        .is_device = region->device != NULL,
     };
     return FAR_OK;
 }
@@ -130,6 +139,7 @@ static int reach(far_region *region, int rank, const struct record *record)
     target->reason = record->reason;
     target->misalignment = record->base & 7;
     target->takes_notifications = record->takes_notifications;
+    target->is_device = record->is_device;
     if (job->neighbour_of[target->process] < 0)
         return FAR_OK;
 
@@ -139,12 +149,12 @@ static int reach(far_region *region, int rank, const struct record *record)
     bool is_self = target->process == job->rank;
     uint64_t direct_base = is_self ? record->base : record->direct_base;
     size_t direct_size = is_self ? record->size : record->direct_size;
-    if (direct_size == 0 || job->settings.way == WAY_AGENT)
+    if (direct_size == 0 || record->is_device || job->settings.way == WAY_AGENT)
         return FAR_OK;
     TRY(job_map(job, target->process, direct_base, direct_size, &target->pointer));
     target->direct_offset = direct_base - record->base;
     target->direct_size = direct_size;
-    target->quick_size = job->ordered || job->observer ? 0 : direct_size;
+    target->quick_size = job->ordered || job->observer || devices_in_use() ? 0 : direct_size;
     return FAR_OK;
 }
 
@@ -163,7 +173,7 @@ static int reach_all(far_region *region, const struct record *records)
                         record->is_dynamic != region->is_dynamic ? "is dynamic"
                                                                  : "has FAR_REGION_LOCKED_ATOMICS");
         TRY(reach(region, rank, record));
-        if (record->direct_size != record->size && region->members > 1)
+        if (record->is_device || (record->direct_size != record->size && region->members > 1))
             region->all_direct = false;
     }
     return FAR_OK;
@@ -209,6 +219,8 @@ static int create(far_team *team, enum kind kind, void *base, size_t size,
     else
         status = exchanged;
     free(records);
+    if (status == FAR_OK && region)
+        status = region_map_devices(region);
     if (status != FAR_OK || !region) {
         region_free(region);
         return status;
@@ -245,6 +257,7 @@ void region_free(far_region *region)
     if (!region)
         return;
     far_job *job = region->job;
+    (void)region_leave_devices(region);
     pthread_mutex_lock(&job->lock);
     list_remove(&region->in_job);
     pthread_mutex_unlock(&job->lock);
@@ -265,7 +278,9 @@ void region_free(far_region *region)
         if (target->header)
             job_unmap(job, target->process, (char *)target->header);
     }
-    if (region->is_allocated)
+    if (region->is_allocated && region->device)
+        device_free(region->device, region->base);
+    else if (region->is_allocated)
         (void)far_free(region->base);
     else if (region->share.size > 0)
         share_release(&region->share);
@@ -287,7 +302,9 @@ int far_region_destroy(far_region *region)
         observer_imply_flush_of_all(region->job);
     OBSERVE(region->job, far_region_destroy(region), EVENT_COLLECTIVE, COLLECTIVE_WITHDRAW,
             .team = region->team, .region = region);
-    int status = note_agree(region->team, contexts_complete(region->job, FAR_ALL, true));
+    int left = region_leave_devices(region);
+    int status = note_agree(region->team,
+                            first_failure_of(contexts_complete(region->job, FAR_ALL, true), left));
     region_free(region);
     return status;
 }
@@ -370,6 +387,8 @@ static const char *explain(const far_region *region, const struct target *target
         return "it is on another node";
     if (region->job->settings.way == WAY_AGENT)
         return "FARSIDE_WAY is agent";
+    if (target->is_device)
+        return "it is device memory";
     if (region->is_dynamic)
         return "the way is chosen for each attachment";
     return target->direct_size == target->size ? NULL : share_reason_text(target->reason);
@@ -389,6 +408,8 @@ int far_region_query(far_region *region, int rank, far_region_info *info)
         .direct_offset = target->direct_offset,
         .direct_size = target->direct_size,
         .reason = explain(region, target),
+        .memory_kind = target->is_device ? FAR_MEMORY_CUDA : FAR_MEMORY_HOST,
+        .device_pointer = region_device_pointer(region, rank),
     };
     if (target->pointer || !info->reason)
         info->way = FAR_WAY_DIRECT;

@@ -31,6 +31,7 @@ struct target {
     share_reason reason;
     uint8_t misalignment : 3; /* of its base address */
     bool takes_notifications : 1;
+    bool is_device : 1;
 };
 
 struct far_region {
@@ -53,6 +54,10 @@ struct far_region {
     bool *is_announced; /* for each member, from the first death on: the queue has been told */
     struct attachments *attachments;
     _Atomic int transfers; /* in which the wire reads or writes it now */
+    struct device *device; /* NULL if the part is host memory */
+
+    struct device_views *device_views;
+    struct errands *_Atomic errands;
 
     struct link in_job;
     struct target targets[];

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/kernels.h"
+#include "core/device_transfer.h"
 #include "core/observer.h"
 #include "core/strides.h"
 #include "core/wire.h"
@@ -31,7 +32,8 @@ static NOINLINE bool take_the_wire(struct operation *operation, far_region *regi
 {
     struct window window;
     struct landing landing = {0};
-    if ((!operation->completion && completion_in_callback()) ||
+    if (operation->is_staging || region->targets[operation->rank].is_device ||
+        (!operation->completion && completion_in_callback()) ||
         wire_open_window(operation->job, local, size, direction == GET, &window, &landing.window) !=
             FAR_OK)
         return false;
@@ -48,6 +50,9 @@ void transfer_bytes(struct operation *operation, far_region *region, enum direct
                     size_t offset, const void *local, size_t size)
 {
     int rank = operation->rank;
+    if (devices_in_use() && transfer_by_device(operation, region, direction, offset, (void *)local,
+                                               &(far_strides){.block = size, .count = 1}))
+        return;
     for (size_t done = 0, part; done < size; done += part) {
         size_t at = offset + done;
         char *here = (char *)local + done;
@@ -164,8 +169,7 @@ static void copy_blocks(enum direction direction, char *remote, char *local,
                      count);
 }
 
-/* How many blocks, from the one at `at` on, lie wholly in the span. */
-static size_t blocks_within(struct span span, size_t at, const far_strides *strides)
+size_t blocks_within(struct span span, size_t at, const far_strides *strides)
 {
     if (strides->block > span.end - at)
         return 0;
@@ -191,10 +195,12 @@ static void command_blocks(struct operation *operation, far_region *region,
                      strides->block, count);
 }
 
-static void transfer_blocks(struct operation *operation, far_region *region,
-                            enum direction direction, size_t offset, char *local,
-                            const far_strides *strides)
+void transfer_blocks(struct operation *operation, far_region *region, enum direction direction,
+                     size_t offset, char *local, const far_strides *strides)
 {
+    if (devices_in_use() &&
+        transfer_by_device(operation, region, direction, offset, local, strides))
+        return;
     for (size_t done = 0, count; done < strides->count; done += count) {
         size_t at = offset + done * (size_t)strides->remote_stride;
         char *here = local + (ptrdiff_t)done * strides->local_stride;
@@ -321,7 +327,8 @@ int far_put_notify(far_context *context, far_region *region, int rank, size_t of
     operation.needs_lane = true;
     TRY(operation_start(&operation));
     transfer_bytes(&operation, region, PUT, offset, source, size);
-    operation_command(&operation, region, rank,
-                      (struct command){.kind = COMMAND_NOTIFY, .offset = value}, NULL);
+    if (operation.failure == FAR_OK)
+        operation_command(&operation, region, rank,
+                          (struct command){.kind = COMMAND_NOTIFY, .offset = value}, NULL);
     return operation_finish(&operation);
 }

@@ -9,6 +9,7 @@
 #include "core/progress.h"
 #include "core/region.h"
 #include "core/roll.h"
+#include "memory/device_copy.h"
 #include "memory/gate.h"
 #include <sched.h>
 
@@ -139,7 +140,8 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
         start_polling(waiter);
     if (UNLIKELY(job->observer))
         observer_wait(waiter, WAIT_GOES_ON);
-    if (job->idle && !gate_is_inside()) /* only application threads wait outside the gate */
+    /* Of the library's own threads, only the courier waits outside the gate. */
+    if (job->idle && !gate_is_inside() && !this_thread.is_courier)
         job->idle(job->idle_argument);
     if (waiter->team && roll_check_team(waiter->team) != FAR_OK) {
         progress(job); /* what it sent before it died still counts */
@@ -215,20 +217,45 @@ static bool compares(uint64_t seen, far_comparison comparison, uint64_t value)
     }
 }
 
-int far_wait_signal(far_region *region, size_t offset, far_comparison comparison, uint64_t value,
-                    int64_t timeout_ns, uint64_t *seen)
+int wait_check_signal(far_region *region, size_t offset, far_comparison comparison, char **address)
 {
     if (!region)
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
     if ((unsigned)comparison > FAR_GE)
         return fail(FAR_ERR_ARGUMENT, "%d is no comparison", (int)comparison);
-    char *address;
-    TRY(region_own_address(region, offset, sizeof value, &address));
-    if ((uintptr_t)address % sizeof value != 0)
+    TRY(region_own_address(region, offset, sizeof(uint64_t), address));
+    if ((uintptr_t)*address % sizeof(uint64_t) != 0)
         return fail(FAR_ERR_ALIGNMENT, "the signal at offset %zu is not aligned to 8 bytes",
                     offset);
+    return FAR_OK;
+}
+
+static COLD int wait_on_device(far_region *region, const char *signal, far_comparison comparison,
+                               uint64_t value, int64_t timeout_ns, uint64_t *seen)
+{
+    uint64_t latest = 0;
+    struct copy look = copy_of(&latest, signal, sizeof latest);
+    int looked;
+    int status;
+    WAIT_UNTIL(status,
+               (looked = device_copy(region->device, look)) != FAR_OK ||
+                   compares(latest, comparison, value),
+               .job = region->job, .team = region->team, .what = "a signal",
+               .timed = timeout_ns >= 0, .timeout_ns = timeout_ns);
+    if (seen)
+        *seen = latest;
+    return first_failure_of(looked, status);
+}
+
+int far_wait_signal(far_region *region, size_t offset, far_comparison comparison, uint64_t value,
+                    int64_t timeout_ns, uint64_t *seen)
+{
+    char *address;
+    TRY(wait_check_signal(region, offset, comparison, &address));
     OBSERVE(region->job, far_wait_signal(region, offset, comparison, value, timeout_ns, seen),
             EVENT_WATCH, .source = address, .size = sizeof value);
+    if (UNLIKELY(region->device))
+        return wait_on_device(region, address, comparison, value, timeout_ns, seen);
     const uint64_t *signal = (void *)address;
     uint64_t latest;
     int status;

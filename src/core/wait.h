@@ -30,6 +30,9 @@ void wait_expect_answer(struct waiter *waiter);
 int wait_step(struct waiter *waiter);
 void wait_end(struct waiter *waiter);
 
+/* Checks what far_wait_signal is given, and finds the signal. */
+int wait_check_signal(far_region *region, size_t offset, far_comparison comparison, char **address);
+
 /* Sets `status` to FAR_OK once `condition` holds, or to why it never will. The other arguments
  * initialise a waiter: WAIT_UNTIL(status, flag_is_set(), .job = job, .what = "a flag"). */
 #define WAIT_UNTIL(status, condition, ...)                                     \

@@ -158,7 +158,9 @@ static int reach_targets(const struct plan *plan)
         target->is_all_direct = target->is_mapped && !layer.observers;
         target->pointer = info.pointer ? (char *)info.pointer + target->start : NULL;
         target->direct_offset = info.direct_offset;
-        size_t direct_size = layer.observers ? 0 : min_size(info.direct_size, target->size);
+        size_t direct_size = layer.observers || layer.job->copy_anywhere
+                                 ? 0
+                                 : min_size(info.direct_size, target->size);
         target->word_starts =
             direct_size < sizeof(uint64_t) ? 0 : direct_size - (sizeof(uint64_t) - 1);
         window->is_all_direct = window->is_all_direct && target->is_all_direct;

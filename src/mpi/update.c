@@ -2,12 +2,22 @@
  * Accumulates need be atomic only among those of one type, and all of such a type come here. */
 #include "mpi/update.h"
 
+#include "core/job.h"
 #include "mpi/transfer.h"
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void copy_locally(const struct buffer *to, const struct buffer *from)
+/* The user's buffers may be a device's. */
+static int copy_block(void *to, const void *from, size_t size)
+{
+    if (layer.job->copy_anywhere)
+        return from_core(layer.job->copy_anywhere(to, from, size));
+    memcpy(to, from, size);
+    return MPI_SUCCESS;
+}
+
+static int copy_locally(const struct buffer *to, const struct buffer *from)
 {
     struct cursor cursors[2] = {cursor_start(to), cursor_start(from)};
     for (size_t left = from->size; left > 0;) {
@@ -15,9 +25,10 @@ static void copy_locally(const struct buffer *to, const struct buffer *from)
         struct place out = cursor_take(&cursors[0], step);
         struct place in = cursor_take(&cursors[1], step);
         for (size_t i = 0; i < step.count; i++)
-            memcpy(place_block(out, i), place_block(in, i), step.block);
+            REQUIRE(copy_block(place_block(out, i), place_block(in, i), step.block));
         left -= step.block * step.count;
     }
+    return MPI_SUCCESS;
 }
 
 static int combine_by_host(const struct update *update, const struct buffer *operands,
@@ -33,15 +44,26 @@ static int combine_by_host(const struct update *update, const struct buffer *ope
     return MPI_SUCCESS;
 }
 
+static int compare(const void *expected, const struct buffer *element, bool *is_equal)
+{
+    void *copy = malloc(element->size);
+    int error = copy ? copy_block(copy, expected, element->size) : refuse_memory("a comparison");
+    *is_equal = error == MPI_SUCCESS && memcmp(copy, (void *)element->base, element->size) == 0;
+    free(copy);
+    return error;
+}
+
 static int update_locked(const struct access *access, const struct update *update,
                          const struct buffer *operands, const struct buffer *elements)
 {
     REQUIRE(transfer_post(access, GET, elements, elements->size));
     REQUIRE(window_complete(access->window, access->target->member));
     if (update->result.size > 0)
-        copy_locally(&update->result, elements);
-    if (update->op == FAR_READ ||
-        (update->expected && memcmp(update->expected, (void *)elements->base, elements->size) != 0))
+        REQUIRE(copy_locally(&update->result, elements));
+    bool is_due = update->op != FAR_READ;
+    if (update->expected)
+        REQUIRE(compare(update->expected, elements, &is_due));
+    if (!is_due)
         return MPI_SUCCESS;
     if (update->op == FAR_REPLACE)
         return transfer_post(access, PUT, operands, operands->size);
@@ -55,7 +77,7 @@ static int update_with_room(const struct access *access, const struct update *up
     far_region *locks = access->window->crew->region;
     int rank = (int)(access->target - access->window->targets);
     if (operands->size > 0)
-        copy_locally(operands, &update->origin);
+        REQUIRE(copy_locally(operands, &update->origin));
     REQUIRE_CORE(far_lock(layer.context, locks, rank, FAR_LOCK_EXCLUSIVE));
     int error = update_locked(access, update, operands, elements);
     int completed = window_complete(access->window, access->target->member);

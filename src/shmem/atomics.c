@@ -1,5 +1,6 @@
 /* Atomics and signals. All types of one size share their code: integers wrap round alike, and
  * floating-point numbers are only fetched and replaced. */
+#include "shmem/device.h"
 #include "shmem/polling.h"
 #include "shmem/symmetric.h"
 #include "shmem/type_of.h"
@@ -27,7 +28,7 @@ static NOINLINE void by_core(const struct atomic *atomic)
     struct place place = (reads ? place_to_read : place_of)(call, atomic->address, atomic->size);
     require_aligned(call, atomic->address, atomic->size);
     if (reads && !place.region) {
-        memcpy(atomic->old, atomic->address, atomic->size);
+        copy_constant(call, atomic->old, atomic->address, atomic->size);
         return;
     }
     far_type type = integer_type(atomic->size, false);
@@ -165,8 +166,8 @@ BLIND(DEFINE_TWINS, _signal_set, sig_addr, FAR_REPLACE, signal, uint64_t *sig_ad
 
 DEFINE(uint64_t, _signal_fetch, const uint64_t *sig_addr)
 {
-    place_of_elements(CALL, sig_addr, 1, sizeof *sig_addr);
-    uint64_t value = word_load(sig_addr, sizeof *sig_addr);
+    struct place place = place_of_elements(CALL, sig_addr, 1, sizeof *sig_addr);
+    uint64_t value = own_word(CALL, place, sig_addr, sizeof *sig_addr);
     NOTICE(face.job, EVENT_WATCH, .source = sig_addr, .size = sizeof *sig_addr);
     polling_saw(CALL, sig_addr, value);
     return value;

@@ -8,7 +8,7 @@ _Static_assert(sizeof(long) == sizeof(uint64_t), "a lock has to be a word of 8 b
 static int on_lock(const char *call, const long *lock,
                    int (*act)(far_context *, far_region *, size_t))
 {
-    struct place place = place_of_elements(call, lock, 1, sizeof *lock);
+    struct place place = require_host(call, place_of_elements(call, lock, 1, sizeof *lock));
     return act(face.default_context.core, place.region, place.offset);
 }
 

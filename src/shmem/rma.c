@@ -1,6 +1,7 @@
 /* Contiguous puts and gets, with or without a signal. */
 #include "base/kernels.h"
 #include "base/order.h"
+#include "shmem/device.h"
 #include "shmem/polling.h"
 #include "shmem/symmetric.h"
 #include "shmem/word.h"
@@ -26,7 +27,7 @@ static NOINLINE void get_by_core(shmem_ctx_t ctx, void *dest, const void *source
     require_buffer(call, dest);
     struct place place = place_to_read(call, source, size);
     if (!place.region) {
-        copy_bytes(dest, source, size);
+        copy_constant(call, dest, source, size);
         return;
     }
     must(call,

@@ -1,6 +1,7 @@
 /* Strided puts and gets, of elements or of blocks. A stride may be zero or negative. */
 #include "base/kernels.h"
 #include "base/order.h"
+#include "memory/device_copy.h"
 #include "shmem/symmetric.h"
 
 /* The blocks lie within `size` bytes, which start `before` bytes ahead of the first block. */
@@ -56,6 +57,11 @@ static ALWAYS_INLINE void transfer(const char *call, shmem_ctx_t ctx, const char
     }
     struct route route = route_of(call, ctx, pe);
     struct place place = (is_put ? place_of : place_to_read)(call, lowest, reach.size);
+    if (!place.region && is_on_device(local)) {
+        must(call, device_copy(NULL, (struct copy){local, remote, strides.block, strides.count,
+                                                   strides.local_stride, strides.remote_stride}));
+        return;
+    }
     if (!place.region) {
         copy_strided(local, strides.local_stride, remote, strides.remote_stride, strides.block,
                      strides.count);

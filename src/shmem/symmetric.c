@@ -1,6 +1,8 @@
 /* The symmetric areas, which are the heap and the static segments, and the tables made of them. */
 #include "shmem/symmetric.h"
+#include "core/region.h"
 #include "memory/statics.h"
+#include "shmem/device.h"
 #include "shmem/interposer.h"
 #include <stdlib.h>
 
@@ -82,7 +84,7 @@ static int fill_tables(const far_job *job)
         int pe = job->neighbours[i].process;
         TRY(fill_target(pe, &targets[pe]));
     }
-    face.table.pes = job->observer ? 0 : (unsigned)job->size;
+    face.table.pes = job->observer || job->copy_anywhere ? 0 : (unsigned)job->size;
     /* In the library, a PE that spins can give way to the one that it waits for. */
     face.table.polled_pes = job->crowded ? 0 : face.table.pes;
     if (job->settings.inline_calls && !interposer_is_present())
@@ -103,11 +105,21 @@ int symmetric_open(char *heap, size_t capacity, int segment_count)
 
 void symmetric_close(void)
 {
+    device_blocks_forget();
     free(face.table.targets);
     far_shmem_inline_table = face.table = (struct far_shmem_table){0};
     area_count = 0;
     relocated.size = 0;
     (void)far_free(relocated_copy);
+}
+
+void symmetric_expect_devices(void)
+{
+    /* Relaxed: whoever has a device's address was ordered after its allocation. */
+    __atomic_store_n(&face.table.pes, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&face.table.polled_pes, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&far_shmem_inline_table.pes, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&far_shmem_inline_table.polled_pes, 0, __ATOMIC_RELAXED);
 }
 
 bool symmetric_heap_is_mapped(int pe)
@@ -171,6 +183,9 @@ static _Noreturn COLD void refuse(const char *call, const void *address, size_t 
     if (offset < areas[HEAP].capacity)
         die(call, "address %p is past the end of the symmetric heap, which has %zu bytes in use",
             address, area_size(&areas[HEAP]));
+    if (device_place_of(address, 1, &(struct place){0}))
+        die(call, "%zu bytes at %p run past the end of their block of device memory", size,
+            address);
     if (is_constant(address))
         die(call, "address %p is in read-only memory", address);
     die(call,
@@ -179,11 +194,28 @@ static _Noreturn COLD void refuse(const char *call, const void *address, size_t 
         address);
 }
 
+static COLD struct place place_on_device(const char *call, const void *address, size_t size)
+{
+    struct place place;
+    if (!device_place_of(address, size, &place))
+        refuse(call, address, size);
+    observed_thread.call = call;
+    return place;
+}
+
+struct place require_host(const char *call, struct place place)
+{
+    if (UNLIKELY(place.region && place.region->device))
+        die(call, "address %p is device memory, which this call does not take",
+            (void *)(place.region->base + place.offset));
+    return place;
+}
+
 struct place place_of(const char *call, const void *address, size_t size)
 {
     const struct area *area = area_holding(address, size);
     if (UNLIKELY(!area))
-        refuse(call, address, size);
+        return place_on_device(call, address, size);
     observed_thread.call = call;
     return (struct place){area->region, (uintptr_t)address - area->start};
 }
@@ -209,14 +241,14 @@ struct place place_to_read(const char *call, const void *address, size_t size)
             return (struct place){0};
         area = &relocated;
         if (!area_holds(area, address, size))
-            refuse(call, address, size);
+            return place_on_device(call, address, size);
     }
     return (struct place){area->region, (uintptr_t)address - area->start};
 }
 
 uint64_t symmetric_name(const char *call, const void *address)
 {
-    size_t offset = place_of(call, address, 1).offset;
+    size_t offset = require_host(call, place_of(call, address, 1)).offset;
     return offset * MAX_AREAS + (size_t)(area_holding(address, 1) - areas);
 }
 
@@ -266,5 +298,7 @@ DEFINE(int, _pe_accessible, int pe)
 
 DEFINE(int, _addr_accessible, const void *addr, int pe)
 {
-    return pe < require_job(CALL)->size && pe >= 0 && (area_holding(addr, 1) || is_constant(addr));
+    return pe < require_job(CALL)->size && pe >= 0 &&
+           (area_holding(addr, 1) || device_place_of(addr, 1, &(struct place){0}) ||
+            is_constant(addr));
 }

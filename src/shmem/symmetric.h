@@ -26,10 +26,15 @@ struct place place_of_elements(const char *call, const void *address, size_t cou
 /* A number for an address, the same on every PE. */
 uint64_t symmetric_name(const char *call, const void *address);
 
+/* For what the processor is to read or write: ends the job if the place is a device's. */
+struct place require_host(const char *call, struct place place);
+/* Sends every call to the core from now on, since any buffer may be a device's. */
+void symmetric_expect_devices(void);
+
 static inline void require_symmetric(const char *call, const void *address, size_t size)
 {
     if (size)
-        place_of(call, address, size);
+        require_host(call, place_of(call, address, size));
 }
 
 /* What is only read may also be a constant. The region is NULL if this PE's own copy will do. */
@@ -39,7 +44,7 @@ void require_aligned(const char *call, const void *address, size_t size);
 static inline void require_readable(const char *call, const void *address, size_t size)
 {
     if (size)
-        place_to_read(call, address, size);
+        require_host(call, place_to_read(call, address, size));
 }
 
 /* The first arguments of an operation of the core. */

@@ -1,5 +1,6 @@
 /* Waiting for this PE's own variables, and testing them. */
 #include "core/wait.h"
+#include "shmem/device.h"
 #include "shmem/polling.h"
 #include "shmem/symmetric.h"
 #include "shmem/word.h"
@@ -62,19 +63,20 @@ static ALWAYS_INLINE bool tested(const char *call, const void *variables, size_t
 static NOINLINE uint64_t wait_for_one(const char *call, const void *ivar, int cmp, uint64_t value,
                                       size_t size, bool is_signed)
 {
-    place_of_elements(call, ivar, 1, size);
+    struct place place = place_of_elements(call, ivar, 1, size);
     struct comparison comparison = comparison_of(call, cmp, size, is_signed);
     uint64_t seen;
-    AWAIT(call, ivar, size, accepts(comparison, seen = word_load(ivar, size), value));
+    AWAIT(call, ivar, size, accepts(comparison, seen = own_word(call, place, ivar, size), value));
     return seen;
 }
 
 static NOINLINE int test_one(const char *call, const void *ivar, int cmp, uint64_t value,
                              size_t size, bool is_signed)
 {
-    place_of_elements(call, ivar, 1, size);
+    struct place place = place_of_elements(call, ivar, 1, size);
     return tested(call, ivar, size,
-                  accepts(comparison_of(call, cmp, size, is_signed), word_load(ivar, size), value));
+                  accepts(comparison_of(call, cmp, size, is_signed),
+                          own_word(call, place, ivar, size), value));
 }
 
 #define IS_SIGNED(T) ((T)-1 < (T)1)
@@ -138,7 +140,7 @@ static bool open_set(struct set *set)
     set->comparison = comparison_of(set->call, set->cmp, set->size, set->is_signed);
     if (set->count == 0)
         return false;
-    place_of_elements(set->call, set->ivars, set->count, set->size);
+    require_host(set->call, place_of_elements(set->call, set->ivars, set->count, set->size));
     require_buffer(set->call, set->values);
     size_t i = 0;
     while (i < set->count && !is_member(set, i))
