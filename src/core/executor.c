@@ -8,14 +8,8 @@
 #include "core/post.h"
 #include "core/progress.h"
 #include "core/ticket.h"
+#include "core/unwatched.h"
 #include "core/wire.h"
-
-/* ThreadSanitizer cannot see the other processes that order these accesses, just as it cannot see
- * their direct ones. These are defined only when it is there, if only in the user's program. */
-__attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesBegin(const char *file,
-                                                                            int line);
-__attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesEnd(const char *file,
-                                                                          int line);
 
 enum { LOOK_AHEAD = 384 }; /* bytes: sixteen small commands */
 
@@ -200,11 +194,9 @@ static bool run_commands(far_job *job, struct run *run)
 /* False if it has to be taken up again. */
 static bool carry_on(far_job *job, struct run *run)
 {
-    if (AnnotateIgnoreWritesBegin)
-        AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    unwatched_begin();
     bool is_done = run_commands(job, run);
-    if (AnnotateIgnoreWritesEnd)
-        AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    unwatched_end();
     if (is_done && (run->batch->wants_reply || run->reply->status != FAR_OK)) {
         if (UNLIKELY(job->unsettled_device))
             settle(job, run);

@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "core/pulse.h"
+#include "core/unwatched.h"
 #include "core/wire.h"
 
 enum { EVENTS_AT_ONCE = 16 };
@@ -21,8 +22,10 @@ int network_send(far_job *job, int process, struct message *message, size_t size
         pulse_expect(job, process);
     berth_lock(berth);
     message->number = berth->next_out[process];
+    unwatched_begin(); /* any call may move a transfer on */
     int status = network->module->send(berth->port, process, network_address(network, process),
                                        message, size);
+    unwatched_end();
     if (status >= FAR_OK)
         berth->next_out[process]++;
     pthread_mutex_unlock(&berth->lock);
@@ -97,7 +100,9 @@ int network_receive(far_job *job, deliver_fn *deliver)
         struct port_event events[EVENTS_AT_ONCE];
         if (!berth_try_lock(berth))
             continue;
+        unwatched_begin();
         int count = network->module->poll(berth->port, events, EVENTS_AT_ONCE);
+        unwatched_end();
         /* Delivery takes contexts' locks, which senders take before this one. */
         pthread_mutex_unlock(&berth->lock);
         for (const struct port_event *event = events; event < events + count; event++) {
@@ -142,7 +147,9 @@ int network_arm(far_job *job, struct pollfd descriptors[MAX_PORTS])
         if (berth->port->descriptor < 0)
             return FAR_ERR_UNSUPPORTED;
         berth_lock(berth);
+        unwatched_begin();
         int status = network->module->arm(berth->port);
+        unwatched_end();
         pthread_mutex_unlock(&berth->lock);
         TRY(status);
         descriptors[i] = (struct pollfd){.fd = berth->port->descriptor, .events = POLLIN};

@@ -1,0 +1,24 @@
+/* Hiding from ThreadSanitizer the accesses that are made on behalf of another process. */
+#ifndef FARSIDE_CORE_UNWATCHED_H
+#define FARSIDE_CORE_UNWATCHED_H
+
+/* ThreadSanitizer cannot see the other processes that order these accesses, just as it cannot see
+ * their direct ones. These are defined only when it is there, if only in the user's program. */
+__attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesBegin(const char *file,
+                                                                            int line);
+__attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesEnd(const char *file,
+                                                                          int line);
+
+static inline void unwatched_begin(void)
+{
+    if (AnnotateIgnoreWritesBegin)
+        AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+}
+
+static inline void unwatched_end(void)
+{
+    if (AnnotateIgnoreWritesEnd)
+        AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+}
+
+#endif
