@@ -11,6 +11,7 @@ set(settings FARSIDE_INTERFACE=lo FI_TCP_IFACE=lo UCX_NET_DEVICES=lo UCX_LOG_LEV
   OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
   OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none
   OMPI_MCA_mpi_yield_when_idle=1 ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0)
+set(way_lazy FARSIDE_LAZY=1)
 set(way_network FARSIDE_NODE_SIZE=1)
 
 function(mpi_program name mpi)
@@ -49,6 +50,12 @@ foreach(mpi ${FARSIDE_MPIS})
   mpi_cases(pair 2 "direct;agent;network" operations datatypes requests errors epochs)
   mpi_cases(crowd 4 "direct;network" windows epochs progress)
   mpi_cases(threads 2 "direct;network" threads)
+  mpi_cases(pair 2 lazy operations requests)
+  mpi_program(mpi_inspected_${mpi} mpi_${mpi} ../profile/mpi_traffic.c)
+  farside_test(mpi.${mpi}.inspected
+    COMMAND ${PYTHON3} -B ${PROJECT_SOURCE_DIR}/tests/profile/with_mpi.py ${PROJECT_BINARY_DIR}
+    ENV ${settings} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools MPIEXEC=${mpiexec} MPI=${mpi}
+    LABELS mpi no-tsan)
   set(labels no-sanitizer)
   mpi_cases(sizes 2 "direct;network" sizes)
   foreach(class Command Fortran Python)

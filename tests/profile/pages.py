@@ -178,4 +178,5 @@ class Crowd(Profiled):
         self.assertEqual(page.traffic(), dict.fromkeys(pairs, [1, 8, 0, 0, 0, 0]))
 
 
-main()
+if __name__ == "__main__":
+    main()

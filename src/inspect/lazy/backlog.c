@@ -30,6 +30,7 @@ struct backlog {
     uint64_t epoch, posted;
     bool has_order; /* some of them may have to precede an operation that is posted now */
     _Atomic int64_t due_ns[URGES];
+    const void *_Atomic poster; /* names the thread that posted last */
 };
 
 struct choice {
@@ -248,6 +249,7 @@ void backlog_add(struct backlog *backlog, struct held *held)
     pthread_mutex_lock(&backlog->lock);
     held->standing.epoch = backlog->epoch;
     held->number = backlog->posted++;
+    backlog->poster = &is_releasing;
     list_append(only_fetches ? &backlog->fetches : &backlog->writes, &held->in_list);
     backlog->fetch_count += only_fetches;
     if (!only_fetches) {
@@ -331,6 +333,9 @@ int backlog_make_way(struct backlog *backlog, const struct posting *posting)
 
 void backlog_urge(struct backlog *backlog, enum urge urge)
 {
+    /* A target may hold a poster back, and must not hold back another thread in its place. */
+    if (urge == URGE_WAIT && backlog->poster != &is_releasing)
+        return;
     int64_t due_ns = backlog->due_ns[urge];
     int64_t now = due_ns == NEVER ? 0 : clock_ns();
     if (due_ns > now || pthread_mutex_trylock(&backlog->releasing) != 0)

@@ -7,8 +7,8 @@
 
 /* Why an operation that nobody has completed is let go: somebody may be waiting for it. */
 enum urge {
-    URGE_WAIT, /* its own process waits for memory, a lock or an event */
-    URGE_TIME, /* whatever that process is doing */
+    URGE_WAIT, /* its own thread waits for memory, a lock or an event */
+    URGE_TIME, /* whatever that thread is doing */
     URGES
 };
 

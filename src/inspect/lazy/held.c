@@ -14,7 +14,11 @@
 
 struct standing standing_of(const struct posting *posting)
 {
-    return (struct standing){.process = posting->region->targets[posting->rank].process,
+    int process = posting->region->targets[posting->rank].process;
+    /* Notifications arrive in a queue, so they keep their order as if all wrote to one place. */
+    if (posting->notice)
+        return (struct standing){process, .is_fenced = true, .is_in_sequence = true, .size = 1};
+    return (struct standing){.process = process,
                              .is_fenced = posting->kind != POSTING_GET,
                              .is_in_sequence = posting->kind == POSTING_UPDATE &&
                                                is_mpi_call(posting_call(posting)),
