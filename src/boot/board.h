@@ -7,14 +7,14 @@
 #ifndef FARSIDE_BOOT_BOARD_H
 #define FARSIDE_BOOT_BOARD_H
 
-#include "base/compiler.h"
+#include "boot/boot.h"
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/types.h>
 
 #define BOARD_NAME "farside-board"
 /* Its last byte counts the changes of this layout. */
-#define BOARD_MAGIC UINT64_C(0x4641525349444501)
+#define BOARD_MAGIC UINT64_C(0x4641525349444502)
 /* One that programs do not use for themselves, and nor does Valgrind. */
 #define BOARD_ENDING_SIGNAL (SIGRTMAX - 2)
 
@@ -24,6 +24,7 @@ struct slot {
     _Atomic int32_t owner; /* the latest, by its own idea of its pid */
     _Atomic int32_t jobs;  /* joined and not left */
     uint64_t offered[2];   /* its size of the all-gather, in even and odd rounds */
+    struct whereabouts whereabouts[WHEREABOUTS_EACH];
 };
 
 enum cause {

@@ -23,6 +23,7 @@ struct far_context {
     far_job *job;
     far_context *older, *next_spare;
     _Atomic bool is_private, is_busy, is_destroyed;
+    bool is_of_other_domain; /* for observers: its face does not make its atomics exclude others' */
 
     /* Guards the lanes. It is never held across a wait, so the agent may take it. */
     struct brief_lock lock;

@@ -31,6 +31,7 @@ struct far_job {
     uint64_t secret;           /* random; every message carries it */
     bool ordered;              /* the caller asked for more order than a fence gives */
     bool has_face;             /* which names the user's calls */
+    bool has_one_caller;       /* while one thread waits in it, no other can help */
     struct observer *observer; /* the first, or NULL */
     const struct observer_calls *observer_calls;
     /* Copies between local memory of any kinds. NULL until the job has noticed devices, and its

@@ -122,7 +122,7 @@ int note_receive_tagged(const far_team *team, int process, uint64_t tag, void *d
         int status;
         WAIT_UNTIL(status, (piece = take(job->mailbox, process, tag, &arrivals)) != NULL,
                    .job = job, .team = team, .what = "a peer's part in a collective",
-                   .peer_after = 1 + process);
+                   .peer_after = 1 + process, .is_on_others = true);
         TRY(status);
         if (piece->size > 0 && range_fits(received, piece->size, size))
             memcpy((char *)data + received, piece->data, piece->size);

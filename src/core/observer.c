@@ -7,6 +7,7 @@
 #include "core/wait.h"
 
 int (*observers_attach)(far_job *job);
+void (*observers_describe_wait)(const struct waiter *waiter, struct whereabouts *into);
 FAST_THREAD_LOCAL struct observed_thread observed_thread;
 
 static const void *hide(void)
@@ -184,7 +185,7 @@ const char *event_call(const far_job *job, const struct event *event)
                                                           [EVENT_LOCK] = "far_lock",
                                                           [EVENT_UNLOCK] = "far_unlock",
                                                           [EVENT_WATCH] = "far_wait_signal"};
-    const char *call = observer_call(job);
+    const char *call = event->call ? event->call : observer_call(job);
     if (!call)
         call =
             event->kind == EVENT_COLLECTIVE ? collectives[event->collective] : others[event->kind];

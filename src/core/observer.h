@@ -35,7 +35,7 @@ enum event_kind {
     EVENT_LOCK,       /* region, mode, and rank (FAR_ALL: each) or, if `is_word`, offset */
     EVENT_UNLOCK,     /* the same; the flush that it implies is an event of its own before it */
     EVENT_WATCH,      /* a wait for `size` bytes of this process's at `source`, or a test of them */
-    EVENT_TEAM,       /* team: it has been made, or its members have met to destroy it */
+    EVENT_TEAM,       /* team: its members have met, to make it, split it or destroy it */
     EVENT_BLOCK,      /* region, offset, size: a face's heap has this block now; size 0: not now */
     EVENT_POINTER,    /* the program has been given a pointer to another process's memory */
     EVENT_HOST,       /* a call of the host MPI's that may bring news of other processes */
@@ -58,6 +58,7 @@ enum collective_kind {
 struct event {
     enum event_kind kind;
     enum collective_kind collective;
+    const char *call; /* if it is not the one that was named last */
     far_context *context;
     far_team *team;
     far_region *region;
@@ -68,7 +69,7 @@ struct event {
     const void *source, *destination;
     far_type type;
     far_op op;
-    /* For a host's barrier, which this replaces: the largest of each word over its processes. */
+    /* For a host's barrier: takes the largest of each word over its processes. */
     void (*combine)(uint64_t *words, size_t count, void *argument);
     void *argument;
 };
@@ -103,6 +104,8 @@ struct observer {
 
 /* Set by src/inspect. Collective, at the end of far_job_join. */
 extern int (*observers_attach)(far_job *job);
+/* Set by src/inspect too, and called with or without an observer. */
+extern void (*observers_describe_wait)(const struct waiter *waiter, struct whereabouts *into);
 /* Those added first are nearest to the program. */
 void observer_add(far_job *job, struct observer *observer);
 /* Gives an operation to the next observer, or after the last to the core. */

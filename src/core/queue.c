@@ -117,8 +117,8 @@ static NOINLINE int wait_and_take(far_queue *queue, far_event *events, int limit
     int count = 0;
     int status;
     WAIT_UNTIL(status, (count = take(queue, events, limit)) > 0, .job = queue->job,
-               .what = "an event", .bell = &queue->arrival, .timed = timeout_ns >= 0,
-               .timeout_ns = timeout_ns);
+               .what = "an event", .is_on_others = true, .bell = &queue->arrival,
+               .timed = timeout_ns >= 0, .timeout_ns = timeout_ns);
     if (status != FAR_ERR_TIMEOUT)
         return status == FAR_OK ? count : status;
     if (!atomic_load(&queue->is_watched))

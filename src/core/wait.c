@@ -21,6 +21,7 @@ enum { SPINS = 256, NETWORK_SPINS = 32 }; /* a look at a network may be a system
 #define SLOW_YIELD MILLISECOND
 #define TURN_OF_A_WAITER (50 * MICROSECOND)
 #define LONGEST_SHYNESS (128 * MILLISECOND)
+#define LONG_WAIT (50 * MILLISECOND)
 #define SHORTEST_SLEEP (50 * MICROSECOND)
 /* Nothing rings for a plain remote store. */
 #define LONGEST_SLEEP MILLISECOND
@@ -121,6 +122,37 @@ static int give_verdict(const struct waiter *waiter)
     return waiter->verdict;
 }
 
+static bool publish(const struct waiter *waiter, struct whereabouts *whereabouts, int from, int to,
+                    int64_t now)
+{
+    if (!atomic_compare_exchange_strong(&whereabouts->state, &from, WHEREABOUTS_CLAIMED))
+        return false;
+    observers_describe_wait(waiter, whereabouts);
+    whereabouts->since_ns = now;
+    whereabouts->state = to;
+    return true;
+}
+
+/* For oshrun to print if the job times out or is told to quit. */
+static void tell_launcher(struct waiter *waiter, int64_t now)
+{
+    const struct boot *launcher = waiter->job->launcher;
+    struct whereabouts *all = launcher && observers_describe_wait ? launcher->whereabouts : NULL;
+    if (all && waiter->timed && waiter->timeout_ns == 0) {
+        int64_t since = all->since_ns;
+        if (since == 0)
+            all->since_ns = now;
+        else if (now - since > LONG_WAIT)
+            publish(waiter, all,
+                    all->state == WHEREABOUTS_NONE ? WHEREABOUTS_NONE : WHEREABOUTS_POLLING,
+                    WHEREABOUTS_POLLING, now);
+    } else if (all && now - waiter->began_ns > LONG_WAIT) {
+        for (int i = 1; i < WHEREABOUTS_EACH && !waiter->published; i++)
+            if (publish(waiter, &all[i], WHEREABOUTS_NONE, WHEREABOUTS_WAITING, now))
+                waiter->published = &all[i];
+    }
+}
+
 static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
 {
     far_job *job = waiter->job;
@@ -132,6 +164,7 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
         waiter->worked_ns = waited;
     int64_t idle = waited - waiter->worked_ns;
 
+    tell_launcher(waiter, now);
     roll_call(job, now);
     this_thread.is_shy = now < this_thread.shy_until_ns;
     if (idle > POLL_FOR || this_thread.is_shy)
@@ -185,6 +218,9 @@ int wait_step(struct waiter *waiter)
 void wait_end(struct waiter *waiter)
 {
     stop_polling(waiter);
+    /* After a death it stays, since Ctrl-\ kills the others before oshrun has looked. */
+    if (UNLIKELY(waiter->published) && waiter->verdict != FAR_ERR_PEER)
+        waiter->published->state = WHEREABOUTS_NONE;
     if (UNLIKELY(waiter->job->observer) && waiter->rounds > 0)
         observer_wait(waiter, WAIT_ENDS);
 }

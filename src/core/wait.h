@@ -14,6 +14,7 @@ struct waiter {
     bool sleepy;          /* others go first, and the bell will ring: sleep at once */
     bool eager;           /* no other process needs this core: spin even on a crowded node */
     bool holding_back;    /* a poster waits for room, and will go on filling its batches */
+    bool is_on_others;    /* only another process or thread can end it */
     bool timed;
     int peer_after; /* for observers: 1 + the one process that it waits for, if that is known */
     int64_t timeout_ns;
@@ -21,6 +22,7 @@ struct waiter {
     uint32_t rounds, armed;
     bool polling, patient;
     int verdict;
+    struct whereabouts *published;
     int64_t began_ns, worked_ns;
 };
 

@@ -151,3 +151,10 @@ void site_describe(uintptr_t site, char text[SITE_TEXT_SIZE])
     site_locate(site, &place);
     site_describe_place(place.path, place.offset, text);
 }
+
+bool site_describe_variable(uintptr_t address, char text[SITE_TEXT_SIZE])
+{
+    struct site_place place;
+    site_locate(address, &place);
+    return site_describe_variable_place(place.path, place.offset, text);
+}

@@ -21,5 +21,8 @@ void site_locate(uintptr_t site, struct site_place *place);
  * information it is "main+0x2f", or else "program+0x11a9". */
 void site_describe_place(const char *path, uint64_t offset, char text[SITE_TEXT_SIZE]);
 void site_describe(uintptr_t site, char text[SITE_TEXT_SIZE]);
+/* "table+16", if the address is in a static variable of this process's whose name is known. */
+bool site_describe_variable(uintptr_t address, char text[SITE_TEXT_SIZE]);
+bool site_describe_variable_place(const char *path, uint64_t offset, char text[SITE_TEXT_SIZE]);
 
 #endif

@@ -12,14 +12,17 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#define LIBDW_FUNCTIONS(X)                                                                        \
-    X(dwfl_begin)                                                                                 \
-    X(dwfl_end)                                                                                   \
-    X(dwfl_report_elf)                                                                            \
-    X(dwfl_report_end) X(dwfl_module_addrinfo) X(dwfl_module_getdwarf) X(dwarf_get_units)         \
-        X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child)        \
-            X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr) X(dwarf_formudata) X(dwarf_getsrcfiles) \
-                X(dwarf_filesrc)
+#define LIBDW_FUNCTIONS(X)                                                                    \
+    X(dwfl_begin)                                                                             \
+    X(dwfl_end)                                                                               \
+    X(dwfl_report_elf)                                                                        \
+    X(dwfl_report_end)                                                                        \
+    X(dwfl_module_addrinfo)                                                                   \
+    X(dwfl_module_getdwarf)                                                                   \
+    X(dwarf_get_units)                                                                        \
+    X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child)        \
+        X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr) X(dwarf_formudata) X(dwarf_getsrcfiles) \
+            X(dwarf_filesrc)
 
 static struct {
 #define DECLARE(name) __typeof__(&name) name;
@@ -121,39 +124,67 @@ static void add_lines(Dwfl_Module *module, Dwarf_Addr address, char text[SITE_TE
     }
 }
 
-static void describe_by_libdw(const char *path, uint64_t offset, char text[SITE_TEXT_SIZE])
+static void describe_code(Dwfl_Module *module, uint64_t offset, char text[SITE_TEXT_SIZE])
+{
+    Dwarf_Addr within_call = offset - 1;
+    GElf_Off past;
+    GElf_Sym symbol;
+    add_lines(module, within_call, text);
+    const char *function =
+        libdw.dwfl_module_addrinfo(module, within_call, &past, &symbol, NULL, NULL, NULL);
+    if (function && !*text)
+        snprintf(text, SITE_TEXT_SIZE, "%s+%#" PRIx64, function, past + 1);
+}
+
+/* gcc adds ".1" or the like to the name of a function's variable. */
+static void describe_variable(Dwfl_Module *module, uint64_t offset, char text[SITE_TEXT_SIZE])
+{
+    GElf_Off past;
+    GElf_Sym symbol;
+    const char *name = libdw.dwfl_module_addrinfo(module, offset, &past, &symbol, NULL, NULL, NULL);
+    if (!name || past >= symbol.st_size)
+        return;
+    const char *dot = strrchr(name, '.');
+    int length = (int)(dot && dot[1] >= '0' && dot[1] <= '9' ? (size_t)(dot - name) : strlen(name));
+    if (past == 0)
+        snprintf(text, SITE_TEXT_SIZE, "%.*s", length, name);
+    else
+        snprintf(text, SITE_TEXT_SIZE, "%.*s+%" PRIu64, length, name, past);
+}
+
+static void describe(const char *path, uint64_t offset, bool is_code, char text[SITE_TEXT_SIZE])
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    *text = '\0';
     pthread_once(&once, load_libdw);
-    if (!libdw.is_loaded)
+    if (!libdw.is_loaded || !*path)
         return;
     pthread_mutex_lock(&lock);
     Dwfl_Module *module = open_module(path);
-    Dwarf_Addr within_call = offset - 1;
     if (module)
-        add_lines(module, within_call, text);
-    GElf_Off past;
-    GElf_Sym symbol;
-    const char *function = module && !*text ? libdw.dwfl_module_addrinfo(module, within_call, &past,
-                                                                         &symbol, NULL, NULL, NULL)
-                                            : NULL;
-    if (function)
-        snprintf(text, SITE_TEXT_SIZE, "%s+%#" PRIx64, function, past + 1);
+        (is_code ? describe_code : describe_variable)(module, offset, text);
     pthread_mutex_unlock(&lock);
+}
+#else
+static void describe(const char *path, uint64_t offset, bool is_code, char text[SITE_TEXT_SIZE])
+{
+    (void)path, (void)offset, (void)is_code;
+    *text = '\0';
 }
 #endif
 
 void site_describe_place(const char *path, uint64_t offset, char text[SITE_TEXT_SIZE])
 {
-    *text = '\0';
-    if (!*path) {
+    describe(path, offset, true, text);
+    if (!*path)
         snprintf(text, SITE_TEXT_SIZE, "an unknown place");
-        return;
-    }
-#ifdef LIBDW_LIBRARY
-    describe_by_libdw(path, offset, text);
-#endif
-    if (!*text)
+    else if (!*text)
         snprintf(text, SITE_TEXT_SIZE, "%.300s+%#" PRIx64, basename(path), offset);
+}
+
+bool site_describe_variable_place(const char *path, uint64_t offset, char text[SITE_TEXT_SIZE])
+{
+    describe(path, offset, false, text);
+    return *text != '\0';
 }

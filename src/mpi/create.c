@@ -267,6 +267,8 @@ static int serve(struct plan plan, void *base_pointer, MPI_Win *win, const char 
 
 static int made_by_host(int error, const MPI_Win *win)
 {
+    /* Through the host's window, processes can tell each other anything unseen. */
+    LAYER_NOTICE(EVENT_POINTER);
     if (error == MPI_SUCCESS)
         registry_evict(&windows, (uintptr_t)*win);
     return error;

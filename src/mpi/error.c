@@ -1,6 +1,7 @@
 /* Describing and raising errors. A code is its own class, so that programs which compare the two
  * keep working, and its cause is kept beside it. */
 #include "mpi/error.h"
+#include "mpi/observer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -63,8 +64,10 @@ static void before_handler(MPI_Errhandler handler, const char *call, int error_c
 #ifdef MPI_ERRORS_ABORT
     is_fatal = is_fatal || handler == MPI_ERRORS_ABORT;
 #endif
-    if (is_fatal)
+    if (is_fatal) {
         layer_say("%s: %s", latest.call, latest.cause);
+        LAYER_NOTICE(EVENT_MISTAKE, .call = latest.call);
+    }
     PMPI_Errhandler_free(&handler);
 }
 

@@ -24,7 +24,7 @@ static void move_host(void *argument)
 {
     int found;
     (void)argument;
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, layer.world, &found, MPI_STATUS_IGNORE);
+    HOST(Iprobe)(MPI_ANY_SOURCE, MPI_ANY_TAG, layer.world, &found, MPI_STATUS_IGNORE);
 }
 
 static int never(void *argument)
@@ -85,6 +85,7 @@ static int join(void)
         layer_say("warning: every window is left to the host MPI: %s", far_error_message());
     if (layer.job) {
         layer.job->has_face = true;
+        layer.job->has_one_caller = !layer.is_concurrent;
         layer.observers = layer.job->observer_calls;
     }
     return MPI_SUCCESS;

@@ -59,6 +59,13 @@ static ALWAYS_INLINE bool change_opening(struct target *target, uint8_t from, ui
     return true;
 }
 
+static ALWAYS_INLINE int take_lock(struct window *window, int rank, int mode)
+{
+    if (mode == FAR_LOCK_EXCLUSIVE)
+        return lock_exclusively(window, rank);
+    return from_core(far_lock(layer.context, window->region, rank, mode));
+}
+
 static int lock(struct window *window, int kind, int rank, int assertions)
 {
     if (kind != MPI_LOCK_EXCLUSIVE && kind != MPI_LOCK_SHARED)
@@ -80,9 +87,9 @@ static int lock(struct window *window, int kind, int rank, int assertions)
         return MPI_SUCCESS;
     }
     bool is_exclusive = kind == MPI_LOCK_EXCLUSIVE;
-    REQUIRE(is_exclusive
-                ? lock_exclusively(window, rank)
-                : from_core(far_lock(layer.context, window->region, rank, FAR_LOCK_SHARED)));
+    int mode = is_exclusive ? FAR_LOCK_EXCLUSIVE : FAR_LOCK_SHARED;
+    REQUIRE(LAYER_OBSERVE(take_lock(window, rank, mode), EVENT_LOCK, .region = window->region,
+                          .rank = rank, .mode = mode));
     POKE(target->opening, is_exclusive ? LOCKED_EXCLUSIVE : LOCKED_SHARED);
     return MPI_SUCCESS;
 }
@@ -119,12 +126,15 @@ static int unlock(struct window *window, int rank)
     return layer_poll(window->team);
 }
 
+#define OBSERVE_LOCK_ALL(call, kind) \
+    LAYER_OBSERVE(call, kind, .region = window->region, .rank = FAR_ALL, .mode = FAR_LOCK_SHARED)
+
 static int lock_all(struct window *window, int assertions)
 {
     REQUIRE(check_assertions(assertions, MPI_MODE_NOCHECK));
     REQUIRE(window_check_closed(window, AFTER_FENCE));
     if (!(assertions & MPI_MODE_NOCHECK))
-        REQUIRE(gate_enter(window->crew, PARTY_LOCK_ALL));
+        REQUIRE(OBSERVE_LOCK_ALL(gate_enter(window->crew, PARTY_LOCK_ALL), EVENT_LOCK));
     window_set_epoch(window, assertions & MPI_MODE_NOCHECK ? IN_LOCK_ALL_UNCHECKED : IN_LOCK_ALL);
     return MPI_SUCCESS;
 }
@@ -137,7 +147,7 @@ static int unlock_all(struct window *window)
     int error = window_complete(window, FAR_ALL);
     window_set_epoch(window, NO_EPOCH);
     if (epoch == IN_LOCK_ALL)
-        REQUIRE(gate_leave(window->crew, PARTY_LOCK_ALL));
+        REQUIRE(OBSERVE_LOCK_ALL(gate_leave(window->crew, PARTY_LOCK_ALL), EVENT_UNLOCK));
     REQUIRE(error);
     return layer_poll(window->team);
 }

@@ -2,7 +2,7 @@
  * wait and test calls tell the host of arrivals, and wait in Farside instead of in the host. */
 #include "mpi/request.h"
 
-#include "mpi/layer.h"
+#include "mpi/observer.h"
 #include <stdlib.h>
 
 /* A wait asks the host about its requests this seldom, unless something has arrived. */
@@ -212,14 +212,14 @@ static int test_some(struct wait *wait)
         if (is_any_in_transit()) {            \
             struct wait wait = {__VA_ARGS__}; \
             if (wait_in_farside(&wait))       \
-                return wait.error;            \
+                return HEARING(wait.error);   \
         }                                     \
     } while (0)
 
 static NOINLINE int wait_for_one(MPI_Request *request, MPI_Status *status)
 {
     WAIT_IN_FARSIDE(test_one, 1, request, .statuses = status);
-    return HOST(Wait)(request, status);
+    return HEARING(HOST(Wait)(request, status));
 }
 
 INTERPOSE(Wait, MPI_Request *request, MPI_Status *status)
@@ -234,51 +234,51 @@ INTERPOSE(Wait, MPI_Request *request, MPI_Status *status)
 INTERPOSE(Waitall, int count, MPI_Request requests[], MPI_Status *statuses)
 {
     WAIT_IN_FARSIDE(test_all, count, requests, .statuses = statuses);
-    return HOST(Waitall)(count, requests, statuses);
+    return HEARING(HOST(Waitall)(count, requests, statuses));
 }
 
 INTERPOSE(Waitany, int count, MPI_Request requests[], int *index, MPI_Status *status)
 {
     WAIT_IN_FARSIDE(test_any, count, requests, index, .statuses = status);
-    return HOST(Waitany)(count, requests, index, status);
+    return HEARING(HOST(Waitany)(count, requests, index, status));
 }
 
 INTERPOSE(Waitsome, int count, MPI_Request requests[], int *found, int indices[],
           MPI_Status statuses[])
 {
     WAIT_IN_FARSIDE(test_some, count, requests, found, indices, .statuses = statuses);
-    return HOST(Waitsome)(count, requests, found, indices, statuses);
+    return HEARING(HOST(Waitsome)(count, requests, found, indices, statuses));
 }
 
 INTERPOSE(Test, MPI_Request *request, int *is_done, MPI_Status *status)
 {
     before_test();
-    return HOST(Test)(request, is_done, status);
+    return HEARING(HOST(Test)(request, is_done, status));
 }
 
 INTERPOSE(Testall, int count, MPI_Request requests[], int *is_done, MPI_Status statuses[])
 {
     before_test();
-    return HOST(Testall)(count, requests, is_done, statuses);
+    return HEARING(HOST(Testall)(count, requests, is_done, statuses));
 }
 
 INTERPOSE(Testany, int count, MPI_Request requests[], int *index, int *is_done, MPI_Status *status)
 {
     before_test();
-    return HOST(Testany)(count, requests, index, is_done, status);
+    return HEARING(HOST(Testany)(count, requests, index, is_done, status));
 }
 
 INTERPOSE(Testsome, int count, MPI_Request requests[], int *found, int indices[],
           MPI_Status statuses[])
 {
     before_test();
-    return HOST(Testsome)(count, requests, found, indices, statuses);
+    return HEARING(HOST(Testsome)(count, requests, found, indices, statuses));
 }
 
 INTERPOSE(Request_get_status, MPI_Request request, int *is_done, MPI_Status *status)
 {
     before_test();
-    return HOST(Request_get_status)(request, is_done, status);
+    return HEARING(HOST(Request_get_status)(request, is_done, status));
 }
 
 #if HAVE_MPI_4_1
@@ -286,20 +286,20 @@ INTERPOSE(Request_get_status_all, int count, const MPI_Request requests[], int *
           MPI_Status *statuses)
 {
     before_test();
-    return HOST(Request_get_status_all)(count, requests, is_done, statuses);
+    return HEARING(HOST(Request_get_status_all)(count, requests, is_done, statuses));
 }
 
 INTERPOSE(Request_get_status_any, int count, const MPI_Request requests[], int *index, int *is_done,
           MPI_Status *status)
 {
     before_test();
-    return HOST(Request_get_status_any)(count, requests, index, is_done, status);
+    return HEARING(HOST(Request_get_status_any)(count, requests, index, is_done, status));
 }
 
 INTERPOSE(Request_get_status_some, int count, const MPI_Request requests[], int *found,
           int indices[], MPI_Status *statuses)
 {
     before_test();
-    return HOST(Request_get_status_some)(count, requests, found, indices, statuses);
+    return HEARING(HOST(Request_get_status_some)(count, requests, found, indices, statuses));
 }
 #endif

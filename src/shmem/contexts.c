@@ -1,6 +1,7 @@
 /* Contexts, and the order and completion of their operations. */
 #include "shmem/contexts.h"
 #include "base/order.h"
+#include "core/context.h"
 #include <stdlib.h>
 
 /* Guards every team's list. */
@@ -25,6 +26,7 @@ static int create(struct far_shmem_team *team, long options, shmem_ctx_t *ctx)
         free(context);
         return status;
     }
+    context->core->is_of_other_domain = team->is_from_shared;
     pthread_mutex_lock(&lock);
     list_append(&team->contexts, &context->in_team);
     pthread_mutex_unlock(&lock);

@@ -2,6 +2,7 @@
 #include "shmem/ending.h"
 #include "base/sleep.h"
 #include "core/last_call.h"
+#include "shmem/face.h"
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -78,8 +79,11 @@ static _Noreturn void end_with_cause(int status, const char *call, const char *c
 {
     begin_ending();
     struct boot *launcher = find_launcher();
-    if (!launcher->claim_ending || launcher->claim_ending(launcher, status))
+    if (!launcher->claim_ending || launcher->claim_ending(launcher, status)) {
         say("PE %d: %s: %s", launcher->rank, call, cause);
+        if (face.job)
+            NOTICE(face.job, EVENT_MISTAKE, .call = call);
+    }
     end_all(launcher, status);
 }
 

@@ -36,6 +36,7 @@
 struct far_shmem_team {
     far_team *core;
     int num_contexts;
+    bool is_from_shared; /* its atomicity domain is that of SHMEM_TEAM_SHARED */
     struct link contexts, in_face;
 };
 

@@ -7,11 +7,13 @@
 #include <string.h>
 
 #define NO_BLOCK SIZE_MAX
+#define LARGEST_RETIRED MIB
 #define END_GRAIN (4 * KIB)
 
 static struct arena arena;
 static struct backing backing;
 static bool use_huge_pages;
+static size_t retired[32], retirements;
 
 size_t heap_natural_capacity(const far_job *job)
 {
@@ -33,6 +35,7 @@ int heap_open(size_t *capacity, bool huge_pages, char **base)
 void heap_close(void)
 {
     arena_clear(&arena);
+    retirements = 0;
     backing_close(&backing);
 }
 
@@ -73,14 +76,21 @@ static int fail_for_room(void)
     return fail(FAR_ERR_MEMORY, "the heap has no such room among its %zu bytes", arena.capacity);
 }
 
+/* For the checker, a gap follows each block, so that an overrun does not land in the next. */
+static size_t room_for(size_t size)
+{
+    return round_up(size, ARENA_GRAIN) + (face.job->settings.check ? ARENA_GRAIN : 0);
+}
+
 static int take(const struct request *request, size_t *offset)
 {
     if (request->lacks_records)
         return fail_memory("the records of the symmetric heap");
     if (request->alignment > backing.alignment)
         return fail(FAR_ERR_MEMORY, "the heap is aligned to %zu bytes only", backing.alignment);
-    size_t size = round_up(request->size, ARENA_GRAIN);
-    if (request->size > arena.capacity || !arena_take(&arena, size, request->alignment, offset))
+    size_t size = room_for(request->size);
+    if (max_size(request->size, size) > arena.capacity ||
+        !arena_take(&arena, size, request->alignment, offset))
         return fail_for_room();
     int status = commit(*offset, *offset + size);
     if (status < 0)
@@ -94,17 +104,30 @@ static void give(size_t offset)
     backing_trim(&backing, arena_gap_at(&arena, offset));
 }
 
+/* For the checker, the latest small blocks stay unused, so that a stale pointer finds no other. */
+static void retire(size_t offset)
+{
+    if (!face.job->settings.check || arena_size_at(&arena, offset) > LARGEST_RETIRED) {
+        give(offset);
+        return;
+    }
+    size_t *oldest = &retired[retirements++ % COUNT_OF(retired)];
+    if (retirements > COUNT_OF(retired))
+        give(*oldest);
+    *oldest = offset;
+}
+
 static int resize(const struct request *request, size_t *offset)
 {
     if (request->size > arena.capacity)
         return fail_for_room();
     size_t block = request->block;
     size_t old_size = arena_size_at(&arena, block);
-    size_t size = round_up(request->size, ARENA_GRAIN);
+    size_t size = room_for(request->size);
     if (!arena_resize(&arena, block, size)) {
         TRY(take(request, offset));
         memcpy(backing.base + *offset, backing.base + block, old_size);
-        give(block);
+        retire(block);
         return FAR_OK;
     }
     *offset = block;
@@ -132,7 +155,7 @@ static void *change(const char *call, void *pointer, size_t size, size_t alignme
     struct request request = agree(call, pointer, size, alignment);
     if (request.size == 0) {
         symmetric_notice_block(request.block, 0);
-        give(request.block);
+        retire(request.block);
         publish_end();
         return NULL;
     }

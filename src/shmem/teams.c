@@ -45,6 +45,7 @@ int teams_open(void)
     far_job *job = face.job;
     list_init(&face.world.contexts);
     list_init(&face.shared.contexts);
+    face.shared.is_from_shared = true;
     int mapped = FAR_OK;
     for (int i = 0; i < job->neighbour_count && mapped == FAR_OK; i++) {
         if (!symmetric_heap_is_mapped(job->neighbours[i].process))
@@ -113,14 +114,17 @@ static int refuse(const char *call, int status)
 }
 
 /* Makes all the parts on all of the parent, or none anywhere. */
-static int split(const char *call, far_team *parent, struct part *parts, int count)
+static int split(const char *call, shmem_team_t handle, struct part *parts, int count)
 {
+    const struct far_shmem_team *whole = team_of(call, handle);
+    far_team *parent = whole->core;
     int status = FAR_OK;
     for (int i = 0; i < count; i++) {
         int made = make_part(parent, &parts[i]);
         status = made < 0 ? made : status;
     }
     status = note_agree(parent, status);
+    NOTICE(face.job, EVENT_TEAM, .team = parent);
     if (status < 0)
         refuse(call, status);
     for (struct part *part = parts; part < parts + count; part++) {
@@ -130,6 +134,7 @@ static int split(const char *call, far_team *parent, struct part *parts, int cou
             if (part->core)
                 must(call, far_team_destroy(part->core));
         } else if (part->team) {
+            part->team->is_from_shared = whole->is_from_shared;
             pthread_mutex_lock(&lock);
             list_append(&teams, &part->team->in_face);
             pthread_mutex_unlock(&lock);
@@ -150,7 +155,7 @@ DEFINE(int, _team_split_strided, shmem_team_t parent_team, int start, int stride
         return refuse(CALL,
                       fail(FAR_ERR_RANK, "start %d, stride %d and size %d do not fit in %d PEs",
                            start, stride, size, parent->size));
-    int status = split(CALL, parent, &part, 1);
+    int status = split(CALL, parent_team, &part, 1);
     *new_team = part.team;
     return status;
 }
@@ -173,7 +178,7 @@ DEFINE(int, _team_split_2d, shmem_team_t parent_team, int xrange,
     struct part parts[] = {
         {.members = {row_start, 1, row_size}, .config = xaxis_config, .mask = xaxis_mask},
         {.members = {x, width, column_size}, .config = yaxis_config, .mask = yaxis_mask}};
-    int status = split(CALL, parent, parts, COUNT_OF(parts));
+    int status = split(CALL, parent_team, parts, COUNT_OF(parts));
     *xaxis_team = parts[0].team;
     *yaxis_team = parts[1].team;
     return status;

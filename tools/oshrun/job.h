@@ -23,6 +23,7 @@ struct job {
     int status;          /* of the first failure */
     bool death_explained;
     char verdict[ERROR_MESSAGE_SIZE]; /* what oshrun says at the end, if anything */
+    struct roster_entry *roster;      /* what each PE was waiting for, or NULL */
 };
 
 /* The terminal sends these to every process of the job by itself. */
@@ -46,6 +47,10 @@ PRINTF_LIKE(3, 4) void verdict_impose(struct job *job, int status, const char *f
 /* Once every PE has ended. */
 void verdict_settle(struct job *job);
 const char *signal_name(int signal);
+
+/* waits.c: notes what every PE is waiting for, once; and prints that after output_finish. */
+void waits_record(struct job *job);
+void waits_print(const struct job *job);
 
 /* sweep.c: gives the descendants of this process `patience_ns` to end, and then kills them. */
 void sweep_descendants(int64_t patience_ns);

@@ -89,9 +89,12 @@ static int64_t follow_schedule(struct job *job, struct schedule *schedule)
 {
     int64_t now = clock_ns();
     int64_t next = now + TICK;
-    if (is_due(&schedule->time_out, now, &next))
+    if (is_due(&schedule->time_out, now, &next)) {
+        if (!job->board->ending)
+            waits_record(job);
         verdict_impose(job, EXIT_TIMED_OUT, "the job timed out after %g s",
                        (double)job->options.timeout_ns / SECOND);
+    }
     if (is_due(&schedule->give_up, now, &next))
         verdict_impose(job, EXIT_BY_SIGNAL + schedule->stop_signal,
                        "the PEs did not end after %s, and were killed",
@@ -136,6 +139,8 @@ static void watch(struct job *job, struct schedule *schedule)
         struct timespec limit = timespec_of(sleep_ns);
         siginfo_t info;
         int signal = sigtimedwait(&awaited, &info, &limit);
+        if (signal == SIGQUIT)
+            waits_record(job);
         if (signal > 0 && signal != SIGCHLD && !is_from_keyboard(signal, info.si_code))
             pass_on(job, schedule, signal);
         reap(job);
@@ -191,5 +196,7 @@ int keeper_run(struct job *job)
                   schedule.stop_signal || board_read_claim(job->board).cause == CAUSE_LAUNCHER);
     if (*job->verdict && !is_orphaned(job))
         output_say(job->verdict);
+    if (!is_orphaned(job))
+        waits_print(job);
     return job->status;
 }

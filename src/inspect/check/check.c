@@ -1,0 +1,114 @@
+/* Making the checker and its desk, and reaching the desks of the others. */
+#include "inspect/check/check.h"
+
+#include "base/allocate.h"
+#include "core/note.h"
+#include "inspect/check/watch.h"
+#include "memory/pool.h"
+
+/* Only what is touched takes memory. */
+#define MOST_SHADOW_EACH (16 * MIB)
+#define MOST_SHADOW (GIB)
+
+enum { CLOCKS = 3 + 2 * LOCK_CLOCKS };
+
+static size_t clock_size(const struct checker *checker)
+{
+    return round_up((size_t)checker->size * sizeof(moment), CACHE_PAIR);
+}
+
+static void lay_out(const struct checker *checker, struct peer *peer, char *desk)
+{
+    char *clocks = desk + sizeof(struct desk);
+    peer->desk = (void *)desk;
+    peer->clock = (void *)clocks;
+    peer->inbox = (void *)(clocks + clock_size(checker));
+    peer->bulk_inbox = (void *)(clocks + 2 * clock_size(checker));
+    peer->lock_clocks = (void *)(clocks + 3 * clock_size(checker));
+    peer->buckets = (void *)(clocks + CLOCKS * clock_size(checker));
+}
+
+static void close_checker(struct observer *observer)
+{
+    struct checker *checker = CONTAINER_OF(observer, struct checker, observer);
+    for (int process = 0; process < checker->size; process++)
+        if (checker->peers[process].desk)
+            job_unmap(observer->job, process, (char *)checker->peers[process].desk);
+    if (checker->desk)
+        pool_release(checker->desk, checker->desk_size);
+    free(checker->blocks);
+    free(checker);
+}
+
+static bool has_findings(struct observer *observer)
+{
+    return CONTAINER_OF(observer, struct checker, observer)->first_desk->has_findings;
+}
+
+static int make_checker(far_job *job, struct checker **made)
+{
+    struct checker *checker = calloc(1, sizeof *checker + (size_t)job->size * sizeof(struct peer));
+    if (!checker)
+        return fail_memory("the checker");
+    *made = checker;
+    checker->observer = (struct observer){.job = job,
+                                          .post = watch_posting,
+                                          .begin = watch_beginning,
+                                          .end = watch_end,
+                                          .wait = watch_wait,
+                                          .objects = has_findings,
+                                          .close = close_checker};
+    checker->rank = job->rank;
+    checker->size = job->size;
+    checker->sees_all = job->node_count == 1;
+    checker->changes = 1;
+    size_t shadow = MOST_SHADOW_EACH;
+    while (shadow * (size_t)job->size > MOST_SHADOW && shadow > BUCKET_SIZE)
+        shadow /= 2;
+    checker->bucket_count = shadow / BUCKET_SIZE;
+    checker->desk_size =
+        round_up(sizeof(struct desk) + CLOCKS * clock_size(checker) + shadow, page_size());
+    void *desk;
+    TRY(pool_reserve(checker->desk_size, 0, &desk));
+    checker->desk = checker->first_desk = desk;
+    checker->desk->clock_is_known = true;
+    lay_out(checker, own_peer(checker), desk);
+    return FAR_OK;
+}
+
+/* On several nodes, the first desk is that of the node, so that each node says a thing once. */
+static int reach_desks(far_job *job, struct checker *checker)
+{
+    uint64_t *addresses = allocate_or_wait((size_t)job->size * sizeof *addresses);
+    uint64_t own = (uintptr_t)checker->desk;
+    int status = note_allgather(job->world, &own, addresses, sizeof own);
+    for (int i = 0; status == FAR_OK && i < job->neighbour_count; i++) {
+        int process = job->neighbours[i].process;
+        char *desk;
+        status = job_map(job, process, addresses[process], checker->desk_size, &desk);
+        if (status == FAR_OK)
+            lay_out(checker, &checker->peers[process], desk);
+    }
+    free(addresses);
+    if (status == FAR_OK)
+        checker->first_desk = checker->peers[job->neighbours[0].process].desk;
+    return note_agree(job->world, status);
+}
+
+int check_attach(far_job *job)
+{
+    struct checker *checker = NULL;
+    int status = note_agree(job->world, make_checker(job, &checker));
+    if (!checker)
+        return status;
+    if (status == FAR_OK)
+        status = reach_desks(job, checker);
+    if (status != FAR_OK) {
+        close_checker(&checker->observer);
+        return status;
+    }
+    if (!checker->sees_all && job->rank == 0)
+        say("check: warning: races and deadlock are looked for only in a job on one node");
+    observer_add(job, &checker->observer);
+    return FAR_OK;
+}

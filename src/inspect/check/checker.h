@@ -1,0 +1,240 @@
+/* What the parts of the checker share. Each process has a desk, which the others of its node map.
+ * Every table has a fixed size, and whatever drops out of one can only hide a finding. */
+#ifndef FARSIDE_INSPECT_CHECK_CHECKER_H
+#define FARSIDE_INSPECT_CHECK_CHECKER_H
+
+#include "base/brief_lock.h"
+#include "core/observer.h"
+#include "core/region.h"
+#include "inspect/site.h"
+
+enum {
+    CALLS = 4096,
+    CALL_NAME_SIZE = 56,
+    CALL_TEXT_SIZE = CALL_NAME_SIZE + SITE_TEXT_SIZE + 8,
+    PATHS = 32,
+    BATCHES = 16384,
+    OPEN_BATCHES = 8,
+    LOCK_CLOCKS = 256,
+    HELD_LOCKS = 32,
+    WAITS = 64,
+    FINDINGS = 1024
+};
+
+/* A call of the user's, by its number in its process's desk. Zero is an unknown one. */
+typedef uint16_t call_id;
+
+struct call {
+    char name[CALL_NAME_SIZE];
+    uint64_t offset;
+    uint8_t path;
+    bool is_on_reals; /* the name is that of a floating-point type's call */
+};
+
+/* A word of a vector clock: how far that process is known to have come. */
+typedef _Atomic uint64_t moment;
+
+/* The operations of one context on one target between two completions. */
+struct batch {
+    _Atomic uint64_t id;
+    moment opened, completed; /* `completed` is zero until then */
+};
+
+struct lock_name {
+    uint64_t region; /* zero: no lock */
+    uint64_t which;  /* an offset, a rank, or FAR_ALL */
+};
+
+struct held_lock {
+    struct lock_name name;
+    call_id call;
+    bool is_shared;
+};
+
+struct noted_wait {
+    bool is_used;
+    call_id call;
+    struct lock_name lock;
+    char what[96];
+};
+
+struct desk {
+    /* These three count in the first process's desk only. */
+    _Atomic bool has_findings, has_pointers_out;
+    _Atomic uint64_t findings[FINDINGS];
+
+    _Alignas(CACHE_PAIR) _Atomic bool clock_is_known; /* so the next moment must be a new one */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t inbox_changes;
+
+    /* Others read `waits` and `held` only once every process has long been stuck. */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t stuck; /* zero, or a number for this time of being so */
+    _Atomic uint64_t looks;
+    _Atomic bool is_in_host;
+    struct noted_wait waits[WAITS];
+    struct held_lock held[HELD_LOCKS];
+
+    struct call calls[CALLS];
+    char paths[PATHS][SITE_PATH_SIZE];
+    struct batch batches[BATCHES];
+};
+
+struct open_batch {
+    const far_context *context;
+    uint64_t id;      /* zero after a fence */
+    bool has_fetch;   /* an atomic whose result comes later */
+    bool is_followed; /* and may be used at any time */
+};
+
+/* A process, as this one knows it. The pointers lead into its desk. */
+struct peer {
+    struct desk *desk;
+    moment *clock;
+    moment *inbox;      /* the clocks of those who wrote a word or a signal to it */
+    moment *bulk_inbox; /* and of those who wrote more */
+    moment *lock_clocks;
+    struct bucket *buckets;
+    uint64_t told, told_in_bulk; /* the checker's `changes` when it last added to each inbox */
+    uint64_t looks_seen;
+    int open_count;
+    struct open_batch open[OPEN_BATCHES];
+};
+
+struct known_call {
+    uintptr_t site;
+    const char *name;
+    call_id id;
+};
+
+struct waiting_thread {
+    const void *token; /* NULL: a free place */
+    pid_t thread;
+};
+
+struct checker {
+    struct observer observer;
+    int rank, size;
+    bool sees_all; /* every desk is mapped, as races and deadlock need */
+    size_t desk_size, bucket_count;
+    struct desk *desk, *first_desk;
+
+    struct brief_lock lock; /* guards what follows, and this process's writes to its desk */
+    uint64_t changes, inbox_changes_seen, batches_opened;
+    int followed;
+
+    struct known_call known_calls[2 * CALLS];
+    int call_count, path_count;
+
+    const far_region *heap;
+    struct block *blocks;
+    size_t block_count, block_room, latest_block;
+
+    struct waiting_thread waiting[WAITS];
+    _Atomic int waiting_count;
+    uint64_t times_stuck, stuck_sum;
+    int64_t stuck_since_ns, looked_ns;
+
+    struct peer peers[];
+};
+
+static inline struct peer *own_peer(struct checker *checker)
+{
+    return &checker->peers[checker->rank];
+}
+
+/* ---- finding.c ---- */
+
+/* These two need the lock. */
+call_id call_note(struct checker *checker, const char *name, uintptr_t site);
+/* "shmem_long_put at file.c:12" */
+const char *call_text(struct checker *checker, int process, call_id call,
+                      char text[CALL_TEXT_SIZE]);
+uint64_t call_hash(struct checker *checker, int process, call_id call);
+
+/* True only for the first process to ask with that key. The job is then bound to fail. */
+bool finding_claim(struct checker *checker, uint64_t key);
+
+/* A finding's text, which is printed in one piece. */
+struct finding {
+    FILE *stream;
+    char *text;
+    size_t size;
+};
+
+FILE *finding_begin(struct finding *finding);
+void finding_print(struct finding *finding);
+_Noreturn void finding_end_job(struct checker *checker);
+
+/* ---- clock.c. All need the lock, and `sees_all`. ---- */
+
+/* When an operation is complete: a moment of its origin's, or PENDING and a batch's id. */
+typedef uint64_t stamp;
+#define PENDING (UINT64_C(1) << 63)
+
+stamp clock_now(struct checker *checker);
+/* `fetch` is the completion of an atomic that fetches later, or NULL. */
+stamp clock_pend(struct checker *checker, const far_context *context, int process,
+                 const far_completion *fetch);
+/* `context` may be NULL and `process` FAR_ALL. */
+void clock_complete(struct checker *checker, const far_context *context, int process,
+                    bool is_fence);
+bool clock_is_after(struct checker *checker, int origin, stamp when);
+bool clock_is_pending(struct checker *checker, int origin, stamp when);
+/* The stamp of an operation whose effect somebody has seen. */
+stamp clock_seen(struct checker *checker, int origin, stamp when);
+
+/* Learns what this process may have learnt unseen, as by a plain load of a flag. */
+void clock_catch_up(struct checker *checker);
+void clock_acquire(struct checker *checker, const moment *from);
+void clock_release(struct checker *checker, moment *into);
+void clock_tell(struct checker *checker, int process, bool is_bulk);
+/* Learns all that the process knows by now. */
+void clock_hear(struct checker *checker, int process);
+
+/* ---- shadow.c. All need the lock, and `sees_all`. ---- */
+
+enum { BUCKET_SIZE = 128 };
+enum access_kind { ACCESS_READ = 0, ACCESS_WRITE = 1, ACCESS_ATOMIC = 2 /* with either */ };
+
+struct access {
+    const far_region *region;
+    int rank;
+    size_t offset, size;
+    unsigned kind;
+    size_t element; /* an atomic's size */
+    bool is_real, is_of_other_domain;
+    call_id call;
+    stamp when;
+};
+
+void shadow_record(struct checker *checker, const struct access *access);
+/* This process has seen the effects of the writes to that range, and those of atomics only. */
+void shadow_see(struct checker *checker, const struct access *access);
+
+/* ---- blocks.c. All need the lock. ---- */
+
+void blocks_note(struct checker *checker, const struct event *event, call_id call);
+/* Ends the job unless the range is in a live block, or in no heap. */
+void blocks_check(struct checker *checker, const struct access *access);
+void blocks_check_change(struct checker *checker, size_t offset, call_id call);
+/* Writes, say, "offset 8 of the block of 64 bytes from shmem_malloc at file.c:12". */
+void blocks_print_place(struct checker *checker, FILE *stream, const struct access *access);
+
+/* ---- agreement.c ---- */
+
+/* Ends the job if the members disagree. Otherwise they learn each other's clocks. */
+void agreement_reach(struct checker *checker, const struct event *event, call_id call);
+void agreement_join_by_host(struct checker *checker, const struct event *event);
+
+/* ---- deadlock.c ---- */
+
+/* These three need the lock. */
+void locks_note_taken(struct checker *checker, const struct event *event, call_id call);
+void locks_note_released(struct checker *checker, const struct event *event);
+struct lock_name lock_name_of(const struct event *event);
+
+void deadlock_watch(struct checker *checker, const struct waiter *waiter, enum wait_phase phase,
+                    const struct event *event);
+void deadlock_enter_host(struct checker *checker, const struct event *event);
+void deadlock_end_wait(struct checker *checker, const void *token);
+
+#endif

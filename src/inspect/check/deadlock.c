@@ -1,0 +1,282 @@
+/* Deadlock. A process is stuck while none of its threads can go on by itself. Once every process
+ * has been so for a second, and has looked at its condition again meanwhile, nothing is in flight.
+ */
+#include "base/hash.h"
+#include "base/sleep.h"
+#include "core/post.h"
+#include "core/wait.h"
+#include "inspect/check/checker.h"
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LONG_WAIT (200 * MILLISECOND)
+#define BETWEEN_LOOKS (100 * MILLISECOND)
+#define PATIENCE SECOND
+enum { LOOKS_NEEDED = 3 };
+
+/* ---- Who holds which lock ---- */
+
+struct lock_name lock_name_of(const struct event *event)
+{
+    const struct target *first = event->region->targets;
+    return (struct lock_name){((uint64_t)first->process + 1) << 17 | (uint64_t)first->id << 1 |
+                                  event->is_word,
+                              event->is_word ? event->offset : (uint64_t)event->rank};
+}
+
+void locks_note_taken(struct checker *checker, const struct event *event, call_id call)
+{
+    for (struct held_lock *held = checker->desk->held; held < checker->desk->held + HELD_LOCKS;
+         held++)
+        if (!held->name.region) {
+            *held = (struct held_lock){lock_name_of(event), call, event->mode == FAR_LOCK_SHARED};
+            return;
+        }
+}
+
+void locks_note_released(struct checker *checker, const struct event *event)
+{
+    struct lock_name name = lock_name_of(event);
+    for (struct held_lock *held = checker->desk->held; held < checker->desk->held + HELD_LOCKS;
+         held++)
+        if (held->name.region == name.region && held->name.which == name.which) {
+            held->name.region = 0;
+            return;
+        }
+}
+
+/* ---- The finding ---- */
+
+static void print_holders(struct checker *checker, FILE *stream, struct lock_name lock)
+{
+    const uint64_t all = (uint64_t)FAR_ALL;
+    char call[CALL_TEXT_SIZE];
+    for (int process = 0; process < checker->size; process++)
+        for (int i = 0; i < HELD_LOCKS; i++) {
+            const struct held_lock *held = &checker->peers[process].desk->held[i];
+            if (held->name.region == lock.region &&
+                (held->name.which == lock.which || held->name.which == all || lock.which == all))
+                fprintf(stream, "    PE %d %s it since %s\n", process,
+                        held->is_shared ? "shares" : "holds",
+                        call_text(checker, process, held->call, call));
+        }
+}
+
+static void report(struct checker *checker)
+{
+    if (!finding_claim(checker, hash_add_text(0, "deadlock")))
+        return;
+    struct finding finding;
+    FILE *stream = finding_begin(&finding);
+    char call[CALL_TEXT_SIZE];
+    fputs("deadlock: every PE waits, and nothing is in flight\n", stream);
+    for (int process = 0; process < checker->size; process++)
+        for (int i = 0; i < WAITS; i++) {
+            const struct noted_wait *wait = &checker->peers[process].desk->waits[i];
+            if (!wait->is_used)
+                continue;
+            fprintf(stream, "  PE %d waits in %s%s%s\n", process,
+                    call_text(checker, process, wait->call, call), *wait->what ? ", for " : "",
+                    wait->what);
+            if (wait->lock.region)
+                print_holders(checker, stream, wait->lock);
+        }
+    finding_print(&finding);
+    finding_end_job(checker);
+}
+
+/* ---- Whether this process is stuck ---- */
+
+static bool read_of_thread(const char *thread, const char *file, char *text, size_t room)
+{
+    char path[NAME_MAX + 64];
+    snprintf(path, sizeof path, "/proc/self/task/%s/%s", thread, file);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    ssize_t size = read(descriptor, text, room - 1);
+    close(descriptor);
+    text[size > 0 ? size : 0] = '\0';
+    return size > 0;
+}
+
+/* As in pthread_join, on a condition variable, or in OpenMP's pool. */
+static bool sleeps_until_woken(const char *thread)
+{
+    char text[256];
+    if (!read_of_thread(thread, "syscall", text, sizeof text))
+        return false;
+    /* The call's number, and futex's address, operation, value and time-out. */
+    unsigned long words[5];
+    char *rest = text;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        words[i] = strtoul(rest, &rest, 0);
+    int operation = (int)words[2] & FUTEX_CMD_MASK;
+    return words[0] == SYS_futex && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) &&
+           words[4] == 0;
+}
+
+static bool thread_is_stuck(const struct checker *checker, const char *thread)
+{
+    pid_t id = (pid_t)strtol(thread, NULL, 10);
+    for (int i = 0; i < WAITS; i++)
+        if (checker->waiting[i].token && checker->waiting[i].thread == id)
+            return true;
+    char name[32];
+    return (read_of_thread(thread, "comm", name, sizeof name) &&
+            strcmp(name, "farside-agent\n") == 0) ||
+           sleeps_until_woken(thread);
+}
+
+static bool all_threads_are_stuck(const struct checker *checker)
+{
+    if (checker->observer.job->has_one_caller)
+        return true;
+    DIR *threads = opendir("/proc/self/task");
+    if (!threads)
+        return false;
+    bool are_stuck = true;
+    for (const struct dirent *entry; are_stuck && (entry = readdir(threads));)
+        are_stuck = entry->d_name[0] == '.' || thread_is_stuck(checker, entry->d_name);
+    closedir(threads);
+    return are_stuck;
+}
+
+static void set_stuck(struct checker *checker, bool is_stuck)
+{
+    if (is_stuck != (checker->desk->stuck != 0))
+        checker->desk->stuck = is_stuck ? ++checker->times_stuck : 0;
+}
+
+/* ---- Whether all are ---- */
+
+static void look_at_all(struct checker *checker, int64_t now)
+{
+    uint64_t sum = 0;
+    bool have_all_looked = true;
+    for (const struct peer *peer = checker->peers; peer < checker->peers + checker->size; peer++) {
+        uint64_t stuck = peer->desk->stuck;
+        if (stuck == 0)
+            return;
+        sum += stuck;
+        if (!peer->desk->is_in_host && peer->desk->looks < peer->looks_seen + LOOKS_NEEDED)
+            have_all_looked = false;
+    }
+    /* The numbers only grow, so an equal sum means that nobody has moved. */
+    if (sum == checker->stuck_sum) {
+        if (have_all_looked && now - checker->stuck_since_ns >= PATIENCE)
+            report(checker);
+        return;
+    }
+    checker->stuck_sum = sum;
+    checker->stuck_since_ns = now;
+    for (struct peer *peer = checker->peers; peer < checker->peers + checker->size; peer++)
+        peer->looks_seen = peer->desk->looks;
+}
+
+static int place_of(const struct checker *checker, const void *token)
+{
+    for (int i = 0; i < WAITS; i++)
+        if (checker->waiting[i].token == token)
+            return i;
+    return -1;
+}
+
+static void describe(const struct event *event, const char *otherwise, struct noted_wait *wait)
+{
+    char variable[SITE_TEXT_SIZE];
+    size_t room = sizeof wait->what;
+    if (!event) {
+        snprintf(wait->what, room, "%s", otherwise);
+    } else if (event->kind == EVENT_LOCK) {
+        wait->lock = lock_name_of(event);
+        if (event->is_word || event->rank == FAR_ALL)
+            snprintf(wait->what, room, "a lock");
+        else
+            snprintf(wait->what, room, "the lock of PE %d",
+                     event->region->targets[event->rank].process);
+    } else if (event->kind == EVENT_COLLECTIVE) {
+        snprintf(wait->what, room, "the rest of %d PEs", event->team->size);
+    } else if (event->kind == EVENT_WATCH &&
+               site_describe_variable((uintptr_t)event->source, variable)) {
+        snprintf(wait->what, room, "a write to %.80s", variable);
+    } else if (event->kind == EVENT_WATCH) {
+        snprintf(wait->what, room, "a write by another PE");
+    }
+}
+
+static void add_wait(struct checker *checker, const void *token, const struct event *event,
+                     const char *what)
+{
+    int place = place_of(checker, NULL);
+    if (place < 0)
+        return;
+    const far_job *job = checker->observer.job;
+    const char *name = event ? event_call(job, event) : observer_call(job);
+    struct noted_wait *wait = &checker->desk->waits[place];
+    *wait = (struct noted_wait){
+        .is_used = true, .call = call_note(checker, name ? name : "a call", site_of_caller())};
+    describe(event, what, wait);
+    checker->waiting[place] = (struct waiting_thread){token, (pid_t)syscall(SYS_gettid)};
+    checker->waiting_count++;
+}
+
+void deadlock_end_wait(struct checker *checker, const void *token)
+{
+    if (checker->waiting_count == 0)
+        return;
+    brief_lock(&checker->lock);
+    int place = place_of(checker, token);
+    if (place >= 0) {
+        set_stuck(checker, false);
+        checker->desk->is_in_host = false;
+        checker->desk->waits[place].is_used = false;
+        checker->waiting[place].token = NULL;
+        checker->waiting_count--;
+    }
+    brief_unlock(&checker->lock);
+}
+
+void deadlock_enter_host(struct checker *checker, const struct event *event)
+{
+    brief_lock(&checker->lock);
+    add_wait(checker, event, event, "");
+    checker->desk->is_in_host = true;
+    set_stuck(checker, true);
+    brief_unlock(&checker->lock);
+}
+
+/* Operations complete by themselves, and a program's own condition may depend on anything. */
+static bool needs_another_process(const struct waiter *waiter, const struct event *event)
+{
+    if (waiter->timed || waiter->holding_back)
+        return false;
+    if (!event)
+        return waiter->is_on_others;
+    return event->kind == EVENT_COLLECTIVE || event->kind == EVENT_LOCK ||
+           event->kind == EVENT_WATCH;
+}
+
+void deadlock_watch(struct checker *checker, const struct waiter *waiter, enum wait_phase phase,
+                    const struct event *event)
+{
+    if (phase == WAIT_ENDS)
+        deadlock_end_wait(checker, waiter);
+    if (phase != WAIT_GOES_ON || !needs_another_process(waiter, event))
+        return;
+    int64_t now = clock_ns();
+    if (now - waiter->began_ns < LONG_WAIT)
+        return;
+    brief_lock(&checker->lock);
+    if (place_of(checker, waiter) < 0)
+        add_wait(checker, waiter, event, waiter->what);
+    if (now - checker->looked_ns >= BETWEEN_LOOKS) {
+        checker->looked_ns = now;
+        set_stuck(checker, post_backlog(waiter->job) == 0 && all_threads_are_stuck(checker));
+        checker->desk->looks++;
+        look_at_all(checker, now);
+    }
+    brief_unlock(&checker->lock);
+}

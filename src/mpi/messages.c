@@ -1,0 +1,142 @@
+/* The host's calls by which a process may hear from another. They order one-sided operations, so
+ * observers are told of them. With no observer each is a jump to the host's own. */
+#include "mpi/observer.h"
+
+int layer_heard(int error)
+{
+    LAYER_NOTICE(EVENT_HOST);
+    return error;
+}
+
+#define SPREAD(...) __VA_ARGS__
+
+#define DEFINE_HEARING(name, parameters, arguments) \
+    INTERPOSE(name, SPREAD parameters)              \
+    {                                               \
+        return HEARING(HOST(name) arguments);       \
+    }
+
+/* `count` and `place` are the types of counts and displacements. */
+#define DEFINE_COUNTED(c, count, place)                                                            \
+    DEFINE_HEARING(Ssend##c, (OUT(count), int to, int tag, COMM),                                  \
+                   (out, outs, out_type, to, tag, comm))                                           \
+    DEFINE_HEARING(Mrecv##c, (IN(count), MPI_Message * message, STATUS),                           \
+                   (in, ins, in_type, message, status))                                            \
+    DEFINE_HEARING(Sendrecv##c,                                                                    \
+                   (OUT(count), int to, int tag, IN(count), int from, int in_tag, COMM, STATUS),   \
+                   (out, outs, out_type, to, tag, in, ins, in_type, from, in_tag, comm, status))   \
+    DEFINE_HEARING(Sendrecv_replace##c,                                                            \
+                   (IN(count), int to, int tag, int from, int in_tag, COMM, STATUS),               \
+                   (in, ins, in_type, to, tag, from, in_tag, comm, status))                        \
+    DEFINE_HEARING(Bcast##c, (IN(count), int root, COMM), (in, ins, in_type, root, comm))          \
+    DEFINE_HEARING(Reduce##c, (FOLD(count), int root, COMM), (out, in, ins, type, op, root, comm)) \
+    DEFINE_FOLD(Allreduce##c, count)                                                               \
+    DEFINE_FOLD(Scan##c, count)                                                                    \
+    DEFINE_FOLD(Exscan##c, count)                                                                  \
+    DEFINE_FOLD(Reduce_scatter_block##c, count)                                                    \
+    DEFINE_FOLD(Reduce_scatter##c, const count *)                                                  \
+    DEFINE_ROOTED(Gather##c, OUT(count), IN(count), out, outs, out_type, in, ins, in_type)         \
+    DEFINE_ROOTED(Scatter##c, OUT(count), IN(count), out, outs, out_type, in, ins, in_type)        \
+    DEFINE_ROOTED(Gatherv##c, OUT(count), INS(count, place, MPI_Datatype), out, outs, out_type,    \
+                  in, ins, in_at, in_type)                                                         \
+    DEFINE_ROOTED(Scatterv##c, OUTS(count, place, MPI_Datatype), IN(count), out, outs, out_at,     \
+                  out_type, in, ins, in_type)                                                      \
+    DEFINE_EXCHANGES(Allgather, Alltoall, c, count, place, place)                                  \
+    DEFINE_EXCHANGES(Neighbor_allgather, Neighbor_alltoall, c, count, place, MPI_Aint)             \
+    INTERPOSE(Recv##c, IN(count), int from, int tag, COMM, STATUS)                                 \
+    {                                                                                              \
+        return LAYER_OBSERVE(HOST(Recv##c)(in, ins, in_type, from, tag, comm, status), EVENT_HOST, \
+                             .call = "MPI_Recv",                                                   \
+                             .is_patient = !layer.is_concurrent && ins <= LARGEST_PATIENT);        \
+    }
+
+#define COMM MPI_Comm comm
+#define STATUS MPI_Status *status
+#define OUT(count) const void *out, count outs, MPI_Datatype out_type
+#define IN(count) void *in, count ins, MPI_Datatype in_type
+#define OUTS(count, place, types) \
+    const void *out, const count *outs, const place *out_at, types out_type
+#define INS(count, place, types) void *in, const count *ins, const place *in_at, types in_type
+#define FOLD(count) const void *out, void *in, count ins, MPI_Datatype type, MPI_Op op
+
+#define DEFINE_FOLD(name, count) \
+    DEFINE_HEARING(name, (FOLD(count), COMM), (out, in, ins, type, op, comm))
+#define DEFINE_ROOTED(name, outgoing, incoming, ...) \
+    DEFINE_HEARING(name, (outgoing, incoming, int root, COMM), (__VA_ARGS__, root, comm))
+#define DEFINE_EXCHANGE(name, outgoing, incoming, ...) \
+    DEFINE_HEARING(name, (outgoing, incoming, COMM), (__VA_ARGS__, comm))
+
+#define DEFINE_EXCHANGES(gather, alltoall, c, count, place, byte_place)                            \
+    DEFINE_EXCHANGE(gather##c, OUT(count), IN(count), out, outs, out_type, in, ins, in_type)       \
+    DEFINE_EXCHANGE(alltoall##c, OUT(count), IN(count), out, outs, out_type, in, ins, in_type)     \
+    DEFINE_EXCHANGE(gather##v##c, OUT(count), INS(count, place, MPI_Datatype), out, outs,          \
+                    out_type, in, ins, in_at, in_type)                                             \
+    DEFINE_EXCHANGE(alltoall##v##c, OUTS(count, place, MPI_Datatype),                              \
+                    INS(count, place, MPI_Datatype), out, outs, out_at, out_type, in, ins, in_at,  \
+                    in_type)                                                                       \
+    DEFINE_EXCHANGE(alltoall##w##c, OUTS(count, byte_place, const MPI_Datatype *),                 \
+                    INS(count, byte_place, const MPI_Datatype *), out, outs, out_at, out_type, in, \
+                    ins, in_at, in_type)
+
+/* A longer message might be on its way for as long as it takes to declare a deadlock. */
+enum { LARGEST_PATIENT = 1 << 20 };
+
+DEFINE_COUNTED(, int, int)
+#if HAVE_LARGE_COUNTS
+DEFINE_COUNTED(_c, MPI_Count, MPI_Aint)
+#endif
+
+DEFINE_HEARING(Probe, (int from, int tag, COMM, STATUS), (from, tag, comm, status))
+DEFINE_HEARING(Iprobe, (int from, int tag, COMM, int *found, STATUS),
+               (from, tag, comm, found, status))
+DEFINE_HEARING(Mprobe, (int from, int tag, COMM, MPI_Message *message, STATUS),
+               (from, tag, comm, message, status))
+DEFINE_HEARING(Improbe, (int from, int tag, COMM, int *found, MPI_Message *message, STATUS),
+               (from, tag, comm, found, message, status))
+DEFINE_HEARING(Comm_split, (COMM, int colour, int key, MPI_Comm *made), (comm, colour, key, made))
+DEFINE_HEARING(Comm_split_type, (COMM, int type, int key, MPI_Info info, MPI_Comm *made),
+               (comm, type, key, info, made))
+#if HAVE_LARGE_COUNTS
+DEFINE_HEARING(Parrived, (MPI_Request request, int partition, int *found),
+               (request, partition, found))
+#endif
+
+static void combine(uint64_t *words, size_t count, void *comm)
+{
+    HOST(Allreduce)(MPI_IN_PLACE, words, (int)count, MPI_UINT64_T, MPI_MAX, *(MPI_Comm *)comm);
+}
+
+/* Another world's processes may have no observer to combine with. */
+static bool is_within_world(MPI_Comm comm)
+{
+    int is_inter;
+    int size;
+    int common_size = -1;
+    MPI_Group group;
+    MPI_Group common;
+    if (comm == MPI_COMM_WORLD)
+        return true;
+    if (comm == MPI_COMM_NULL || PMPI_Comm_test_inter(comm, &is_inter) != MPI_SUCCESS || is_inter ||
+        PMPI_Comm_group(comm, &group) != MPI_SUCCESS)
+        return false;
+    PMPI_Group_size(group, &size);
+    if (PMPI_Group_intersection(group, layer.world_group, &common) == MPI_SUCCESS) {
+        PMPI_Group_size(common, &common_size);
+        PMPI_Group_free(&common);
+    }
+    PMPI_Group_free(&group);
+    return common_size == size;
+}
+
+static NOINLINE int observe_barrier(MPI_Comm comm)
+{
+    bool is_ours = is_within_world(comm);
+    return LAYER_OBSERVE(HOST(Barrier)(comm), EVENT_HOST, .call = "MPI_Barrier",
+                         .is_patient = is_ours && !layer.is_concurrent,
+                         .combine = is_ours ? combine : NULL, .argument = &comm);
+}
+
+INTERPOSE(Barrier, COMM)
+{
+    return UNLIKELY(layer.observers) ? observe_barrier(comm) : HOST(Barrier)(comm);
+}
