@@ -58,6 +58,12 @@ foreach(mpi ${FARSIDE_MPIS})
     LABELS mpi no-tsan)
   set(labels no-sanitizer)
   mpi_cases(sizes 2 "direct;network" sizes)
+  mpi_program(check_mpi_${mpi} mpi_${mpi} ../check/mpi_scenes.c)
+  target_compile_options(check_mpi_${mpi} PRIVATE -g)
+  farside_test(check.mpi.${mpi}
+    COMMAND ${PYTHON3} -B ${PROJECT_SOURCE_DIR}/tests/check/findings.py ${PROJECT_BINARY_DIR} Mpi
+    ENV ${settings} MPIEXEC=${mpiexec} MPI_SCENES=$<TARGET_FILE:check_mpi_${mpi}>
+        HAS_LIBDW=$<BOOL:${LIBDW_INCLUDE_DIR}> LABELS mpi no-sanitizer)
   foreach(class Command Fortran Python)
     string(TOLOWER ${class} name)
     farside_test(mpi.${mpi}.${name}
