@@ -3,6 +3,7 @@
 #   make                    build into $(BUILD), which then works like an install
 #   make demo               run an example on 4 PEs
 #   make test               build and run the tests; CTEST_FLAGS='-R tools' picks some
+#   make test-gpu           the tests and the benchmark that need a GPU; skipped if there is none
 #   make lint               formatters, analysers, and warnings as errors with gcc and clang
 #   make sanitize           the tests under the address, undefined and thread sanitizers
 #   make bench              compare with the other libraries on this machine
@@ -28,7 +29,7 @@ endef
 # $(call run_tests,FOLDER,CTEST FLAGS)
 run_tests = cd "$(1)" && ctest --output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
 
-.PHONY: all demo test lint sanitize sanitize-address sanitize-thread bench install clean
+.PHONY: all demo test test-gpu lint sanitize sanitize-address sanitize-thread bench install clean
 .NOTPARALLEL:
 
 all:
@@ -44,6 +45,12 @@ test:
 	@$(NEED) build test
 	@$(call compile,$(BUILD),-DBUILD_TESTING=ON)
 	@$(call run_tests,$(BUILD))
+
+test-gpu:
+	@$(NEED) build
+	@$(call compile,$(BUILD)-gpu,-DFARSIDE_TEST_GPU_ONLY=ON,gpu_tests)
+	@$(call run_tests,$(BUILD)-gpu,-L real-gpu -E benchmark)
+	@$(call run_tests,$(BUILD)-gpu,-L real-gpu -R benchmark --no-tests=ignore --verbose)
 
 lint:
 	@$(NEED) build test lint
@@ -72,7 +79,7 @@ install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 clean:
-	for folder in "$(BUILD)" "$(BUILD)-clang" "$(BUILD)-asan" "$(BUILD)-tsan"; do \
+	for folder in "$(BUILD)" "$(BUILD)-clang" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-gpu"; do \
 		if [ -f "$$folder/CMakeCache.txt" ] && [ ! -f "$$folder/CMakeLists.txt" ]; then \
 			rm -rf "$$folder"; \
 		fi; \

@@ -1,6 +1,9 @@
 # The tests. Each folder here registers its own with the functions below.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+option(FARSIDE_TEST_GPU_ONLY "Only the tests of make test-gpu, which need few packages" OFF)
+if(NOT FARSIDE_TEST_GPU_ONLY)
+  find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+endif()
 
 # A program that uses the library as a user's does.
 function(farside_test_program name)
@@ -90,6 +93,13 @@ function(farside_unit_test name)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+if(FARSIDE_TEST_GPU_ONLY)
+  find_program(PYTHON3 python3)
+  list(FILTER suites INCLUDE REGEX "/(gpu|mpi)/CMakeLists.txt$")
+  if(NOT PYTHON3)
+    list(FILTER suites INCLUDE REGEX "/gpu/CMakeLists.txt$")
+  endif()
+endif()
 foreach(suite ${suites})
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})

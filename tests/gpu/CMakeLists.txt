@@ -1,5 +1,5 @@
-# Device memory. Every test here runs on a double of the driver. Those named gpu.real.* run the same
-# programs on the machine's own driver, and are skipped if it has none.
+# Device memory, on a double of the driver. real.cmake runs the same programs on a GPU, and
+# ../mpi runs windows.c.
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(double_folder ${CMAKE_CURRENT_BINARY_DIR}/double)
 set(on_double LD_LIBRARY_PATH=${double_folder})
@@ -25,13 +25,18 @@ target_include_directories(gpu_support PRIVATE ..)
 target_link_libraries(gpu_support PRIVATE farside_source)
 add_custom_target(gpu_tests)
 add_dependencies(gpu_tests oshrun)
-foreach(program absent declarations kernels regions shmem streams transfers)
+foreach(program absent declarations kernels present regions shmem streams transfers)
   farside_test_program(gpu_${program} ${program}.c $<TARGET_OBJECTS:gpu_support>)
   target_include_directories(gpu_${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(gpu_${program} PRIVATE ${CMAKE_DL_LIBS})
   add_dependencies(gpu_${program} cuda_double gpu_kernel_code)
   add_dependencies(gpu_tests gpu_${program})
 endforeach()
+find_program(FARSIDE_NVCC nvcc PATHS /usr/local/cuda/bin)
+if(FARSIDE_NVCC)
+  get_filename_component(nvcc_folder ${FARSIDE_NVCC} DIRECTORY)
+  find_path(FARSIDE_CUDA_INCLUDE_DIR cuda.h HINTS ${nvcc_folder}/../include)
+endif()
 if(FARSIDE_CUDA_INCLUDE_DIR)
   target_include_directories(gpu_declarations SYSTEM PRIVATE ${FARSIDE_CUDA_INCLUDE_DIR})
 endif()
@@ -53,6 +58,8 @@ farside_job_test(gpu.kernels PROGRAM gpu_kernels ARGS ${kernel_code} PES 2 WAYS 
 farside_test(gpu.death COMMAND gpu_kernels ${kernel_code} death
   ENV ${on_double} CUDA_DOUBLE_EXPECTS_DEATHS=1 LABELS no-tsan TIMEOUT 30)
 
+farside_job_test(gpu.shmem.lazy PROGRAM gpu_shmem PES 2 WAYS direct ENV ${on_double} FARSIDE_LAZY=on)
+
 function(gpu_mistake name message)
   farside_test(gpu.shmem.${name} ENV ${on_double} TIMEOUT 30
     COMMAND ${here}/../shmem/expect failure 1 ${message} -- ${oshrun} -n 1 $<TARGET_FILE:gpu_shmem> ${name})
@@ -63,3 +70,4 @@ foreach(name collective lock set)
   gpu_mistake(${name} "is device memory")
 endforeach()
 
+include(real.cmake)

@@ -1,6 +1,7 @@
 /* MPI windows and origin buffers on the device. */
 #include "gpu/gpu.h"
 #include <mpi.h>
+#include <string.h>
 
 enum { COUNT = 3000, BYTES = COUNT * sizeof(long) };
 
@@ -54,6 +55,13 @@ static void accumulates(MPI_Win win, long *base, long *buffer)
 static void use(MPI_Win win, long *base, enum place buffer_place)
 {
     long *buffer = memory_new(buffer_place, 2 * BYTES);
+    MPI_Info info;
+    char served[8] = "";
+    int is_set;
+    MPI_Win_get_info(win, &info);
+    MPI_Info_get(info, "farside_served", sizeof served - 1, served, &is_set);
+    MPI_Info_free(&info);
+    CHECK(strcmp(served, "true") == 0);
     transfers(win, base, buffer);
     accumulates(win, base, buffer);
     MPI_Win_free(&win);

@@ -64,6 +64,15 @@ foreach(mpi ${FARSIDE_MPIS})
     COMMAND ${PYTHON3} -B ${PROJECT_SOURCE_DIR}/tests/check/findings.py ${PROJECT_BINARY_DIR} Mpi
     ENV ${settings} MPIEXEC=${mpiexec} MPI_SCENES=$<TARGET_FILE:check_mpi_${mpi}>
         HAS_LIBDW=$<BOOL:${LIBDW_INCLUDE_DIR}> LABELS mpi no-sanitizer)
+  mpi_program(gpu_windows_${mpi} mpi_${mpi} ../gpu/windows.c ../gpu/gpu.c)
+  target_include_directories(gpu_windows_${mpi} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(gpu_windows_${mpi} PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(gpu_windows_${mpi} cuda_double farside-mpi-${mpi})
+  add_dependencies(gpu_tests gpu_windows_${mpi})
+  set(command ${mpiexec} -n 2 ${PROJECT_BINARY_DIR}/bin/farside mpi $<TARGET_FILE:gpu_windows_${mpi}>)
+  farside_test(gpu.windows.${mpi} COMMAND ${command} LABELS mpi no-tsan TIMEOUT 60
+    ENV ${settings} LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>)
+  real_test(windows.${mpi} ENV ${settings} COMMAND ${command})
   foreach(class Command Fortran Python)
     string(TOLOWER ${class} name)
     farside_test(mpi.${mpi}.${name}

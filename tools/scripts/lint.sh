@@ -25,7 +25,7 @@ scripts() {
 }
 
 echo "clang-format"
-sources -name '*.[ch]' -o -name '*.cpp' | xargs -r clang-format --dry-run --Werror ||
+sources -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | xargs -r clang-format --dry-run --Werror ||
     failed="$failed clang-format"
 
 echo "shellcheck"

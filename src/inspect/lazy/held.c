@@ -7,6 +7,7 @@
 #include "base/kernels.h"
 #include "core/region.h"
 #include "core/strides.h"
+#include "memory/device.h"
 #include "inspect/mpi_calls.h"
 #include <stdlib.h>
 
@@ -104,6 +105,8 @@ struct held *held_create(const struct posting *posting)
     bool is_update = posting->kind == POSTING_UPDATE;
     bool fetches = posting->kind == POSTING_GET || posting->old;
     bool does_nothing = posting->size == 0 && !posting->signal && !posting->notice;
+    if (devices_in_use()) /* the processor could not copy a device's buffer */
+        return NULL;
     if ((fetches && !posting->completion) || does_nothing || !is_sure_to_be_accepted(posting))
         return NULL;
     bool copies = (!posting->completion || (is_update && posting->count == 1)) &&
