@@ -49,8 +49,12 @@ test:
 test-gpu:
 	@$(NEED) build
 	@$(call compile,$(BUILD)-gpu,-DFARSIDE_TEST_GPU_ONLY=ON,gpu_tests)
-	@$(call run_tests,$(BUILD)-gpu,-L real-gpu -E benchmark)
-	@$(call run_tests,$(BUILD)-gpu,-L real-gpu -R benchmark --no-tests=ignore --verbose)
+	@if "$(BUILD)-gpu/tests/bin/gpu_present" true; then \
+		($(call run_tests,$(BUILD)-gpu,-L real-gpu -E benchmark)) && \
+		($(call run_tests,$(BUILD)-gpu,-R real.benchmark --no-tests=ignore --verbose)); \
+	else \
+		test $$? = 77 && echo "The GPU tests and the benchmark were skipped: nothing has passed"; \
+	fi
 
 lint:
 	@$(NEED) build test lint

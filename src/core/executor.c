@@ -152,6 +152,21 @@ static COLD void settle(far_job *job, struct run *run)
     run->reply->status = (int8_t)first_failure_of(run->reply->status, device_commands_settle(job));
 }
 
+static ALWAYS_INLINE int run_one(struct run *run, far_region *region, int origin,
+                                 const struct command *command)
+{
+    if (run->transfer)
+        return wire_finish(&run->transfer);
+    if (!region)
+        return FAR_ERR_ARGUMENT;
+    if (command->kind == COMMAND_LOCK || command->kind == COMMAND_UNLOCK)
+        return run_lock(region, origin, command);
+    if (command->kind == COMMAND_WIRE_PUT || command->kind == COMMAND_WIRE_GET)
+        return command_run_wire(region, origin, command, &run->transfer);
+    return command_run(region, origin, command,
+                       (char *)run->reply + run->reply_length + sizeof(int64_t));
+}
+
 static bool run_commands(far_job *job, struct run *run)
 {
     int origin = (int)run->batch->from;
@@ -171,16 +186,7 @@ static bool run_commands(far_job *job, struct run *run)
             listener->command(listener, region, origin, command);
         if (UNLIKELY(job->unsettled_device) && !stays_on_device(job, region, command))
             settle(job, run);
-        int status = FAR_ERR_ARGUMENT;
-        if (run->transfer)
-            status = wire_finish(&run->transfer);
-        else if (region && (command->kind == COMMAND_LOCK || command->kind == COMMAND_UNLOCK))
-            status = run_lock(region, origin, command);
-        else if (region && (command->kind == COMMAND_WIRE_PUT || command->kind == COMMAND_WIRE_GET))
-            status = command_run_wire(region, origin, command, &run->transfer);
-        else if (region)
-            status = command_run(region, origin, command,
-                                 (char *)run->reply + run->reply_length + sizeof(int64_t));
+        int status = run_one(run, region, origin, command);
         if (status == FAR_ERR_BUSY)
             return false;
         if (UNLIKELY(job->unsettled_device) && command->flags == COMMAND_ANSWERED)
