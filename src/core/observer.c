@@ -4,6 +4,7 @@
 #include "base/element.h"
 #include "base/error.h"
 #include "core/operation.h"
+#include "core/update.h"
 #include "core/wait.h"
 
 int (*observers_attach)(far_job *job);
@@ -65,8 +66,32 @@ static int carry_out_get(const struct posting *get)
                    get->completion);
 }
 
+/* The quick path, which is closed to the program while it is observed. */
+static bool update_quickly(const struct posting *update)
+{
+    const far_region *region = update->region;
+    const far_job *job = region->job;
+    if ((unsigned)update->rank >= region->members || update->count != 1 || update->size == 0 ||
+        update->size > LARGEST_LOCK_FREE || (!update->local && update->op != FAR_READ) ||
+        completion_reports(update->completion) || region->locks_atomics || job->ordered ||
+        devices_in_use() || atomic_load_explicit(&job->deaths, memory_order_relaxed) != 0)
+        return false;
+    const struct target *target = &region->targets[update->rank];
+    size_t at = update->offset - target->direct_offset;
+    if (!range_fits(at, update->size, target->direct_size) ||
+        ((uintptr_t)(target->pointer + at) & (update->size - 1)) != 0)
+        return false;
+    update_lock_free(
+        target->pointer + at,
+        &(struct update){update->type, update->op, update->local, update->expected, update->old},
+        update->size);
+    return true;
+}
+
 static int carry_out_update(const struct posting *update)
 {
+    if (update_quickly(update))
+        return FAR_OK;
     if (update->expected)
         return far_compare_swap(update->context, update->region, update->rank, update->offset,
                                 update->type, update->expected, update->local, update->old,

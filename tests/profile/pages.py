@@ -121,6 +121,11 @@ class Files(Profiled):
             self.assertGreaterEqual(start, ends.get(event["tid"], 0))
             ends[event["tid"]] = start + length
 
+    def test_counts_are_exact_although_times_are_sampled(self):
+        oshrun(2, "--profile", self.folder / "p.html", TRAFFIC, "threads")
+        site = Page(self.folder / "p.html").sites["shmem_long_atomic_inc"]
+        self.assertEqual((site["calls"], site["bytes"]), (30000, 240000))
+
     def test_names_stay_text(self):
         shutil.copy(TRAFFIC, self.folder / ODD_PROGRAM)
         page = self.profile(2, f"./{ODD_PROGRAM}", "odd_name")

@@ -5,7 +5,7 @@
 #include "base/element.h"
 #include "base/error.h"
 #include "base/kernels.h"
-#include "core/region.h"
+#include "core/operation.h"
 #include "core/strides.h"
 #include "memory/device.h"
 #include "inspect/mpi_calls.h"
@@ -111,7 +111,8 @@ struct held *held_create(const struct posting *posting)
         return NULL;
     bool copies = (!posting->completion || (is_update && posting->count == 1)) &&
                   !(is_update && posting->op == FAR_READ);
-    if ((copies || posting->old) && posting->size > LARGEST_COPY)
+    /* The caller's buffers may be on a device, where they cannot simply be copied. */
+    if ((copies || posting->old) && (posting->size > LARGEST_COPY || devices_in_use()))
         return NULL;
     /* The storage holds the result or the pieces, and then the data. */
     size_t head = posting->pieces ? posting->count * sizeof(far_piece)

@@ -9,6 +9,7 @@ enum { FIRST_INDEX_SIZE = 64, SLICES_AT_A_TIME = 256 };
 /* After so many slices, calls that are short and close together share one. */
 enum { SLICES_IN_FULL = 1000 };
 #define SHORT MICROSECOND
+enum { QUICK_STEPS_TIMED_AT_FIRST = 64, QUICK_STEPS_FOR_EACH_TIMED = 31 };
 
 static void *zeroed(size_t size)
 {
@@ -69,7 +70,7 @@ static uint32_t find_site(struct ledger *ledger, const char *call, bool is_bare_
         resize_sites(ledger, 2 * ledger->index_size);
     uint32_t *entry = index_entry(ledger, address, call);
     if (UNLIKELY(!*entry)) {
-        ledger->sites[ledger->site_count] = (struct call_site){address, call, is_bare_wait, {0}};
+        ledger->sites[ledger->site_count] = (struct call_site){address, call, is_bare_wait, {0}, 0};
         *entry = ++ledger->site_count;
     }
     return *entry - 1;
@@ -78,6 +79,11 @@ static uint32_t find_site(struct ledger *ledger, const char *call, bool is_bare_
 struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind, bool is_bare_wait)
 {
     uint32_t site = find_site(ledger, call, is_bare_wait);
+    uint64_t calls = ledger->sites[site].cost.calls;
+    bool is_quick = kind == STEP_QUICK_POSTING;
+    bool is_timed = !is_quick || ledger->slice_allowance || calls < QUICK_STEPS_TIMED_AT_FIRST ||
+                    calls % QUICK_STEPS_FOR_EACH_TIMED == 0;
+    kind = is_quick ? STEP_POSTING : kind;
     /* Unless the face counts its calls, a site's next one begins as its last one did. */
     bool begins_call =
         site != ledger->latest_site ||
@@ -88,7 +94,8 @@ struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind,
         ledger->latest_count = observed_thread.calls;
         ledger->first_kind = kind;
     }
-    return (struct step){site, begins_call, NOBODY, 0, clock_ns(), 0};
+    return (struct step){
+        site, begins_call, is_timed, is_quick, NOBODY, 0, is_timed ? clock_ns() : 0, 0};
 }
 
 static COLD bool make_room_for_slices(struct ledger *ledger)
@@ -145,10 +152,14 @@ static void add_slice(struct ledger *ledger, const struct step *step, int64_t no
 
 void ledger_end_step(struct ledger *ledger, const struct step *step)
 {
-    int64_t now = clock_ns();
-    cost_add(&ledger->sites[step->site].cost,
-             (struct cost){step->begins_call, step->bytes, (uint64_t)(now - step->began_ns),
-                           (uint64_t)step->waiting_ns});
+    struct call_site *site = &ledger->sites[step->site];
+    int64_t now = step->is_timed ? clock_ns() : 0;
+    int64_t ns = step->is_timed ? now - step->began_ns : site->usual_ns + step->waiting_ns;
+    /* A longer one met a page fault or lost its core, which says nothing about the next. */
+    if (step->is_timed && step->is_quick && ns < 2 * SHORT)
+        site->usual_ns = ns;
+    cost_add(&site->cost, (struct cost){step->begins_call, step->bytes, (uint64_t)ns,
+                                        (uint64_t)step->waiting_ns});
     ledger->waiting_ns += (uint64_t)step->waiting_ns;
     if (ledger->slice_allowance)
         add_slice(ledger, step, now);

@@ -14,6 +14,7 @@ struct call_site {
     const char *call;
     bool is_bare_wait; /* `call` is what was waited for */
     struct cost cost;
+    int64_t usual_ns; /* what its latest quick step took */
 };
 
 /* A call on the timeline, or a run of short ones. */
@@ -28,7 +29,7 @@ struct slice {
 /* One thing that the core does for a call: an operation, an event, or a wait outside of both. */
 struct step {
     uint32_t site;
-    bool begins_call;
+    bool begins_call, is_timed, is_quick;
     int target;
     uint64_t bytes;
     int64_t began_ns, waiting_ns;
@@ -60,7 +61,10 @@ struct ledger {
 struct ledger *ledger_create(int processes, int number, _Atomic int64_t *slice_allowance);
 void ledger_free(struct ledger *ledger);
 
-/* `kind` is any number that tells a call's different steps apart. */
+/* An event's kind of step is made of its own kind and its collective. A quick posting is a small,
+ * direct one. Reading the clock costs more than that does, so only some of those are timed. */
+enum { STEP_POSTING = -1, STEP_QUICK_POSTING = -2, STEP_BARE_WAIT = -3 };
+
 struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind, bool is_bare_wait);
 void ledger_end_step(struct ledger *ledger, const struct step *step);
 void ledger_count(struct ledger *ledger, enum traffic kind, int process, far_way way, size_t size);

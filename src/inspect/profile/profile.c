@@ -17,7 +17,7 @@
 
 /* Steps nest only through callbacks. Those any deeper are counted as traffic, and not timed. */
 enum { DEEPEST = 4 };
-enum { STEP_POSTING = -1, STEP_BARE_WAIT = -2 }; /* an event's step is its kind and collective */
+enum { LARGEST_QUICK = 64 };
 
 struct recorder {
     struct recorder *next;
@@ -159,7 +159,8 @@ static int on_post(struct observer *self, const struct posting *posting)
     /* Before it is passed on, since its completion may let another thread destroy the region. */
     far_way way = posting_way(posting);
     sign_writes(profile, posting);
-    struct frame *frame = push(recorder, call, STEP_POSTING, false);
+    bool is_quick = way == FAR_WAY_DIRECT && posting->size <= LARGEST_QUICK && !posting->notice;
+    struct frame *frame = push(recorder, call, is_quick ? STEP_QUICK_POSTING : STEP_POSTING, false);
     int status = observer_pass(self, posting);
     if (status == FAR_OK && !is_mpi_synchronisation(call)) {
         ledger_count(recorder->ledger, traffic[posting->kind], process, way, posting->size);
