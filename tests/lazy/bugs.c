@@ -132,6 +132,14 @@ static bool writes_to_one_word(void)
     return data != 42;
 }
 
+static bool get_after_put(void)
+{
+    shmem_long_p(&data, 42, (me + 1) % 3);
+    if (is_fixed)
+        shmem_fence();
+    return shmem_long_g(&data, (me + 1) % 3) != 42;
+}
+
 /* No mistake. */
 static bool store_after_fence(void)
 {
@@ -170,17 +178,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         bool (*run)(void);
-    } cases[] = {CASE(no_fence),
-                 CASE(fence_for_two_targets),
-                 CASE(signal_covers_only_its_data),
-                 CASE(sync_for_barrier),
-                 CASE(quiet_on_wrong_context),
-                 CASE(get_used_early),
-                 CASE(fetch_used_early),
-                 CASE(source_reused_early),
-                 CASE(writes_to_one_word),
-                 CASE(store_after_fence),
-                 CASE(order)};
+    } cases[] = {
+        CASE(no_fence),         CASE(fence_for_two_targets),  CASE(signal_covers_only_its_data),
+        CASE(sync_for_barrier), CASE(quiet_on_wrong_context), CASE(get_used_early),
+        CASE(fetch_used_early), CASE(source_reused_early),    CASE(writes_to_one_word),
+        CASE(get_after_put),    CASE(store_after_fence),      CASE(order)};
     CHECK(argc > 1);
     size_t found = 0;
     while (strcmp(cases[found].name, argv[1]) != 0)

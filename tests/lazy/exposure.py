@@ -7,7 +7,7 @@ BUGS = BUILD / "tests/bin/lazy_bugs"
 EXPOSED = 3
 MISTAKES = ["no_fence", "fence_for_two_targets", "signal_covers_only_its_data", "sync_for_barrier",
             "quiet_on_wrong_context", "get_used_early", "fetch_used_early", "source_reused_early",
-            "writes_to_one_word"]
+            "writes_to_one_word", "get_after_put"]
 
 
 def announcement(seed):

@@ -170,6 +170,12 @@ class Files(Profiled):
         self.expect(oshrun(1, "--profile", self.folder / "p.html", "false"), 1)
         self.assertEqual((self.folder / "p.html").read_text(), "old")
 
+    def test_longer_old_files_are_replaced(self):
+        for name in "p.html", "t.json":
+            (self.folder / name).write_text("old" * 100000)
+        self.assertTrue(self.profile(1, TRAFFIC, "known").text.endswith("</html>\n"))
+        self.assertEqual(len(self.events("M")), 1)
+
     def test_a_full_disk_is_reported(self):
         result = oshrun(1, "--profile", "/dev/full", TRAFFIC, "known")
         self.assertIn("NOT /dev/full: No space left on device", result.stderr)

@@ -20,7 +20,7 @@ struct standing standing_of(const struct posting *posting)
     if (posting->notice)
         return (struct standing){process, .is_fenced = true, .is_in_sequence = true, .size = 1};
     return (struct standing){.process = process,
-                             .is_fenced = posting->kind != POSTING_GET,
+                             .is_fenced = posting->kind != POSTING_GET || !posting->completion,
                              .is_in_sequence = posting->kind == POSTING_UPDATE &&
                                                is_mpi_call(posting_call(posting)),
                              .region = posting->region,

@@ -8,7 +8,9 @@
 #include "inspect/profile/rows.h"
 #include "inspect/profile/trace.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 /* Later PEs wait to be asked, so that a large job's parcels do not all pile up in one process. */
 enum { PARCELS_AT_ONCE = 64 };
@@ -100,12 +102,29 @@ static int receive_parcels(struct collector *collector, far_team *world)
     return FAR_OK;
 }
 
+/* An old file is cut short only after writing: emptying it first takes ext4 milliseconds. */
+static FILE *open_file(const char *path)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
+    FILE *file = descriptor >= 0 ? fdopen(descriptor, "w") : NULL;
+    if (!file && descriptor >= 0)
+        close(descriptor);
+    return file;
+}
+
+static bool finish_file(FILE *file)
+{
+    struct stat status;
+    if (fflush(file) != 0 || ferror(file) || fstat(fileno(file), &status) != 0)
+        return false;
+    return !S_ISREG(status.st_mode) || ftruncate(fileno(file), ftello(file)) == 0;
+}
+
 /* Says what became of a file, which is NULL if it could not be opened with that `error`. */
 static void close_file(struct collector *collector, FILE *file, int error, const char *path)
 {
     if (file) {
-        bool has_failed = fflush(file) != 0 || ferror(file);
-        error = !has_failed ? 0 : errno ? errno : EIO;
+        error = finish_file(file) ? 0 : errno ? errno : EIO;
         error = fclose(file) != 0 && !error ? errno : error;
     }
     size_t used = strlen(collector->written);
@@ -116,7 +135,7 @@ static void close_file(struct collector *collector, FILE *file, int error, const
 
 static void write_page(struct collector *collector, const char *path)
 {
-    FILE *file = fopen(path, "we");
+    FILE *file = open_file(path);
     int error = errno;
     if (file)
         page_write(file, &collector->report);
@@ -127,7 +146,7 @@ static int collect(struct collector *collector, const struct gathering *gatherin
 {
     struct report *report = &collector->report;
     struct trace *trace = &collector->trace;
-    *trace = (struct trace){gathering->trace_path ? fopen(gathering->trace_path, "we") : NULL,
+    *trace = (struct trace){gathering->trace_path ? open_file(gathering->trace_path) : NULL,
                             report->pes, 0};
     int trace_error = errno;
     if (trace->file)
