@@ -46,7 +46,7 @@ static int combine_by_host(const struct update *update, const struct buffer *ope
 
 static int compare(const void *expected, const struct buffer *element, bool *is_equal)
 {
-    void *copy = malloc(element->size);
+    void *copy = malloc(max_size(element->size, 1));
     int error = copy ? copy_block(copy, expected, element->size) : refuse_memory("a comparison");
     *is_equal = error == MPI_SUCCESS && memcmp(copy, (void *)element->base, element->size) == 0;
     free(copy);

@@ -132,8 +132,10 @@ int command_mpi(int argc, char **argv)
         const char *option = argv[next++];
         if (strcmp(option, "--") == 0)
             break;
-        if (strcmp(option, "--help") == 0 || strcmp(option, "-h") == 0)
-            return fputs(usage, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+        if (strcmp(option, "--help") == 0 || strcmp(option, "-h") == 0) {
+            fputs(usage, stdout);
+            return EXIT_SUCCESS;
+        }
         if (strcmp(option, "--report") == 0) {
             setenv("FARSIDE_MPI_REPORT", "1", 1);
         } else if (strcmp(option, "--check") == 0) {
