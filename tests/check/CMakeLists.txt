@@ -17,3 +17,19 @@ endforeach()
 # The thread sanitizer has a thread of its own, which is never stuck.
 farside_test(check.deadlock COMMAND ${findings} Deadlock ENV ${libdw} LABELS no-tsan)
 farside_test(check.memory COMMAND ${findings} Memory ENV ${libdw} LABELS no-sanitizer)
+
+# Left out are the programs that make mistakes on purpose.
+set(checked ENV FARSIDE_CHECK=on LABELS no-tsan)
+foreach(name atomics collectives contexts exchanges locks progress reductions rma signals statics
+             teams threads transfers waits)
+  farside_job_test(check.clean.shmem.${name} PROGRAM shmem_${name} PES 3 WAYS direct ${checked})
+endforeach()
+foreach(name core_beside_shmem core_completions core_features core_locks collective_locks
+             collective_values)
+  farside_job_test(check.clean.${name} PROGRAM ${name} PES 2 WAYS direct ${checked})
+endforeach()
+farside_job_test(check.clean.core_model PROGRAM core_model ARGS 1 30 PES 3 WAYS direct ${checked})
+foreach(name ring hash_table work_queue)
+  farside_job_test(check.clean.${name} PROGRAM ${name} PES 3 WAYS direct agent ${checked})
+endforeach()
+farside_job_test(check.clean.stencil PROGRAM stencil ARGS 51 PES 4 WAYS direct agent ofi2 ${checked})

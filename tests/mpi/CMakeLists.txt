@@ -13,6 +13,7 @@ set(settings FARSIDE_INTERFACE=lo FI_TCP_IFACE=lo UCX_NET_DEVICES=lo UCX_LOG_LEV
   OMPI_MCA_mpi_yield_when_idle=1 ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0)
 set(way_lazy FARSIDE_LAZY=1)
 set(way_network FARSIDE_NODE_SIZE=1)
+set(way_checked FARSIDE_CHECK=on)
 
 function(mpi_program name mpi)
   add_executable(${name} ${ARGN})
@@ -56,6 +57,7 @@ foreach(mpi ${FARSIDE_MPIS})
     COMMAND ${PYTHON3} -B ${PROJECT_SOURCE_DIR}/tests/profile/with_mpi.py ${PROJECT_BINARY_DIR}
     ENV ${settings} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools MPIEXEC=${mpiexec} MPI=${mpi}
     LABELS mpi no-tsan)
+  mpi_cases(clean 3 checked operations datatypes requests epochs progress threads)
   set(labels no-sanitizer)
   mpi_cases(sizes 2 "direct;network" sizes)
   mpi_program(check_mpi_${mpi} mpi_${mpi} ../check/mpi_scenes.c)

@@ -147,12 +147,14 @@ int watch_posting(struct observer *observer, const struct posting *posting)
 /* False unless a region holds this process's address. */
 static bool find_own(far_job *job, const void *address, size_t size, struct access *access)
 {
+    if (!address)
+        return false;
     bool is_found = false;
     pthread_mutex_lock(&job->lock);
     LIST_EACH (item, &job->region_list) {
         const far_region *region = CONTAINER_OF(item, far_region, in_job);
         size_t offset = (uintptr_t)address - (uintptr_t)region->base;
-        if (address && offset < region->size) {
+        if (offset < region->size) {
             *access =
                 (struct access){region, region->team->rank, offset, size, .call = access->call};
             is_found = true;
