@@ -57,7 +57,8 @@ foreach(mpi ${FARSIDE_MPIS})
     COMMAND ${PYTHON3} -B ${PROJECT_SOURCE_DIR}/tests/profile/with_mpi.py ${PROJECT_BINARY_DIR}
     ENV ${settings} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools MPIEXEC=${mpiexec} MPI=${mpi}
     LABELS mpi no-tsan)
-  mpi_cases(clean 3 checked operations datatypes requests epochs progress threads)
+  mpi_cases(clean 3 checked operations datatypes requests epochs progress)
+  mpi_cases(clean_threads 2 checked threads)
   set(labels no-sanitizer)
   mpi_cases(sizes 2 "direct;network" sizes)
   mpi_program(check_mpi_${mpi} mpi_${mpi} ../check/mpi_scenes.c)
