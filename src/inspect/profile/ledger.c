@@ -30,7 +30,7 @@ static uint32_t *index_entry(const struct ledger *ledger, uintptr_t address, con
 /* There is room for half as many sites as the index has entries. */
 static COLD void resize_sites(struct ledger *ledger, uint32_t index_size)
 {
-    struct call_site *sites = allocate_or_wait(index_size / 2 * sizeof *sites);
+    struct call_site *sites = zeroed(index_size / 2 * sizeof *sites);
     free(ledger->index);
     ledger->index = zeroed(index_size * sizeof *ledger->index);
     ledger->index_size = index_size;

@@ -74,7 +74,8 @@ void trace_add_thread(struct trace *trace, const struct timeline *timeline, size
 {
     static char mixed_text[] = ",\"name\":\"short calls\",\"args\":{";
     const struct label mixed = {mixed_text, sizeof mixed_text - 1};
-    struct label *labels = allocate_or_wait((timeline->site_count + 1) * sizeof *labels);
+    size_t size = (timeline->site_count + 1) * sizeof(struct label);
+    struct label *labels = memset(allocate_or_wait(size), 0, size);
     for (size_t i = 0; i < timeline->site_count; i++)
         labels[i] = make_label(timeline->sites[i]);
 
