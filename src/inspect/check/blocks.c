@@ -35,7 +35,7 @@ static struct block *block_before(const struct checker *checker, size_t offset)
 
 static bool make_room(struct checker *checker)
 {
-    if (checker->block_count < checker->block_room)
+    if (checker->blocks && checker->block_count < checker->block_room)
         return true;
     size_t room = 2 * checker->block_room + 64;
     struct block *blocks = reallocarray(checker->blocks, room, sizeof *blocks);

@@ -36,7 +36,7 @@ call_id call_note(struct checker *checker, const char *name, uintptr_t site)
     uint64_t hash = (site + (uintptr_t)name) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
     for (;; hash++) {
         struct known_call *known = &checker->known_calls[hash % COUNT_OF(checker->known_calls)];
-        if (known->name == name && known->site == site)
+        if (known->site == site && known->name && known->name == name)
             return known->id;
         if (known->name)
             continue;
