@@ -34,7 +34,7 @@ if(FARSIDE_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-tsan)
 endif()
 if(FARSIDE_SANITIZE)
-  add_compile_options(-fsanitize=${FARSIDE_SANITIZE} -fno-sanitize-recover=all -g
+  add_compile_options(-fsanitize=${FARSIDE_SANITIZE} -fno-sanitize-recover=all -g1
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FARSIDE_SANITIZE})
 endif()

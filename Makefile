@@ -27,7 +27,7 @@ cmake --build "$(1)" --parallel $(JOBS) $(if $(3),--target $(3))
 endef
 
 # $(call run_tests,FOLDER,CTEST FLAGS)
-run_tests = cd "$(1)" && ctest --output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
+run_tests = cd "$(1)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
 
 .PHONY: all demo test test-gpu lint sanitize sanitize-address sanitize-thread bench install clean
 .NOTPARALLEL:
@@ -56,24 +56,26 @@ test-gpu:
 		test $$? = 77 && echo "The GPU tests and the benchmark were skipped: nothing has passed"; \
 	fi
 
+UNOPTIMISED = -DCMAKE_BUILD_TYPE=None
 lint:
 	@$(NEED) build test lint
 	@$(call compile,$(BUILD),-DBUILD_TESTING=ON -DFARSIDE_WERROR=ON)
-	@export CC=clang CXX=clang++; $(call compile,$(BUILD)-clang,-DFARSIDE_WERROR=ON)
+	@export CC=clang CXX=clang++; $(call compile,$(BUILD)-clang,-DFARSIDE_WERROR=ON $(UNOPTIMISED))
 	@sh tools/scripts/lint.sh "$(BUILD)-clang" $(JOBS)
 
 sanitize: sanitize-address sanitize-thread
 
+# Nodes of two processes use both the ring and the network, so nodes of one are left out.
 ADDRESS_AND_UNDEFINED = address,undefined
 sanitize-address:
 	@$(NEED) build test
 	@$(call compile,$(BUILD)-asan,-DBUILD_TESTING=ON -DFARSIDE_SANITIZE=$(ADDRESS_AND_UNDEFINED))
-	@$(call run_tests,$(BUILD)-asan,-LE no-sanitizer)
+	@$(call run_tests,$(BUILD)-asan,-LE 'no-sanitizer|ofi1|ucx1')
 
 sanitize-thread:
 	@$(NEED) build test
 	@$(call compile,$(BUILD)-tsan,-DBUILD_TESTING=ON -DFARSIDE_SANITIZE=thread)
-	@$(call run_tests,$(BUILD)-tsan,-LE 'no-sanitizer|no-tsan')
+	@$(call run_tests,$(BUILD)-tsan,-LE 'no-sanitizer|no-tsan|ofi1|ucx1')
 
 bench: all
 	@$(NEED) bench

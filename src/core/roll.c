@@ -120,10 +120,10 @@ void roll_mark_dead(far_job *job, int process)
         atomic_fetch_add(&job->deaths, 1);
 }
 
-int roll_fail(const far_job *job, int process)
+void roll_describe_death(const far_job *job, int process)
 {
-    return fail(FAR_ERR_PEER, "process %d of the job %s", process,
-                job->neighbour_of[process] >= 0 ? "has died" : "has died or cannot be reached");
+    error_describe("process %d of the job %s", process,
+                   job->neighbour_of[process] >= 0 ? "has died" : "has died or cannot be reached");
 }
 
 int roll_check_team(const far_team *team)

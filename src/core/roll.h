@@ -14,8 +14,15 @@ void roll_close(far_job *job, bool cleanly);
 void roll_call(far_job *job, int64_t now_ns);
 void roll_mark_dead(far_job *job, int process);
 
+COLD void roll_describe_death(const far_job *job, int process);
+
 /* FAR_ERR_PEER, with a message that names the process. */
-COLD int roll_fail(const far_job *job, int process);
+static inline int roll_fail(const far_job *job, int process)
+{
+    roll_describe_death(job, process);
+    return FAR_ERR_PEER;
+}
+
 /* The same for the first dead member of the team, or FAR_OK. */
 int roll_check_team(const far_team *team);
 
