@@ -29,6 +29,18 @@ static inline size_t element_size(far_type type)
     return sizes[type];
 }
 
+static inline const char *element_name(far_type type)
+{
+    static const char *const names[TYPE_COUNT] = {"int8",           "int16",
+                                                  "int32",          "int64",
+                                                  "uint8",          "uint16",
+                                                  "uint32",         "uint64",
+                                                  "float",          "double",
+                                                  "long double",    "float complex",
+                                                  "double complex", "long double complex"};
+    return names[type];
+}
+
 static inline bool element_is_integer(far_type type)
 {
     return type <= FAR_UINT64;

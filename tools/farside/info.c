@@ -119,13 +119,9 @@ static int print_features(void)
     static const char *const orders[] = {"read after read", "read after write", "write after read",
                                          "write after write", NULL};
     static const char *const kinds[] = {"host", "CUDA", NULL};
-    static const char *const types[TYPE_COUNT + 1] = {"int8",           "int16",
-                                                      "int32",          "int64",
-                                                      "uint8",          "uint16",
-                                                      "uint32",         "uint64",
-                                                      "float",          "double",
-                                                      "long double",    "float complex",
-                                                      "double complex", "long double complex"};
+    const char *types[TYPE_COUNT + 1] = {0};
+    for (int type = 0; type < TYPE_COUNT; type++)
+        types[type] = element_name((far_type)type);
     far_features features;
     TRY(far_negotiate(NULL, &features));
     printf("\nWhat a job provides\n");

@@ -42,13 +42,6 @@ static uint64_t signature_of(const struct event *event, const char *name)
 
 static void describe_arguments(const struct event *event, char *text, size_t room)
 {
-    static const char *const types[] = {"int8",           "int16",
-                                        "int32",          "int64",
-                                        "uint8",          "uint16",
-                                        "uint32",         "uint64",
-                                        "float",          "double",
-                                        "long double",    "float complex",
-                                        "double complex", "long double complex"};
     static const char *const ops[] = {"read", "replace",     "sum",        "product",
                                       "min",  "max",         "and",        "or",
                                       "xor",  "logical and", "logical or", "logical xor"};
@@ -59,7 +52,7 @@ static void describe_arguments(const struct event *event, char *text, size_t roo
     case COLLECTIVE_REDUCE:
     case COLLECTIVE_SCAN:
         snprintf(text, room, ", for the %s of %zu of %s", ops[event->op],
-                 event->size / element_size(event->type), types[event->type]);
+                 event->size / element_size(event->type), element_name((far_type)event->type));
         break;
     case COLLECTIVE_GATHER:
     case COLLECTIVE_ALLTOALL:
