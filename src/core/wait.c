@@ -185,7 +185,7 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
         waiter->verdict = FAR_ERR_TIMEOUT;
     } else if (worked || (idle < YIELD_FOR && !waiter->sleepy && !this_thread.is_shy)) {
         stand_in_on_the_network(job);
-        if (!worked && !(job->network && waiter->polling))
+        if (!worked)
             yield(job, now);
     } else {
         doze(waiter, waited);
