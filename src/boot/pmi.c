@@ -2,6 +2,7 @@
  * MPICH may use the same socket between these calls, since every request has one reply. */
 #include "base/error.h"
 #include "base/number.h"
+#include "base/sleep.h"
 #include "boot/lineage.h"
 #include "boot/mpi_probe.h"
 #include "boot/pmi_client.h"
@@ -198,7 +199,9 @@ static void abort_job(int status)
 {
     char text[KEY_SIZE];
     snprintf(text, sizeof text, "cmd=abort exitcode=%d\n", status);
-    (void)send_line(text);
+    /* If this process ends before the launcher has acted, Hydra reports that as a failure. */
+    if (send_line(text) == FAR_OK)
+        nanosleep(&(struct timespec){.tv_nsec = 250 * MILLISECOND}, NULL);
 }
 
 /* This fails harmlessly if MPICH has finalized. */

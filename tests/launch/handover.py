@@ -100,7 +100,9 @@ class Real:
 
     def test_text_stays_text(self):
         text = "a 'b' $(c) \"d\"; *"
-        result = self.oshrun("--label", "-x", f"TEXT={text}", "sh", "-c", 'echo "$TEXT|$0"', text)
+        # Hydra dies of SIGPIPE if the job is over before it has passed on the end of stdin.
+        script = 'cat; echo "$TEXT|$0"'
+        result = self.oshrun("--label", "-x", f"TEXT={text}", "sh", "-c", script, text)
         self.expect(result)
         self.assertRegex(result.stdout, r"^\[(.*,)?0\]")
         self.assertIn(f"{text}|{text}\n", result.stdout)
