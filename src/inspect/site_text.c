@@ -12,17 +12,14 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#define LIBDW_FUNCTIONS(X)                                                                    \
-    X(dwfl_begin)                                                                             \
-    X(dwfl_end)                                                                               \
-    X(dwfl_report_elf)                                                                        \
-    X(dwfl_report_end)                                                                        \
-    X(dwfl_module_addrinfo)                                                                   \
-    X(dwfl_module_getdwarf)                                                                   \
-    X(dwarf_get_units)                                                                        \
-    X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child)        \
-        X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr) X(dwarf_formudata) X(dwarf_getsrcfiles) \
-            X(dwarf_filesrc)
+/* clang-format off */
+#define LIBDW_FUNCTIONS(X) \
+    X(dwfl_begin) X(dwfl_end) X(dwfl_report_elf) X(dwfl_report_end) \
+    X(dwfl_module_addrinfo) X(dwfl_module_getdwarf) X(dwarf_get_units) X(dwarf_haspc) \
+    X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child) \
+    X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr) X(dwarf_formudata) \
+    X(dwarf_getsrcfiles) X(dwarf_filesrc)
+/* clang-format on */
 
 static struct {
 #define DECLARE(name) __typeof__(&name) name;

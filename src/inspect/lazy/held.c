@@ -7,8 +7,8 @@
 #include "base/kernels.h"
 #include "core/operation.h"
 #include "core/strides.h"
-#include "memory/device.h"
 #include "inspect/mpi_calls.h"
+#include "memory/device.h"
 #include <stdlib.h>
 
 #define LARGEST_COPY (256 * MIB)

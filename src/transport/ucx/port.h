@@ -53,11 +53,11 @@ static inline struct ucx_port *ucx_port_of(struct port *port)
     return CONTAINER_OF(port, struct ucx_port, port);
 }
 
-int ucx_open(const struct port_request *request, struct port **port);
+int ucx_open(const struct port_request *request, struct port **result);
 void ucx_close(struct port *port);
 
 /* Connects on first use. */
-int ucx_find_peer(struct ucx_port *port, int process, const void *address, struct peer **peer);
+int ucx_find_peer(struct ucx_port *port, int process, const void *address, struct peer **found);
 /* Frees a list of structures that begin with their link. */
 void ucx_free_all(struct link *list);
 
