@@ -8,11 +8,9 @@
 
 static const struct span everything_by_command = {0, SIZE_MAX, NULL};
 
-int operation_begin(struct operation *operation, far_context *context, far_region *region, int rank,
-                    const far_completion *completion, bool fetches)
+int operation_set_up(struct operation *operation, far_context *context, far_region *region,
+                     int rank, const far_completion *completion, bool fetches)
 {
-    if (UNLIKELY(!region))
-        return fail(FAR_ERR_ARGUMENT, "the region is NULL");
     if (UNLIKELY((unsigned)rank >= region->members))
         return fail(FAR_ERR_RANK, "rank %d is not in a team of %u", rank, region->members);
     far_job *job = region->job;

@@ -3,6 +3,7 @@
 #ifndef FARSIDE_CORE_OPERATION_H
 #define FARSIDE_CORE_OPERATION_H
 
+#include "base/error.h"
 #include "core/completion.h"
 #include "core/lane.h"
 #include "core/region.h"
@@ -26,8 +27,17 @@ struct operation {
     far_counter arrival; /* for a fetch that has no completion */
 };
 
-int operation_begin(struct operation *operation, far_context *context, far_region *region, int rank,
-                    const far_completion *completion, bool fetches);
+int operation_set_up(struct operation *operation, far_context *context, far_region *region,
+                     int rank, const far_completion *completion, bool fetches);
+
+static inline int operation_begin(struct operation *operation, far_context *context,
+                                  far_region *region, int rank, const far_completion *completion,
+                                  bool fetches)
+{
+    if (UNLIKELY(!region))
+        return fail(FAR_ERR_ARGUMENT, "the region is NULL");
+    return operation_set_up(operation, context, region, rank, completion, fetches);
+}
 /* For each range that the operation will touch. */
 int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
                     size_t size);

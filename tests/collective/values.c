@@ -112,7 +112,7 @@ static void check_shapes(far_team *world, const struct buffers *buffers)
 {
     int members = far_team_size(world);
     int evens = (members + 1) / 2;
-    int *ranks = malloc((size_t)members * sizeof *ranks);
+    int *ranks = calloc((size_t)members, sizeof *ranks);
     /* The even ranks, then the odd ones backwards: a node's members end up far apart. */
     for (int rank = 0; rank < members; rank++)
         ranks[rank % 2 ? members - 1 - rank / 2 : rank / 2] = rank;

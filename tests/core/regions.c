@@ -160,7 +160,7 @@ static void very_many_attachments(void)
     CHECK_FAILS(far_region_detach(region, &pairs[3][1]), FAR_ERR_RANGE, "nothing is attached");
     CHECK_OK(far_region_attach(region, &pairs[3][1], 0));
     CHECK_OK(far_region_detach(region, &pairs[3][1]));
-    CHECK_OK(far_gather(team, starts, &pairs, sizeof pairs));
+    CHECK_OK(far_gather(team, starts, &(size_t){(uintptr_t)pairs}, sizeof *starts));
 
     far_strides over_gaps = {8, ATTACHMENTS, 8, 16};
     CHECK_OK(far_put_strided(NULL, region, next, starts[next], values, &over_gaps, NULL));
@@ -210,6 +210,7 @@ static void use_sibling_team(int thread)
     for (int rank = members - 1; rank >= 0; rank--)
         if (rank % 2 == me % 2)
             ranks[count++] = rank;
+    CHECK(count > 0);
     for (int round = 0; round < 10; round++) {
         far_team *half;
         far_region *region;

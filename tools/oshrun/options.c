@@ -87,6 +87,11 @@ static void set_setting(const char *variable, const char *value)
         REFUSE("no room in the environment for %s", variable);
 }
 
+static const char *argument_or(const char *fallback)
+{
+    return optarg ? optarg : fallback;
+}
+
 static void must(int status)
 {
     if (status != FAR_OK)
@@ -159,7 +164,7 @@ void options_read(int argc, char **argv, struct options *options)
             set_setting("FARSIDE_CHECK", "on");
             break;
         case LAZY:
-            set_setting("FARSIDE_LAZY", optarg ? optarg : "on");
+            set_setting("FARSIDE_LAZY", argument_or("on"));
             break;
         case PROFILE:
             set_setting("FARSIDE_PROFILE", optarg);
