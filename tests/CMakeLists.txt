@@ -22,7 +22,8 @@ function(farside_test name)
     set(test_TIMEOUT 120)
   endif()
   if(FARSIDE_SANITIZE MATCHES address)
-    list(PREPEND test_ENV
+    # LeakSanitizer misjudges the size of a loaded library's thread-local block, and may crash on it.
+    list(PREPEND test_ENV ASAN_OPTIONS=intercept_tls_get_addr=0
       LSAN_OPTIONS=print_suppressions=0:suppressions=${PROJECT_SOURCE_DIR}/tests/network/leaks.supp)
   endif()
   add_test(NAME ${name} COMMAND ${test_COMMAND})

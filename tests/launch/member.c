@@ -1,5 +1,6 @@
 /* A PE that does what its arguments say, in order. "N:STEP" is for PE N alone. */
 #include "support/check.h"
+#include "support/forking.h"
 #include <shmem.h>
 #include <signal.h>
 #include <stdbool.h>

@@ -1,5 +1,6 @@
 /* Static variables as symmetric objects, pointers to other PEs' memory, and fork. */
 #include "shmem/suite.h"
+#include "support/forking.h"
 #include <sys/wait.h>
 
 static long initialised[3 * KIB] = {[0] = 11, [3 * KIB - 1] = 22};
