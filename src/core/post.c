@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "core/network.h"
+#include "core/unwatched.h"
 
 struct letter {
     struct link in_backlog;
@@ -82,6 +83,7 @@ static COLD void keep(far_job *job, int process, const void *message, size_t siz
 
 void post_send(far_job *job, int process, struct message *message, size_t size)
 {
+    unwatched_message_leaves(job);
     message->secret = job->secret;
     message->from = (uint32_t)job->rank;
     if (post_is_backlogged(job, process) || !offer(job, process, message, size))

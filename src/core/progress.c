@@ -9,6 +9,7 @@
 #include "core/post.h"
 #include "core/pulse.h"
 #include "core/region.h"
+#include "core/unwatched.h"
 #include "memory/gate.h"
 #include <sched.h>
 
@@ -18,6 +19,7 @@ static void deliver(void *owner, const void *bytes, size_t size)
     const struct message *message = bytes;
     if (!message_is_ours(message, size, job->secret, job->size))
         return;
+    unwatched_message_arrives(job);
     if (message->kind == MESSAGE_BATCH)
         executor_take(job, message, size);
     else if (message->kind == MESSAGE_REPLY)

@@ -1,4 +1,4 @@
-/* Hiding from ThreadSanitizer the accesses that are made on behalf of another process. */
+/* Telling ThreadSanitizer what it cannot see of other processes. */
 #ifndef FARSIDE_CORE_UNWATCHED_H
 #define FARSIDE_CORE_UNWATCHED_H
 
@@ -19,6 +19,22 @@ static inline void unwatched_end(void)
 {
     if (AnnotateIgnoreWritesEnd)
         AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+}
+
+/* A message that arrives may answer any that left before it, whichever thread sent that. */
+__attribute__((weak, visibility("default"))) void __tsan_release(void *token);
+__attribute__((weak, visibility("default"))) void __tsan_acquire(void *token);
+
+static inline void unwatched_message_leaves(void *job)
+{
+    if (__tsan_release)
+        __tsan_release(job);
+}
+
+static inline void unwatched_message_arrives(void *job)
+{
+    if (__tsan_acquire)
+        __tsan_acquire(job);
 }
 
 #endif

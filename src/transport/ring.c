@@ -35,13 +35,14 @@ static bool take_turn(struct inbox *inbox, int self)
     return false;
 }
 
-static bool append(struct inbox *inbox, const void *message, uint64_t size)
+static bool append(struct inbox *inbox, bool is_own, const void *message, uint64_t size)
 {
     uint64_t tail = atomic_load_explicit(&inbox->tail, memory_order_relaxed);
     size_t before_end = RING_SIZE - tail % RING_SIZE;
     size_t skipped = record_size(size) > before_end ? before_end : 0;
     uint64_t end = tail + skipped + record_size(size);
-    if (end - inbox->known_head > RING_SIZE) {
+    /* ThreadSanitizer would not see how another process came by its copy of this one's head. */
+    if (is_own || end - inbox->known_head > RING_SIZE) {
         /* Acquire pairs with the reader's release: it has finished with what lies before. */
         inbox->known_head = atomic_load_explicit(&inbox->head, memory_order_acquire);
         if (end - inbox->known_head > RING_SIZE)
@@ -63,7 +64,7 @@ static int ring_send(struct transport *transport, int process, const void *messa
     struct inbox *inbox = ring->inboxes[ring->index_of[process]];
     if (!take_turn(inbox, ring->self))
         return FAR_ERR_BUSY;
-    bool appended = append(inbox, message, size);
+    bool appended = append(inbox, process == ring->self, message, size);
     atomic_store_explicit(&inbox->writer, 0, memory_order_release);
     if (!appended)
         return FAR_ERR_BUSY;
