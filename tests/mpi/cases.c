@@ -3,7 +3,7 @@
 #include <sched.h>
 
 int me, ranks, next, previous;
-bool is_direct, is_networked;
+bool is_direct, next_is_direct, is_networked;
 
 void meet(void)
 {
@@ -138,8 +138,9 @@ int main(int argc, char **argv)
     CHECK(provided >= wanted && ranks >= 2 && ranks <= MOST_RANKS);
     next = (me + 1) % ranks;
     previous = (me + ranks - 1) % ranks;
-    is_networked = is_set_to("FARSIDE_NODE_SIZE", "1");
+    is_networked = is_set_to("FARSIDE_NODE_SIZE", "1") || is_set_to("FARSIDE_NODE_SIZE", "2");
     is_direct = !is_networked && !is_set_to("FARSIDE_WAY", "agent");
+    next_is_direct = is_direct || (is_set_to("FARSIDE_NODE_SIZE", "2") && next / 2 == me / 2);
     for (int i = 1; i < argc; i++)
         run(argv[i]);
     MPI_Finalize();

@@ -22,8 +22,9 @@ struct arena {
 };
 
 extern int me, ranks, next, previous;
-extern bool is_direct;    /* the ranks can map each other's memory */
-extern bool is_networked; /* each is a node of its own */
+extern bool is_direct;      /* the ranks can map each other's memory */
+extern bool next_is_direct; /* this rank can map the next one's */
+extern bool is_networked;   /* each is a node of its own */
 
 struct arena arena_open(enum flavor flavor, size_t size);
 struct arena arena_open_with(enum flavor flavor, size_t size, const char *key, const char *value);

@@ -168,8 +168,8 @@ static void allocated_memory_is_direct(void)
         memset(own, me + 1, (size_t)sizes[i]);
         MPI_Win_create(own, sizes[i], 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
         MPI_Win_shared_query(win, next, &size, &unit, &theirs);
-        CHECK_EQUAL(size, is_direct ? sizes[i] : 0);
-        CHECK(!is_direct || theirs[size - 1] == next + 1);
+        CHECK_EQUAL(size, next_is_direct ? sizes[i] : 0);
+        CHECK(!next_is_direct || theirs[size - 1] == next + 1);
         MPI_Win_free(&win);
         MPI_Free_mem(own);
     }
