@@ -307,18 +307,16 @@ static void poll_and_sleep(void)
     sleep(100);
 }
 
-#define SCENES(X)                                                                                  \
-    X(put_and_put)                                                                                 \
-    X(race_then_global_exit)                                                                       \
-    X(inlined_in_heap)                                                                             \
-    X(sync_without_quiet)                                                                          \
-    X(flag_without_fence)                                                                          \
-    X(quiet_of_another_context) X(different_locks) X(atomics_of_two_types) X(put_into_a_reduction) \
-        X(interleaved) X(chain_of_signals) X(spin_by_plain_loads) X(flag_by_pointer)               \
-            X(flag_used_again) X(lock_of_atomics) X(long_run) X(past_the_end) X(past_the_heap)     \
-                X(after_free) X(freed_twice) X(misaligned) X(unequal_allocations) X(unequal_roots) \
-                    X(unequal_sizes) X(unequal_types) X(barrier_of_one) X(deadlock)                \
-                        X(rescued_by_a_thread) X(poll_and_sleep)
+/* clang-format off */
+#define SCENES(X) \
+    X(put_and_put) X(race_then_global_exit) X(inlined_in_heap) X(sync_without_quiet) \
+    X(flag_without_fence) X(quiet_of_another_context) X(different_locks) X(atomics_of_two_types) \
+    X(put_into_a_reduction) X(interleaved) X(chain_of_signals) X(spin_by_plain_loads) \
+    X(flag_by_pointer) X(flag_used_again) X(lock_of_atomics) X(long_run) X(past_the_end) \
+    X(past_the_heap) X(after_free) X(freed_twice) X(misaligned) X(unequal_allocations) \
+    X(unequal_roots) X(unequal_sizes) X(unequal_types) X(barrier_of_one) X(deadlock) \
+    X(rescued_by_a_thread) X(poll_and_sleep)
+/* clang-format on */
 
 int main(int argc, char **argv)
 {
