@@ -233,6 +233,18 @@ struct pending *lane_new_report(struct lane *lane, const far_completion *complet
     return report;
 }
 
+/* Into an open batch that has room. Returns where the payload goes. */
+static ALWAYS_INLINE void *write_command(struct lane *lane, const struct command *command,
+                                         size_t length)
+{
+    char *place = (char *)lane->batch + lane->length;
+    memset(place + length - 8, 0, 8); /* the padding, so that no stale byte is sent */
+    memcpy(place, command, sizeof *command);
+    lane->length += length;
+    lane->posted += length;
+    return place + sizeof *command;
+}
+
 void *lane_append(struct lane *lane, const struct command *command, const struct landing *landing,
                   struct pending *report)
 {
@@ -241,11 +253,8 @@ void *lane_append(struct lane *lane, const struct command *command, const struct
     if (UNLIKELY(lane->length == 0 || lane->length + length > lane->capacity ||
                  lane->reply_length + answer_length > MAX_BODY))
         make_room(lane, length, answer_length);
-    char *place = (char *)lane->batch + lane->length;
-    memset(place + length - 8, 0, 8); /* the padding, so that no stale byte is sent */
-    memcpy(place, command, sizeof *command);
-    lane->length += length;
-    lane->posted += length + answer_length;
+    void *payload = write_command(lane, command, length);
+    lane->posted += answer_length;
     if (answer_length) {
         struct pending *answer = new_pending(lane->context);
         answer->is_report = false;
@@ -255,7 +264,7 @@ void *lane_append(struct lane *lane, const struct command *command, const struct
         lane->reply_length += answer_length;
         await(lane, answer);
     }
-    return place + sizeof *command;
+    return payload;
 }
 
 void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
@@ -289,12 +298,7 @@ bool lane_join_stream(far_context *context, int process, struct command command,
     bool joins = lane && lane->length > 0 && lane->length + length <= lane->capacity &&
                  lane->asked > atomic_load_explicit(&lane->completed, memory_order_relaxed);
     if (joins) {
-        char *place = (char *)lane->batch + lane->length;
-        memset(place + length - 8, 0, 8);
-        memcpy(place, &command, sizeof command);
-        copy_bytes(place + sizeof command, payload, command.size);
-        lane->length += length;
-        lane->posted += length;
+        copy_bytes(write_command(lane, &command, length), payload, command.size);
         this_thread.left_batch_open = true;
     }
     brief_unlock(&context->lock);
