@@ -178,7 +178,7 @@ int far_fence(far_context *context, far_job *job)
 static int process_of(const far_team *team, int rank, int *process)
 {
     if (rank != FAR_ALL && (unsigned)rank >= (unsigned)team->size)
-        return fail(FAR_ERR_RANK, "rank %d is not in a team of %d", rank, team->size);
+        return fail_rank(rank, team->size);
     *process = rank == FAR_ALL ? FAR_ALL : team_process(team, rank);
     return FAR_OK;
 }

@@ -19,7 +19,7 @@ static int check(const far_region *region, int rank, int mode)
     if (UNLIKELY(!region))
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
     if (UNLIKELY((unsigned)rank >= region->members))
-        return fail(FAR_ERR_RANK, "rank %d is not in a team of %u", rank, region->members);
+        return fail_rank(rank, region->team->size);
     if (UNLIKELY(mode != FAR_LOCK_EXCLUSIVE && mode != FAR_LOCK_SHARED))
         return fail(FAR_ERR_ARGUMENT, "%d is no mode of locking", mode);
     return UNLIKELY(completion_in_callback()) ? completion_forbid_in_callback("a lock") : FAR_OK;

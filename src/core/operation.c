@@ -12,7 +12,7 @@ int operation_set_up(struct operation *operation, far_context *context, far_regi
                      int rank, const far_completion *completion, bool fetches)
 {
     if (UNLIKELY((unsigned)rank >= region->members))
-        return fail(FAR_ERR_RANK, "rank %d is not in a team of %u", rank, region->members);
+        return fail_rank(rank, region->team->size);
     far_job *job = region->job;
     int process = region->targets[rank].process;
     if (UNLIKELY(job_is_dead(job, process)))

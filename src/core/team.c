@@ -133,7 +133,7 @@ int far_team_create(far_team *parent, const int *ranks, int count, uint64_t tag,
     TRY(completion_forbid_in_callback("far_team_create"));
     for (int i = 0; i < count; i++)
         if (ranks[i] < 0 || ranks[i] >= parent->size)
-            return fail(FAR_ERR_RANK, "rank %d is not in a team of %d", ranks[i], parent->size);
+            return fail_rank(ranks[i], parent->size);
     int *processes = malloc((size_t)count * sizeof *processes);
     if (!processes)
         return fail_memory("a team");
@@ -187,7 +187,7 @@ int far_team_translate(const far_team *from, int rank, const far_team *to)
     if (!from || !to || from->job != to->job)
         return fail(FAR_ERR_ARGUMENT, "ranks are translated between two teams of one job");
     if (rank < 0 || rank >= from->size)
-        return fail(FAR_ERR_RANK, "rank %d is not in a team of %d", rank, from->size);
+        return fail_rank(rank, from->size);
     int translated = team_rank_of(to, team_process(from, rank));
     return translated >= 0 ? translated
                            : fail(FAR_ERR_RANK, "member %d is not in the other team", rank);
