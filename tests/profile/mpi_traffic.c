@@ -23,7 +23,8 @@ int main(int argc, char **argv)
 
     MPI_Win_lock_all(0, win);
     MPI_Get(got, 2, MPI_LONG, 1 - me, 0, 2, MPI_LONG, win);
-    printf("%s\n", *(volatile long *)&got[1] == 2 ? "hidden" : "exposed");
+    /* MPICH leaves stdout unbuffered, where puts would write the line and its end apart. */
+    fputs(*(volatile long *)&got[1] == 2 ? "hidden\n" : "exposed\n", stdout);
     MPI_Win_unlock_all(win);
     CHECK_EQUAL(got[1], 2);
     MPI_Win_free(&win);
