@@ -1,19 +1,20 @@
 # Each folder is an object library, farside_FOLDER, which the tools and unit tests can link too.
-add_library(farside SHARED)
+set(parts)
+set(objects)
 foreach(folder base boot memory transport core collective inspect shmem)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   if(folder STREQUAL inspect)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
   endif()
-  if(sources)
-    add_library(farside_${folder} OBJECT ${sources})
-    target_link_libraries(farside_${folder} PUBLIC farside_source)
-    target_compile_options(farside_${folder} PRIVATE -fno-semantic-interposition -fno-plt
-      -ffp-contract=off)
-    set_target_properties(farside_${folder} PROPERTIES
-      POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-    target_link_libraries(farside PRIVATE farside_${folder})
-  endif()
+  add_library(farside_${folder} OBJECT ${sources})
+  target_link_libraries(farside_${folder} PUBLIC farside_source)
+  # No link-time optimisation, because the static library is made from machine code.
+  target_compile_options(farside_${folder} PRIVATE -fno-semantic-interposition -fno-plt
+    -ffp-contract=off -fno-lto)
+  set_target_properties(farside_${folder} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  list(APPEND parts farside_${folder})
+  list(APPEND objects $<TARGET_OBJECTS:farside_${folder}>)
 endforeach()
 
 # libpmix is loaded at run time. Only its headers are needed here.
@@ -44,12 +45,32 @@ string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
 file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/generated/profile_page.inc CONTENT "${page}\n")
 target_include_directories(farside_inspect PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-target_include_directories(farside INTERFACE ${PROJECT_SOURCE_DIR}/include)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/libfarside.map)
+add_library(farside SHARED)
+target_link_libraries(farside PRIVATE ${parts})
 # Never unloaded, because thread destructors and fork handlers point into it.
-target_link_options(farside PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+target_link_options(farside PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete
+  LINKER:--version-script=${exports})
 set_target_properties(farside PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-install(TARGETS farside LIBRARY DESTINATION lib)
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+
+# The archive holds one object, so that its internal names can be local to it, and so that a program
+# gets the constructors, which nothing calls.
+set(layout ${PROJECT_SOURCE_DIR}/cmake/archive.ld)
+add_custom_command(OUTPUT farside.o
+  COMMAND ${CMAKE_LINKER} -r -T ${layout} -o farside.o ${objects}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden farside.o
+  DEPENDS ${parts} ${objects} ${layout} COMMAND_EXPAND_LISTS VERBATIM)
+add_library(farside_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/farside.o)
+target_link_libraries(farside_static INTERFACE -pthread ${CMAKE_DL_LIBS})
+# A program finds the network modules along its run-time path.
+target_link_options(farside_static INTERFACE LINKER:-rpath,$<TARGET_FILE_DIR:farside_static>)
+set_target_properties(farside_static PROPERTIES OUTPUT_NAME farside LINKER_LANGUAGE C
+  ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+foreach(library farside farside_static)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+endforeach()
 
 # A network module, lib/farside/NAME.so, is built if its library's header is found.
 function(farside_module name header)
@@ -71,6 +92,7 @@ function(farside_module name header)
     PREFIX "" OUTPUT_NAME ${name} C_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farside)
   add_dependencies(farside farside_${name})
+  add_dependencies(farside_static farside_${name})
   install(TARGETS farside_${name} LIBRARY DESTINATION lib/farside)
 endfunction()
 

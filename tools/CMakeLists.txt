@@ -11,7 +11,6 @@ function(farside_tool name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE farside_parts ${ARGN})
-  install(TARGETS ${name} RUNTIME DESTINATION bin)
 endfunction()
 
 # hwloc is loaded at run time. Only its headers are needed here, of version 2.1 or later.

@@ -60,11 +60,17 @@ static const struct link_map *object_holding(uintptr_t address)
     return dladdr1((void *)address, &info, &object, RTLD_DL_LINKMAP) ? object : NULL;
 }
 
+/* Where this library's code is, if it is linked into the program: see cmake/archive.ld. */
+extern const char archive_code_begin[] __attribute__((weak, visibility("hidden")));
+extern const char archive_code_end[] __attribute__((weak, visibility("hidden")));
+
 /* An MPI's own libraries hold its Fortran bindings. */
 static bool is_users(uintptr_t address)
 {
     static const char *const ours[] = {"libfarside", "libmpi.", "libmpi_", "libmpich",
                                        "libmpifort"};
+    if (address >= (uintptr_t)archive_code_begin && address < (uintptr_t)archive_code_end)
+        return false;
     const struct link_map *object = object_holding(address);
     for (size_t i = 0; object && i < COUNT_OF(ours); i++)
         if (strncmp(basename(object->l_name), ours[i], strlen(ours[i])) == 0)

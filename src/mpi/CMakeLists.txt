@@ -1,7 +1,8 @@
 # libfarside-mpi-NAME.so for each MPI that is found, where NAME is, say, openmpi4 or mpich5.
 # FARSIDE_MPIS lists the names. For each, the target mpi_NAME is that MPI itself, and
 # FARSIDE_MPI_NAME_COMPILER is its wrapper.
-option(FARSIDE_MPI_SEARCH "Build the MPI layer for mpicc.openmpi, mpicc.mpich and mpicc" ON)
+option(FARSIDE_MPI_SEARCH "Build the MPI layer for mpicc.openmpi, mpicc.mpich and mpicc"
+  ${is_top_level})
 set(FARSIDE_MPI_COMPILERS "" CACHE STRING "The mpicc of each further MPI to build the layer for")
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)

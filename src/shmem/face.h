@@ -9,13 +9,14 @@
 
 #include <farside/shmem_table.h>
 
-/* Begins the definition of pshmem##name, for which shmem##name is another name. */
-#define DEFINE(result, name, ...)                                                       \
-    extern __typeof__(pshmem##name) shmem##name __attribute__((alias("pshmem" #name))); \
+/* Begins the definition of pshmem##name, for which shmem##name is another name. That one is weak,
+ * so that a profiling tool can replace it in a static link. */
+#define DEFINE(result, name, ...)                                                             \
+    extern __typeof__(pshmem##name) shmem##name __attribute__((weak, alias("pshmem" #name))); \
     result pshmem##name(__VA_ARGS__)
 
-#define DEFINE_UNPREFIXED(result, name, ...)                           \
-    extern __typeof__(p##name) name __attribute__((alias("p" #name))); \
+#define DEFINE_UNPREFIXED(result, name, ...)                                 \
+    extern __typeof__(p##name) name __attribute__((weak, alias("p" #name))); \
     result p##name(__VA_ARGS__)
 
 /* Defines a call and its twin that takes a context. `body` may use `ctx` in both. */

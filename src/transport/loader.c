@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include <dirent.h>
 #include <dlfcn.h>
+#include <libgen.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
@@ -73,26 +74,45 @@ bool machine_has_rdma(void)
     return has_entries("/sys/class/infiniband") || has_entries("/sys/class/cxi");
 }
 
-/* This code is in lib/, or else linked into a tool in bin/. */
+static bool is_in(const char *folder, const char *below, const char *name, char path[PATH_MAX])
+{
+    return snprintf(path, PATH_MAX, "%s/%s/%s.so", folder, below, name) < PATH_MAX &&
+           access(path, F_OK) == 0;
+}
+
+static bool is_beside(const char *file, const char *below, const char *name, char path[PATH_MAX])
+{
+    char real[PATH_MAX];
+    return file && realpath(file, real) && is_in(dirname(real), below, name, path);
+}
+
+/* Wherever the dynamic loader would look for one of the program's libraries. */
+static bool is_on_library_path(const char *name, char path[PATH_MAX])
+{
+    void *program = dlopen(NULL, RTLD_LAZY);
+    Dl_serinfo size;
+    if (!program || dlinfo(program, RTLD_DI_SERINFOSIZE, &size) != 0)
+        return false;
+    Dl_serinfo *search = malloc(max_size(size.dls_size, sizeof size));
+    if (!search)
+        return false;
+    *search = size;
+    const Dl_serpath *folders = search->dls_serpath;
+    unsigned count = dlinfo(program, RTLD_DI_SERINFO, search) == 0 ? search->dls_cnt : 0;
+    bool is_found = false;
+    for (unsigned i = 0; i < count && !is_found; i++)
+        is_found = is_in(folders[i].dls_name, "farside", name, path);
+    free(search);
+    return is_found;
+}
+
+/* This code is in lib/, or in a tool in bin/, or in a program that has the static library. */
 static bool find_file(const char *name, char path[PATH_MAX])
 {
     Dl_info self;
-    char library[PATH_MAX] = "";
-    char program[PATH_MAX] = "";
-    if (dladdr(modules, &self) && self.dli_fname && !realpath(self.dli_fname, library))
-        library[0] = 0;
-    if (!realpath("/proc/self/exe", program))
-        program[0] = 0;
-    const char *const places[][2] = {{library, "farside"}, {program, "../lib/farside"}};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        const char *slash = strrchr(places[i][0], '/');
-        if (slash &&
-            snprintf(path, PATH_MAX, "%.*s/%s/%s.so", (int)(slash - places[i][0]), places[i][0],
-                     places[i][1], name) < PATH_MAX &&
-            access(path, F_OK) == 0)
-            return true;
-    }
-    return false;
+    return (dladdr(modules, &self) && is_beside(self.dli_fname, "farside", name, path)) ||
+           is_beside("/proc/self/exe", "../lib/farside", name, path) ||
+           is_on_library_path(name, path);
 }
 
 static int load(int transport)

@@ -1,0 +1,9 @@
+# Fills the source archive. Its parts are named, because a checkout may also hold build folders and
+# programs under any name.
+file(GLOB parts RELATIVE ${CPACK_FARSIDE_SOURCE_DIR} ${CPACK_FARSIDE_SOURCE_DIR}/*.md
+  ${CPACK_FARSIDE_SOURCE_DIR}/.clang-*)
+foreach(part ${parts} CMakeLists.txt Makefile .ci .gitignore bench cmake docs examples include src
+             tests tools)
+  file(COPY ${CPACK_FARSIDE_SOURCE_DIR}/${part} DESTINATION ${CMAKE_INSTALL_PREFIX}
+    PATTERN __pycache__ EXCLUDE PATTERN .mypy_cache EXCLUDE)
+endforeach()
