@@ -167,7 +167,8 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
     tell_launcher(waiter, now);
     roll_call(job, now);
     this_thread.is_shy = now < this_thread.shy_until_ns;
-    if (idle > POLL_FOR || this_thread.is_shy)
+    /* Nobody rings while there is a poller, so whatever may lead to a doze ends the polling. */
+    if (idle > POLL_FOR || this_thread.is_shy || waiter->sleepy)
         stop_polling(waiter);
     else if (worked && !job->crowded)
         start_polling(waiter);
