@@ -186,6 +186,8 @@ static bool run_commands(far_job *job, struct run *run)
             listener->command(listener, region, origin, command);
         if (UNLIKELY(job->unsettled_device) && !stays_on_device(job, region, command))
             settle(job, run);
+        if (UNLIKELY(run->batch->is_ordered))
+            order_completion();
         int status = run_one(run, region, origin, command);
         if (status == FAR_ERR_BUSY)
             return false;

@@ -99,6 +99,7 @@ static void send_batch(struct lane *lane, bool wants_reply)
                               .tag = lane->posted,
                               .lane = lane->id,
                               .port = lane->port,
+                              .is_ordered = job->ordered,
                               .wants_reply = wants_reply};
     post_send(job, lane->process, batch, max_size(lane->length, sizeof empty));
     lane->sent = lane->posted;

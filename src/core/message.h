@@ -23,9 +23,12 @@ struct message {
     uint32_t lane;
     uint8_t kind;
     uint8_t wants_reply;
-    int8_t status;     /* a reply's: the first failure of a command that has no answer */
-    uint8_t continues; /* a note's: 1 if more of it follows */
-    uint16_t port;     /* over a network: the sender's port, and the count of messages before */
+    int8_t status; /* a reply's: the first failure of a command that has no answer */
+    union {
+        uint8_t continues;  /* a note's: 1 if more of it follows */
+        uint8_t is_ordered; /* a batch's: even a read may not overtake the command before it */
+    };
+    uint16_t port; /* over a network: the sender's port, and the count of messages before */
     uint16_t number;
 };
 
