@@ -310,6 +310,7 @@ static COLD int finish_failed(struct operation *operation)
 
 int operation_finish(struct operation *operation)
 {
+    order_after_flag(); /* what a direct part has read may be one */
     if (operation->keeps_order && completion_reports(operation->completion))
         use_lane(operation); /* even one of no bytes completes in its turn */
     if (!operation->has_commands) {

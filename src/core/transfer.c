@@ -256,6 +256,7 @@ static int transfer_strided(far_context *context, far_region *region, int rank, 
     char *remote = operation_quick(region, rank, lowest, extent);
     if (remote && !completion_reports(completion)) {
         copy_blocks(direction, remote + (offset - lowest), (char *)local, strides, strides->count);
+        order_after_flag();
         return FAR_OK;
     }
     struct operation operation;
