@@ -83,6 +83,7 @@ int far_unlock(far_context *context, far_region *region, int rank, int mode)
                     (!context || context->job == job);
     int status = is_quiet ? FAR_OK : far_flush(context, region->team, rank);
     ticket_return(header, mode);
+    order_completion_after_atomic();
     if (UNLIKELY(atomic_load(&header->lock_waiters_by_agent) != 0)) {
         struct message nudge = {.kind = MESSAGE_NUDGE};
         post_send(job, region->targets[rank].process, &nudge, sizeof nudge);

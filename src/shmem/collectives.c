@@ -18,6 +18,7 @@ DEFINE(void, _barrier_all, void)
 DEFINE(void, _barrier, FAR_SHMEM_ACTIVE_SET, long *pSync)
 {
     barrier(CALL, ACTIVE_SET);
+    order_completion(); /* for PEs outside the set, even if it has one member and so no meeting */
 }
 
 DEFINE(void, _sync_all, void)
