@@ -58,17 +58,6 @@ static inline void order_doorbell(void)
     order_completion();
 }
 
-/* Non-temporal stores are ordered like ordinary ones from here on. Whoever issues any calls this
- * before returning, so that nobody else has to think of them. */
-static inline void order_drain_streaming_stores(void)
-{
-#if defined(__x86_64__)
-    __asm__ volatile("sfence" ::: "memory");
-#else
-    atomic_thread_fence(memory_order_seq_cst);
-#endif
-}
-
 /* Orders nothing: tells the processor that this is a spin loop. */
 static inline void cpu_relax(void)
 {
