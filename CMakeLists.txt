@@ -65,6 +65,7 @@ add_subdirectory(tools)
 include(cmake/Install.cmake)
 
 if(is_top_level)
+  include(cmake/Manual.cmake)
   include(cmake/Packages.cmake)
   add_subdirectory(examples)
   add_subdirectory(bench)

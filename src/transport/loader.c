@@ -120,8 +120,9 @@ static int load(int transport)
     char path[PATH_MAX];
     if (!find_file(modules[transport].name, path))
         return fail(FAR_ERR_UNSUPPORTED,
-                    "Farside was built without this module: install %s, and build it again",
-                    modules[transport].build_needs);
+                    "there is no farside/%s.so beside the library, or on a static program's "
+                    "library path; Farside builds it if %s is installed",
+                    modules[transport].name, modules[transport].build_needs);
     /* Never unloaded: these libraries start threads, and register destructors. */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)
