@@ -30,21 +30,22 @@ static COLD void wait_for_lock(far_job *job, struct region_header *header)
             free_lock_of_the_dead(job, header);
             sched_yield();
         }
-    } while (!update_try_lock(header, job->rank));
+    } while (!atomics_try_lock(header, job->rank));
 }
 
-static ALWAYS_INLINE void update_directly(far_region *region, int rank, char *elements,
-                                          const struct update *update, size_t size)
+static ALWAYS_INLINE void update_directly(far_region *region, int rank, size_t offset,
+                                          char *elements, const struct update *update, size_t size)
 {
-    if (!region->locks_atomics) {
+    struct region_header *header = region->targets[rank].header;
+    if (!region->locks_atomics ||
+        update_needs_no_lock(header, offset, elements, update->type, size)) {
         update_lock_free(elements, update, size);
         return;
     }
-    struct region_header *header = region->targets[rank].header;
-    if (UNLIKELY(!update_try_lock(header, region->job->rank)))
+    if (UNLIKELY(!atomics_try_lock(header, region->job->rank)))
         wait_for_lock(region->job, header);
-    update_locked(elements, update, size);
-    update_unlock(header);
+    update_locked(header, offset, elements, update, size);
+    atomics_unlock(header);
 }
 
 static void update_by_command(struct operation *operation, far_region *region, int rank,
@@ -81,7 +82,7 @@ static COLD int update_staged(struct operation *operation, far_region *region, i
     update.expected = update.expected ? staged + size : NULL;
     if (status == FAR_OK && elements) {
         update.old = old ? staged + 2 * size : NULL;
-        update_directly(region, rank, elements, &update, size);
+        update_directly(region, rank, offset, elements, &update, size);
         status = old ? device_copy(NULL, copy_of(old, update.old, size)) : FAR_OK;
     } else if (status == FAR_OK) {
         update_by_command(operation, region, rank, offset, &update, size);
@@ -106,15 +107,13 @@ static void update_parts(struct operation *operation, far_region *region, int ra
             operation->failure =
                 update_staged(operation, region, rank, offset, elements, update, part);
         } else if (span.pointer && part > 0) {
-            update_directly(region, rank, span.pointer + (offset - span.begin), &update, part);
+            update_directly(region, rank, offset, span.pointer + (offset - span.begin), &update,
+                            part);
         } else {
             part = min_size(max_size(part, each), MAX_COMMAND_SIZE);
             update_by_command(operation, region, rank, offset, &update, part);
         }
-        if (update.op != FAR_READ)
-            update.operands += part;
-        if (update.old)
-            update.old += part;
+        update_advance(&update, part);
     }
 }
 
@@ -182,9 +181,8 @@ static ALWAYS_INLINE int update_one(far_context *context, far_region *region, in
         size_t size = element_size(update->type);
         char *element = operation_quick(region, rank, offset, size);
         if (LIKELY(element &&
-                   (region->locks_atomics ||
-                    (size <= LARGEST_LOCK_FREE && ((uintptr_t)element & (size - 1)) == 0)))) {
-            update_directly(region, rank, element, update, size);
+                   (region->locks_atomics || update_can_be_lock_free(element, update->type)))) {
+            update_directly(region, rank, offset, element, update, size);
             return FAR_OK;
         }
         if (!element && join_stream(context, region, rank, offset, update))
@@ -201,41 +199,16 @@ static NOINLINE int update_any(far_context *context, far_region *region, int ran
                       completion);
 }
 
-/* Counters and flags under a lock that is free, with no call. */
-#define DEFINE_LOCKED_WORD(bits)                                                                \
-    static ALWAYS_INLINE bool update_locked_##bits(far_region *region, int rank, size_t offset, \
-                                                   far_op op, const void *operand, void *old)   \
-    {                                                                                           \
-        uint##bits##_t value = 0;                                                               \
-        uint##bits##_t *word = (void *)operation_quick(region, rank, offset, sizeof value);     \
-        if (!word || (uintptr_t)word % sizeof value != 0 || (op != FAR_READ && !operand))       \
-            return false;                                                                       \
-        struct region_header *header = region->targets[rank].header;                            \
-        if (op != FAR_READ)                                                                     \
-            memcpy(&value, operand, sizeof value);                                              \
-        if (UNLIKELY(!update_try_lock(header, region->job->rank)))                              \
-            return false;                                                                       \
-        uint##bits##_t before = __atomic_load_n(word, __ATOMIC_RELAXED);                        \
-        /* Release, as in update_locked: signals are waited for with no lock. */                \
-        if (op != FAR_READ)                                                                     \
-            __atomic_store_n(word, op == FAR_SUM ? before + value : value, __ATOMIC_RELEASE);   \
-        update_unlock(header);                                                                  \
-        if (old)                                                                                \
-            memcpy(old, &before, sizeof before);                                                \
-        return true;                                                                            \
-    }
-
-DEFINE_LOCKED_WORD(32)
-DEFINE_LOCKED_WORD(64)
-
 int far_atomic(far_context *context, far_region *region, int rank, size_t offset, far_type type,
                far_op op, const void *operand, void *old, const far_completion *completion)
 {
-    if (region && region->locks_atomics && op <= FAR_SUM && !completion_reports(completion)) {
-        if (type == FAR_INT64 || type == FAR_UINT64
-                ? update_locked_64(region, rank, offset, op, operand, old)
-                : (type == FAR_INT32 || type == FAR_UINT32) &&
-                      update_locked_32(region, rank, offset, op, operand, old))
+    size_t size = word_size(type);
+    if (size > 0 && op <= FAR_SUM && (operand || op == FAR_READ) &&
+        !completion_reports(completion)) {
+        char *word = operation_quick(region, rank, offset, size);
+        if (word &&
+            word_update(size, region->locks_atomics ? region->targets[rank].header : NULL,
+                        region->job->rank, offset, word, op, operand, NULL, old) != WORD_REFUSED)
             return FAR_OK;
     }
     return update_any(context, region, rank, offset, type, op, operand, old, completion);

@@ -103,11 +103,12 @@ static int run_atomic(far_region *region, const struct command *command, char *f
     }
     if (UNLIKELY(region->device))
         return device_command_update(region, elements, &update, command->size);
-    if (region->locks_atomics) {
-        if (!update_try_lock(region->header, region->job->rank))
+    if (region->locks_atomics && !update_needs_no_lock(region->header, command->offset, elements,
+                                                       update.type, command->size)) {
+        if (!atomics_try_lock(region->header, region->job->rank))
             return FAR_ERR_BUSY;
-        update_locked(elements, &update, command->size);
-        update_unlock(region->header);
+        update_locked(region->header, command->offset, elements, &update, command->size);
+        atomics_unlock(region->header);
         return FAR_OK;
     }
     size_t each = element_size(update.type);

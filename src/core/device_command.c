@@ -19,14 +19,14 @@ int device_command_read(far_region *region, const char *first, ptrdiff_t stride,
         region->device, (struct copy){packed, first, block, count, (ptrdiff_t)block, stride});
 }
 
-static int update_alone(far_region *region, char *elements, const struct update *update,
-                        size_t size)
+static int update_staged(far_region *region, char *elements, const struct update *update,
+                         size_t size)
 {
     static char before[MAX_MESSAGE];
     static char after[MAX_MESSAGE];
     TRY(device_command_read(region, elements, 0, before, size, 1));
     memcpy(after, before, size);
-    update_locked(after, update, size);
+    update_alone(after, update, size);
     /* A fetch, or a comparison that fails, must not undo a store that has come in between. */
     if (memcmp(after, before, size) == 0)
         return FAR_OK;
@@ -42,7 +42,7 @@ int device_command_update(far_region *region, char *elements, const struct updat
     if (size > MAX_MESSAGE)
         return FAR_ERR_ARGUMENT;
     pthread_mutex_lock(&lock);
-    int status = update_alone(region, elements, update, size);
+    int status = update_staged(region, elements, update, size);
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -11,6 +11,7 @@
 #include "core/network.h"
 #include "core/note.h"
 #include "core/observer.h"
+#include "core/operation.h"
 #include "core/post.h"
 #include "core/queue.h"
 #include "core/region.h"
@@ -29,6 +30,7 @@ static far_job *new_job(const struct boot *boot, const far_job_options *options)
     job->idle = options->idle;
     job->idle_argument = options->idle_argument;
     job->serial = atomic_fetch_add(&jobs_made, 1) + 1;
+    job->find_direct = operation_find_direct;
     pthread_mutex_init(&job->lock, NULL);
     list_init(&job->teams);
     list_init(&job->region_list);

@@ -6,6 +6,7 @@
 #include "base/settings.h"
 #include "base/table.h"
 #include "boot/boot.h"
+#include "core/region_header.h"
 #include "memory/view.h"
 #include "transport/ring.h"
 #include <pthread.h>
@@ -37,6 +38,9 @@ struct far_job {
     /* Copies between local memory of any kinds. NULL until the job has noticed devices, and its
      * regions have left the quick path. */
     int (*_Atomic copy_anywhere)(void *to, const void *from, size_t size);
+
+    /* operation_find_direct, for a face that is a library of its own. */
+    bool (*find_direct)(far_region *region, int rank, size_t offset, struct direct_range *range);
 
     bool on_one_host, all_have_rdma;
     int node_count;

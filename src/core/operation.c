@@ -246,6 +246,23 @@ int far_region_address(far_region *region, int rank, size_t offset, size_t size,
     return FAR_OK;
 }
 
+bool operation_find_direct(far_region *region, int rank, size_t offset, struct direct_range *range)
+{
+    if (!operation_quick(region, rank, offset, 1))
+        return false;
+    const struct target *target = &region->targets[rank];
+    *range = (struct direct_range){target->direct_offset, target->direct_size, target->pointer,
+                                   target->header, 0};
+    if (region->is_dynamic) {
+        const struct recent_span *recent = recent_span_for(this_thread.own.context, rank, offset);
+        range->offset = recent->span.begin;
+        range->size = recent->span.end - recent->span.begin;
+        range->pointer = recent->span.pointer;
+        range->detaches = recent->detaches;
+    }
+    return true;
+}
+
 static NOINLINE void make_report(struct operation *operation)
 {
     far_completion arrival = {.counter = &operation->arrival};

@@ -79,6 +79,9 @@ static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t 
     return span->pointer + (offset - span->begin);
 }
 
+/* The whole range in which operation_quick finds the byte at `offset`, if it does. */
+bool operation_find_direct(far_region *region, int rank, size_t offset, struct direct_range *range);
+
 /* Small writes that report to nobody, to a target of which nothing is direct, skip all the above
  * while they come in a stream. The command's payload is its `size` bytes. */
 static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region *region, int rank,

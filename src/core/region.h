@@ -2,20 +2,11 @@
 #ifndef FARSIDE_CORE_REGION_H
 #define FARSIDE_CORE_REGION_H
 
-#include "base/bell.h"
 #include "core/context.h"
 #include "core/message.h"
+#include "core/region_header.h"
 #include "core/team.h"
 #include "memory/share.h"
-
-/* Each member's, in memory that its neighbours map. */
-struct region_header {
-    _Alignas(CACHE_PAIR) _Atomic uint32_t atomics_lock;
-    _Alignas(CACHE_PAIR) _Atomic uint64_t lock_requests, lock_releases;
-    _Atomic uint32_t lock_waiters_by_agent;
-    _Alignas(CACHE_PAIR) _Atomic uint64_t detaches;
-    _Alignas(CACHE_PAIR) struct bell word_lock_bells[256];
-};
 
 struct target {
     /* `direct_size`, or zero while operations have more to do than to touch the memory. */

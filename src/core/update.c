@@ -31,7 +31,7 @@ static void update_one(char *element, const struct update *update, size_t size)
         copy_bytes(update->old, before, size);
 }
 
-void update_locked(char *elements, const struct update *update, size_t size)
+void update_alone(char *elements, const struct update *update, size_t size)
 {
     size_t each = element_size(update->type);
     if (size == each) {
@@ -51,4 +51,37 @@ void update_locked(char *elements, const struct update *update, size_t size)
             memcpy(update->old + at, before, part);
         }
     }
+}
+
+/* How many of the bytes at `offset` come before the first hot cell among them. */
+static size_t bytes_before_hot(struct region_header *header, size_t offset, size_t size)
+{
+    for (int i = 0; i < HOT_CELLS && header->has_hot_cells; i++) {
+        uint64_t end = atomic_load_explicit(&header->hot_cells[i], memory_order_relaxed);
+        if (end > offset)
+            size = min_size(size, end - offset > CELL ? end - offset - CELL : 0);
+    }
+    return size;
+}
+
+void update_locked(struct region_header *header, size_t offset, char *elements,
+                   const struct update *update, size_t size)
+{
+    if (!update_can_be_lock_free(elements, update->type)) {
+        update_alone(elements, update, size);
+        return;
+    }
+    struct update rest = *update;
+    for (size_t at = 0, part; at < size; at += part) {
+        part = bytes_before_hot(header, offset + at, size - at);
+        if (part > 0) {
+            update_alone(elements + at, &rest, part);
+        } else {
+            part = min_size(size - at, CELL - (uintptr_t)(elements + at) % CELL);
+            update_lock_free(elements + at, &rest, part);
+        }
+        update_advance(&rest, part);
+    }
+    if (size == element_size(update->type))
+        cell_count_update(header, cell_of(offset, elements));
 }

@@ -4,6 +4,7 @@
 
 #include "base/atomic_element.h"
 #include "base/kernels.h"
+#include "core/atomics_lock.h"
 #include "core/region.h"
 
 struct update {
@@ -13,6 +14,14 @@ struct update {
     const char *expected; /* set for a compare-and-swap, of one element */
     char *old;            /* may be NULL */
 };
+
+static inline void update_advance(struct update *update, size_t size)
+{
+    if (update->op != FAR_READ)
+        update->operands += size;
+    if (update->old)
+        update->old += size;
+}
 
 static inline void update_lock_free(char *elements, const struct update *update, size_t size)
 {
@@ -28,19 +37,26 @@ static inline void update_lock_free(char *elements, const struct update *update,
                               update->old ? update->old + at : NULL);
 }
 
-static inline bool update_try_lock(struct region_header *header, int process)
+/* On memory that nobody else updates meanwhile. `old` may be the same memory as an operand. */
+void update_alone(char *elements, const struct update *update, size_t size);
+
+/* The same between atomics_try_lock and atomics_unlock, for the elements at `offset`. */
+void update_locked(struct region_header *header, size_t offset, char *elements,
+                   const struct update *update, size_t size);
+
+/* Whether lock-free instructions can update elements of this type here. */
+static inline bool update_can_be_lock_free(const char *elements, far_type type)
 {
-    uint32_t nobody = 0;
-    return atomic_compare_exchange_strong(&header->atomics_lock, &nobody, (uint32_t)process + 1);
+    size_t each = element_size(type);
+    return each <= LARGEST_LOCK_FREE && ((uintptr_t)elements & (each - 1)) == 0;
 }
 
-static inline void update_unlock(struct region_header *header)
+/* Whether it is of one element, in a hot cell. */
+static inline bool update_needs_no_lock(struct region_header *header, size_t offset,
+                                        const char *elements, far_type type, size_t size)
 {
-    /* Release pairs with the next holder's update_try_lock. */
-    atomic_store_explicit(&header->atomics_lock, 0, memory_order_release);
+    return size == element_size(type) && update_can_be_lock_free(elements, type) &&
+           cell_is_hot(header, cell_of(offset, elements));
 }
-
-/* Between update_try_lock and update_unlock. `old` may be the same memory as an operand. */
-void update_locked(char *elements, const struct update *update, size_t size);
 
 #endif

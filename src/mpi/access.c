@@ -1,6 +1,20 @@
 /* Checking an access, and seeing it to its request. */
 #include "mpi/access.h"
 
+void access_learn_words(const struct window *window, struct target *target, size_t offset)
+{
+    struct direct_range range;
+    if (!layer.job->find_direct(window->region, target->member, offset, &range))
+        return;
+    size_t size = window->is_dynamic ? range.size : min_size(range.size, target->size);
+    *(window->is_dynamic ? &target->attached : &target->words) =
+        (struct words){range.pointer + target->start, range.offset,
+                       size < sizeof(uint64_t) ? 0 : size - (sizeof(uint64_t) - 1)};
+    target->atomics = window->locks_atomics ? range.header : NULL;
+    target->detaches = &range.header->detaches;
+    target->detaches_seen = range.detaches;
+}
+
 static int describe(MPI_Count count, MPI_Datatype type, const char *role, struct buffer *buffer)
 {
     if (count < 0)

@@ -29,9 +29,11 @@ struct access {
     struct transit *transit;
 };
 
-/* NULL unless the rank is in the window, and in an epoch that is known to be open. */
+/* Every operation begins here. NULL unless the rank is in the window, and in an epoch that is known
+ * to be open. */
 static ALWAYS_INLINE struct target *access_open_target(const struct window *window, int rank)
 {
+    layer_thread.is_fenced = false;
     if (LIKELY((unsigned)rank < PEEK(window->open_size)) ||
         ((unsigned)rank < window->size && PEEK(window->targets[rank].opening) >= STARTED)) {
         if (!window->targets)
@@ -39,6 +41,43 @@ static ALWAYS_INLINE struct target *access_open_target(const struct window *wind
         return &window->targets[rank];
     }
     return NULL;
+}
+
+static ALWAYS_INLINE char *words_find(const struct words *words, size_t offset)
+{
+    size_t at = offset - words->offset;
+    if (UNLIKELY(at >= words->starts))
+        return NULL;
+    if (!words->pointer)
+        __builtin_unreachable();
+    return words->pointer + at;
+}
+
+/* Where eight bytes of a target's are mapped, or NULL if there is more to do, errors included. */
+static ALWAYS_INLINE char *access_word(const struct target *target, MPI_Aint displacement,
+                                       size_t *offset)
+{
+    ptrdiff_t product;
+    if (UNLIKELY(__builtin_mul_overflow(displacement, (ptrdiff_t)target->unit, &product)))
+        return NULL;
+    *offset = (size_t)product;
+    char *word = words_find(&target->words, *offset);
+    if (LIKELY(word))
+        return word;
+    word = words_find(&target->attached, *offset);
+    return word && atomic_load(target->detaches) == target->detaches_seen ? word : NULL;
+}
+
+/* Lets access_word find the bytes around `offset` in the target's member, if they are direct. */
+void access_learn_words(const struct window *window, struct target *target, size_t offset);
+
+/* After a small operation that access_word did not serve. Learning at every one would only cost a
+ * program that goes from one attachment to the next. */
+static ALWAYS_INLINE void access_note_miss(const struct window *window, struct target *target,
+                                           size_t offset)
+{
+    if (window->is_dynamic && !layer.is_concurrent && ++target->misses % 16 == 0)
+        access_learn_words(window, target, offset);
 }
 
 /* The size of `count` of a type if they are one block, and otherwise zero. */

@@ -1,6 +1,8 @@
 /* Accumulate, get-accumulate, fetch-and-op and compare-and-swap. */
 #include "mpi/update.h"
 
+#include "core/atomics_lock.h"
+
 /* What the user asked for. */
 struct wish {
     struct local origin;
@@ -11,9 +13,10 @@ struct wish {
     bool is_single; /* the call takes only predefined types */
 };
 
+/* The host computes the rest. */
 static bool is_for_core(const struct window *window, const struct element *element)
 {
-    return element->is_native && element->size <= window->widest_atomic;
+    return element->is_native && (window->locks_atomics || element->size <= sizeof(uint64_t));
 }
 
 /* The cursors are the target's, then the origin's unless `op` only reads, then the result's. */
@@ -138,6 +141,8 @@ static ALWAYS_INLINE struct target *find_array(const struct window *window, stru
                  !access_offset(window, target, remote.displacement, size, offset)))
         return NULL;
     *element = &layout->element;
+    if (remote.count == 1)
+        access_note_miss(window, target, *offset);
     return target;
 }
 
@@ -174,6 +179,27 @@ static ALWAYS_INLINE int accumulate(struct window *window, struct local origin, 
                                     (void *)result.address, (size_t)remote.count, completion));
 }
 
+/* Reads, replaces or adds to one integer that is mapped here, and calls nothing. */
+static ALWAYS_INLINE bool accumulate_word(MPI_Win win, struct remote remote, MPI_Op handle,
+                                          const void *operand, const void *expected, void *old)
+{
+    far_op op = handle == MPI_SUM ? FAR_SUM : handle == MPI_REPLACE ? FAR_REPLACE : FAR_READ;
+    if (op == FAR_READ ? handle != MPI_NO_OP || !old : !operand)
+        return false;
+    const struct window *window = window_find(win);
+    const struct target *target = LIKELY(window) ? access_open_target(window, remote.rank) : NULL;
+    size_t offset;
+    char *word = LIKELY(target) ? access_word(target, remote.displacement, &offset) : NULL;
+    const struct layout *layout = LIKELY(word) ? layout_known(remote.type) : NULL;
+    if (UNLIKELY(!layout || layout->word_size == 0))
+        return false;
+    enum word_outcome outcome =
+        word_update(layout->word_size, target->atomics, layer.rank, target->start + offset, word,
+                    op, operand, expected, old);
+    layer_thread.is_fenced = outcome == WORD_UPDATED_AND_FENCED;
+    return outcome != WORD_REFUSED;
+}
+
 static int accumulate_for_request(struct window *window, struct wish wish, MPI_Request *request)
 {
     return request ? accumulate_any(window, &wish, request)
@@ -193,24 +219,35 @@ static int accumulate_for_request(struct window *window, struct wish wish, MPI_R
 #define RESULT ((struct local){RESULT_ARGUMENTS})
 #define REMOTE ((struct remote){rank, displacement, target_count, target_type})
 
-#define DEFINE_ACCUMULATE(name, request_name, count_type)                                       \
-    INTERPOSE(name, ORIGIN_PARAMETERS(count_type), OTHER_PARAMETERS(count_type))                \
-    {                                                                                           \
-        struct window *window = window_find(win);                                               \
-        if (!window)                                                                            \
-            return HOST(name)(ORIGIN_ARGUMENTS, OTHER_ARGUMENTS);                               \
-        return ANSWER(window,                                                                   \
-                      accumulate(window, ORIGIN, false, (struct local){0}, REMOTE, op, false)); \
-    }                                                                                           \
-                                                                                                \
-    INTERPOSE(request_name, ORIGIN_PARAMETERS(count_type), OTHER_PARAMETERS(count_type),        \
-              MPI_Request *request)                                                             \
-    {                                                                                           \
-        struct window *window = window_find(win);                                               \
-        if (!window)                                                                            \
-            return HOST(request_name)(ORIGIN_ARGUMENTS, OTHER_ARGUMENTS, request);              \
-        struct wish wish = {ORIGIN, NULL, REMOTE, op, NULL, false};                             \
-        return ANSWER(window, accumulate_for_request(window, wish, request));                   \
+#define IS_ONE(count, type) ((count) == 1 && target_count == 1 && (type) == target_type)
+
+/* The rest of each call has the same arguments, so that it is reached by a jump. */
+#define DEFINE_ACCUMULATE(name, request_name, count_type)                                          \
+    static NOINLINE int rest_of_##name(ORIGIN_PARAMETERS(count_type),                              \
+                                       OTHER_PARAMETERS(count_type))                               \
+    {                                                                                              \
+        struct window *window = window_find(win);                                                  \
+        if (!window)                                                                               \
+            return HOST(name)(ORIGIN_ARGUMENTS, OTHER_ARGUMENTS);                                  \
+        return ANSWER_AS(window, "MPI_" #name,                                                     \
+                         accumulate(window, ORIGIN, false, (struct local){0}, REMOTE, op, false)); \
+    }                                                                                              \
+                                                                                                   \
+    INTERPOSE(name, ORIGIN_PARAMETERS(count_type), OTHER_PARAMETERS(count_type))                   \
+    {                                                                                              \
+        if (IS_ONE(count, type) && accumulate_word(win, REMOTE, op, address, NULL, NULL))          \
+            return MPI_SUCCESS;                                                                    \
+        return rest_of_##name(ORIGIN_ARGUMENTS, OTHER_ARGUMENTS);                                  \
+    }                                                                                              \
+                                                                                                   \
+    INTERPOSE(request_name, ORIGIN_PARAMETERS(count_type), OTHER_PARAMETERS(count_type),           \
+              MPI_Request *request)                                                                \
+    {                                                                                              \
+        struct window *window = window_find(win);                                                  \
+        if (!window)                                                                               \
+            return HOST(request_name)(ORIGIN_ARGUMENTS, OTHER_ARGUMENTS, request);                 \
+        struct wish wish = {ORIGIN, NULL, REMOTE, op, NULL, false};                                \
+        return ANSWER(window, accumulate_for_request(window, wish, request));                      \
     }
 
 #define DEFINE_GET_ACCUMULATE(name, request_name, count_type)                               \
@@ -241,15 +278,25 @@ DEFINE_ACCUMULATE(Accumulate_c, Raccumulate_c, MPI_Count)
 DEFINE_GET_ACCUMULATE(Get_accumulate_c, Rget_accumulate_c, MPI_Count)
 #endif
 
-INTERPOSE(Fetch_and_op, const void *operand, void *result, MPI_Datatype type, int rank,
-          MPI_Aint displacement, MPI_Op op, MPI_Win win)
+#define SINGLE ((struct remote){rank, displacement, 1, type})
+
+static NOINLINE int rest_of_fetch_and_op(const void *operand, void *result, MPI_Datatype type,
+                                         int rank, MPI_Aint displacement, MPI_Op op, MPI_Win win)
 {
     struct window *window = window_find(win);
     if (!window)
         return HOST(Fetch_and_op)(operand, result, type, rank, displacement, op, win);
-    return ANSWER(window, accumulate(window, (struct local){operand, 1, type}, true,
-                                     (struct local){result, 1, type},
-                                     (struct remote){rank, displacement, 1, type}, op, true));
+    return ANSWER_AS(window, "MPI_Fetch_and_op",
+                     accumulate(window, (struct local){operand, 1, type}, true,
+                                (struct local){result, 1, type}, SINGLE, op, true));
+}
+
+INTERPOSE(Fetch_and_op, const void *operand, void *result, MPI_Datatype type, int rank,
+          MPI_Aint displacement, MPI_Op op, MPI_Win win)
+{
+    if (LIKELY(result && accumulate_word(win, SINGLE, op, operand, NULL, result)))
+        return MPI_SUCCESS;
+    return rest_of_fetch_and_op(operand, result, type, rank, displacement, op, win);
 }
 
 static ALWAYS_INLINE int compare_and_swap(struct window *window, const void *desired,
@@ -270,12 +317,22 @@ static ALWAYS_INLINE int compare_and_swap(struct window *window, const void *des
                                       element->type, expected, desired, result, FAR_BY_FLUSH));
 }
 
-INTERPOSE(Compare_and_swap, const void *desired, const void *expected, void *result,
-          MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Win win)
+static NOINLINE int rest_of_compare_and_swap(const void *desired, const void *expected,
+                                             void *result, MPI_Datatype type, int rank,
+                                             MPI_Aint displacement, MPI_Win win)
 {
     struct window *window = window_find(win);
     if (!window)
         return HOST(Compare_and_swap)(desired, expected, result, type, rank, displacement, win);
-    return ANSWER(window, compare_and_swap(window, desired, expected, result,
-                                           (struct remote){rank, displacement, 1, type}));
+    return ANSWER_AS(window, "MPI_Compare_and_swap",
+                     compare_and_swap(window, desired, expected, result, SINGLE));
+}
+
+INTERPOSE(Compare_and_swap, const void *desired, const void *expected, void *result,
+          MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Win win)
+{
+    if (LIKELY(expected && result &&
+               accumulate_word(win, SINGLE, MPI_REPLACE, desired, expected, result)))
+        return MPI_SUCCESS;
+    return rest_of_compare_and_swap(desired, expected, result, type, rank, displacement, win);
 }

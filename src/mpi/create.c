@@ -1,6 +1,6 @@
 /* Making windows. The ranks first vote through the host, so that all are served or none is. */
+#include "mpi/access.h"
 #include "mpi/report.h"
-#include "mpi/window.h"
 #include <limits.h>
 #include <stdlib.h>
 
@@ -125,9 +125,8 @@ static size_t lay_end_to_end(struct window *window)
 static int make_region(const struct plan *plan)
 {
     struct window *window = plan->window;
-    far_region_options options = {
-        .flags = (plan->votes[VOTE_LOCKED_ATOMICS] ? FAR_REGION_LOCKED_ATOMICS : 0) |
-                 (layer.has_one_thread ? FAR_REGION_UNDISTURBED : 0)};
+    far_region_options options = {.flags = (window->locks_atomics ? FAR_REGION_LOCKED_ATOMICS : 0) |
+                                           (layer.has_one_thread ? FAR_REGION_UNDISTURBED : 0)};
     if (window->is_dynamic)
         return from_core(far_region_dynamic(window->team, &options, &window->region));
     void *base = plan->base;
@@ -156,13 +155,9 @@ static int reach_targets(const struct plan *plan)
             target->size = info.size;
         target->is_mapped = info.direct_size == info.size;
         target->is_all_direct = target->is_mapped && !layer.observers;
-        target->pointer = info.pointer ? (char *)info.pointer + target->start : NULL;
-        target->direct_offset = info.direct_offset;
-        size_t direct_size = layer.observers || layer.job->copy_anywhere
-                                 ? 0
-                                 : min_size(info.direct_size, target->size);
-        target->word_starts =
-            direct_size < sizeof(uint64_t) ? 0 : direct_size - (sizeof(uint64_t) - 1);
+        target->base =
+            target->is_mapped && info.pointer ? (char *)info.pointer + target->start : NULL;
+        access_learn_words(window, target, info.direct_offset);
         window->is_all_direct = window->is_all_direct && target->is_all_direct;
     }
     if (plan->flavor != MPI_WIN_FLAVOR_SHARED)
@@ -186,15 +181,16 @@ static int build(struct plan *plan)
     window->team = plan->crew->team;
     window->may_slip_in = plan->crew->is_small && !layer.is_concurrent;
     window->flavor = plan->flavor;
+    window->locks_atomics = plan->votes[VOTE_LOCKED_ATOMICS];
     window->is_dynamic = plan->flavor == MPI_WIN_FLAVOR_DYNAMIC;
     REQUIRE(describe_targets(plan));
     REQUIRE(make_region(plan));
     REQUIRE(reach_targets(plan));
     window->base =
-        plan->flavor == MPI_WIN_FLAVOR_SHARED ? window->targets[plan->rank].pointer : plan->base;
+        plan->flavor == MPI_WIN_FLAVOR_SHARED ? window->targets[plan->rank].base : plan->base;
     window->own_size = plan->size;
     window->own_unit = (int)plan->unit;
-    window->widest_atomic = plan->votes[VOTE_LOCKED_ATOMICS] ? SIZE_MAX : sizeof(uint64_t);
+
     window->accumulating =
         hint_is(&window->hints, HINT_ORDERING, "none") ? layer.context : layer.ordered;
     return MPI_SUCCESS;

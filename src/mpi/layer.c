@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 struct layer layer;
-FAST_THREAD_LOCAL uint32_t layer_polls;
+FAST_THREAD_LOCAL struct layer_thread layer_thread;
 
 static int gather_by_host(const void *mine, void *all, size_t size, void *argument)
 {
@@ -35,7 +35,7 @@ static int never(void *argument)
 
 int layer_pause(far_team *team, int64_t ns)
 {
-    layer_polls = 0;
+    layer_thread.polls = 0;
     int status = far_wait(team, never, NULL, ns);
     return status == FAR_ERR_TIMEOUT ? MPI_SUCCESS : from_core(status);
 }

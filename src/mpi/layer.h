@@ -20,7 +20,12 @@ struct layer {
 };
 
 extern struct layer layer;
-extern FAST_THREAD_LOCAL uint32_t layer_polls;
+struct layer_thread {
+    uint32_t polls;
+    bool is_fenced; /* its latest operation was an atomic instruction, and so a barrier too */
+};
+
+extern FAST_THREAD_LOCAL struct layer_thread layer_thread;
 
 /* For that long, or once if it is zero: does the agent's work and the host's, yields if cores are
  * short, and notices dead members. */
@@ -29,12 +34,12 @@ int layer_pause(far_team *team, int64_t ns);
 /* Programs poll with flushes and the like, while a peer waits for a two-sided message to move. */
 static ALWAYS_INLINE bool layer_pause_is_due(void)
 {
-    return UNLIKELY(layer_polls >= 1024);
+    return UNLIKELY(layer_thread.polls >= 1024);
 }
 
 static ALWAYS_INLINE int layer_poll(far_team *team)
 {
-    layer_polls++;
+    layer_thread.polls++;
     return layer_pause_is_due() ? layer_pause(team, 0) : MPI_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 /* The cache of layouts. An attribute on each derived type tells when its handle dies. */
 #include "mpi/layout.h"
 
+#include "core/atomics_lock.h"
 #include "mpi/flatten.h"
 #include "mpi/layer.h"
 #include <pthread.h>
@@ -48,6 +49,10 @@ static void measure(struct layout *layout)
         layout->dense_size = layout->size;
     if (layout->dense_size <= sizeof(uint64_t))
         layout->small_size = (uint32_t)layout->dense_size;
+    const struct element *element = &layout->element;
+    if (layout->is_predefined && element->is_native && element->can_compare &&
+        element->ops & OP_BIT(FAR_SUM))
+        layout->word_size = (uint32_t)word_size(element->type);
 }
 
 static int learn_locked(MPI_Datatype type, const struct layout **result)

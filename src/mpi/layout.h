@@ -22,6 +22,7 @@ struct layout {
     /* `size` if any number of these is one block that starts at the buffer; otherwise zero. */
     size_t dense_size;
     uint32_t small_size; /* `dense_size` if that is at most a word; otherwise zero */
+    uint32_t word_size;  /* not zero for a predefined integer that word_update can take */
     struct element element;
     bool is_predefined;
     size_t size;

@@ -234,10 +234,13 @@ INTERPOSE(Win_flush, int rank, MPI_Win win)
     const struct window *window = window_find(win);
     if (UNLIKELY(!window || !is_locked(window, rank) || layer_pause_is_due()))
         return rest_of_flush(rank, win);
-    layer_polls++;
-    if (!window->targets[rank].is_all_direct)
+    layer_thread.polls++;
+    if (UNLIKELY(window_flush_needs_core(&window->targets[rank])))
         return flush_in_core(window, &window->targets[rank]);
-    order_completion();
+    if (layer_thread.is_fenced)
+        order_completion_after_atomic();
+    else
+        order_completion();
     return MPI_SUCCESS;
 }
 

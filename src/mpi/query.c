@@ -84,7 +84,7 @@ static int query_shared(const struct window *window, int rank, MPI_Aint *size, M
     const struct target *target = &window->targets[rank];
     *size = target->is_mapped ? (MPI_Aint)target->size : 0;
     *unit = (MPI_Aint)target->unit;
-    *(void **)base = target->is_mapped ? target->pointer : NULL;
+    *(void **)base = target->base;
     return MPI_SUCCESS;
 }
 

@@ -91,14 +91,10 @@ static ALWAYS_INLINE bool transfer_word(MPI_Win win, enum direction direction, s
         return false;
     const struct window *window = window_find(win);
     const struct target *target = LIKELY(window) ? access_open_target(window, remote.rank) : NULL;
-    ptrdiff_t offset;
-    if (UNLIKELY(!target) ||
-        UNLIKELY(__builtin_mul_overflow(remote.displacement, (ptrdiff_t)target->unit, &offset)))
+    size_t offset;
+    char *there = LIKELY(target) ? access_word(target, remote.displacement, &offset) : NULL;
+    if (UNLIKELY(!there))
         return false;
-    size_t at = (size_t)offset - target->direct_offset;
-    if (UNLIKELY(at >= target->word_starts))
-        return false;
-    char *there = target->pointer + at;
     const struct layout *layout = layout_known(origin.type);
     if (UNLIKELY(!layout))
         return false;
@@ -118,6 +114,8 @@ static ALWAYS_INLINE int transfer(struct window *window, enum direction directio
     struct target *target = request ? NULL : find_block(window, origin, remote, &size);
     if (!target || !access_offset(window, target, remote.displacement, size, &offset))
         return transfer_any(window, direction, &origin, &remote, request);
+    if (size <= sizeof(uint64_t))
+        access_note_miss(window, target, offset);
     bool lends = direction == GET || size > LARGEST_COPIED;
     if (lends)
         access_note_loan(window, target);
@@ -168,7 +166,7 @@ static ALWAYS_INLINE int transfer(struct window *window, enum direction directio
         if (UNLIKELY(!request || shared_request == MPI_REQUEST_NULL || layer_pause_is_due() ||     \
                      !transfer_word(win, direction, ORIGIN, REMOTE)))                              \
             return rest_of_##request_name(ARGUMENTS, request);                                     \
-        layer_polls++;                                                                             \
+        layer_thread.polls++;                                                                      \
         *request = shared_request;                                                                 \
         return MPI_SUCCESS;                                                                        \
     }

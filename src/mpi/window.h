@@ -3,6 +3,7 @@
 #ifndef FARSIDE_MPI_WINDOW_H
 #define FARSIDE_MPI_WINDOW_H
 
+#include "core/job.h"
 #include "mpi/crew.h"
 #include "mpi/hints.h"
 #include "mpi/observer.h"
@@ -22,20 +23,33 @@ enum epoch {
     IN_LOCK_ALL,
 };
 
+/* Mapped bytes of a target's, on which a call moves or updates a word by itself. */
+struct words {
+    char *pointer;
+    size_t offset; /* of `pointer`, from the target's `start` */
+    size_t starts; /* how many offsets from there on have all of eight bytes mapped */
+};
+
 struct target {
-    /* Where its byte at `direct_offset` is mapped. From there on, `word_starts` offsets have all of
-     * eight bytes mapped. */
-    _Alignas(64) char *pointer;
-    size_t direct_offset, word_starts;
-    size_t unit, size;
+    _Alignas(64) struct words words; /* none in a dynamic window */
+    size_t unit;
     /* Its bytes begin at `start` in that member's part of the region. Only a contiguous shared
      * window has them anywhere but at the start of the target's own. */
     size_t start;
+    struct region_header *atomics; /* NULL if they take no lock */
     int member;
     _Atomic uint8_t opening;
     bool is_mapped;
-    bool is_all_direct;        /* mapped, and no observer needs to hear of what is done to it */
     _Atomic bool has_borrowed; /* operations on it may still be using the origin's buffers */
+    bool is_all_direct;        /* mapped, and no observer needs to hear of what is done to it */
+    size_t size;
+
+    /* An attachment that was used lately, which is good while its count of detaches is the same. */
+    struct words attached;
+    const _Atomic uint64_t *detaches;
+    uint64_t detaches_seen;
+    unsigned misses;
+    char *base; /* where all of it is mapped, if it is */
 };
 
 /* A group, by the ranks of the window. */
@@ -52,8 +66,8 @@ struct window {
     far_region *region;
     far_team *team;
     far_context *accumulating;
-    size_t widest_atomic; /* wider elements are computed by the host */
-    bool is_dynamic, is_all_direct;
+
+    bool is_dynamic, is_all_direct, locks_atomics;
     _Atomic uint8_t epoch;
     _Atomic bool has_borrowed; /* any target's */
 
@@ -133,6 +147,16 @@ static inline int window_complete(const struct window *window, int member)
 {
     return from_core(layer.context ? far_flush(layer.context, window->team, member)
                                    : far_region_flush(window->region, member));
+}
+
+/* Whether a flush has more to do than to fence. An observer counts as a busy context. The acquire
+ * pairs with lane_settle. */
+static ALWAYS_INLINE bool window_flush_needs_core(const struct target *target)
+{
+    const far_job *job = layer.job;
+    return !target->is_all_direct &&
+           (atomic_load_explicit(&job->busy_contexts, memory_order_acquire) != 0 ||
+            PEEK(job->deaths) != 0);
 }
 
 /* A window with a handle and nothing else yet. It is found only once it has been published. */

@@ -1,0 +1,32 @@
+/* The words that each member of a region keeps for it, in memory that its neighbours map. */
+#ifndef FARSIDE_CORE_REGION_HEADER_H
+#define FARSIDE_CORE_REGION_HEADER_H
+
+#include "base/bell.h"
+#include "base/compiler.h"
+
+enum { HOT_CELL_BITS = 3, HOT_CELLS = 1 << HOT_CELL_BITS };
+
+struct region_header {
+    /* The lock guards the three fields after it, and changes of `hot_cells`; see atomics_lock.h. */
+    _Alignas(CACHE_PAIR) _Atomic uint32_t atomics_lock;
+    uint16_t repeats;
+    bool has_hot_cells;
+    uint64_t latest_cell;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t lock_requests, lock_releases;
+    _Atomic uint32_t lock_waiters_by_agent;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t detaches;
+    _Atomic uint64_t hot_cells[HOT_CELLS];
+    _Alignas(CACHE_PAIR) struct bell word_lock_bells[256];
+};
+
+/* Bytes of a neighbour's that may be read, written and updated here with nothing else to do. In a
+ * dynamic region that holds while the header's count of detaches is the same. */
+struct direct_range {
+    size_t offset, size;
+    char *pointer;
+    struct region_header *header;
+    uint64_t detaches;
+};
+
+#endif
