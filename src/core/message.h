@@ -12,7 +12,7 @@ enum message_kind {
     MESSAGE_NUDGE, /* only makes the target look at what it has put off */
     MESSAGE_LAST_CALL,
     MESSAGE_PING,
-    MESSAGE_PONG,
+    MESSAGE_PONG, /* `tag` is the port of the ping */
     MESSAGE_DEATH /* `tag` is the process */
 };
 

@@ -18,9 +18,9 @@ int network_send(far_job *job, int process, struct message *message, size_t size
 {
     struct network *network = job->network;
     struct berth *berth = &network->berths[message->port];
-    if (message->kind != MESSAGE_PONG)
-        pulse_expect(job, process);
     berth_lock(berth);
+    if (message->kind != MESSAGE_PING && message->kind != MESSAGE_PONG)
+        pulse_expect(job, message->port, process);
     message->number = berth->next_out[process];
     unwatched_begin(); /* any call may move a transfer on */
     int status = network->module->send(berth->port, process, network_address(network, process),
@@ -48,7 +48,6 @@ static bool deliver_in_turn(far_job *job, const struct message *message, size_t 
     if (message->number != *next)
         return false;
     ++*next;
-    pulse_hear(job, (int)message->from); /* only now, so that a lost message ends in a time-out */
     deliver(job, message, size);
     return true;
 }
@@ -78,6 +77,7 @@ static void arrive(far_job *job, const struct message *message, size_t size, del
             deliver_early_ones(job, deliver);
         return;
     }
+    pulse_expect(job, 0, (int)message->from); /* what it has overtaken may be a lost reply */
     struct early_message *early = allocate_or_wait(sizeof *early + size);
     early->size = size;
     memcpy(early->message, message, size);

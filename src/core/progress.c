@@ -28,7 +28,7 @@ static void deliver(void *owner, const void *bytes, size_t size)
         note_arrived(job, message, size);
     else if (message->kind == MESSAGE_LAST_CALL)
         last_call_take(job, message);
-    else if (job->network && (message->kind == MESSAGE_PING || message->kind == MESSAGE_DEATH))
+    else if (job->network)
         pulse_take(job, message);
 }
 

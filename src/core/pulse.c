@@ -1,6 +1,7 @@
-/* A process that was sent something and says nothing is pinged, and its agent answers. One that
- * stays silent for FARSIDE_TIMEOUT is dead. Each process also watches the next, so every death is
- * seen by somebody, who tells the others in a logarithmic number of steps. */
+/* Now and then a ping follows what each port has sent to a process, and that one's agent answers.
+ * Messages are delivered in turn, so the answer shows that none was lost; without one for
+ * FARSIDE_TIMEOUT the process counts as dead. Each process also watches the next, so every death
+ * is seen by somebody, who tells the others in a logarithmic number of steps. */
 #include "core/pulse.h"
 
 #include "base/error.h"
@@ -9,11 +10,12 @@
 #include <stdlib.h>
 
 /* Beats are counted, and not time, so a process that was itself stopped blames nobody. */
-enum { BEATS_TO_TIME_OUT = 16, FIRST_PING = 2, BEATS_BETWEEN_PINGS = 4 };
+enum { BEATS_TO_TIME_OUT = 16, BEATS_BETWEEN_PINGS = 4 };
 
 int pulse_open(far_job *job)
 {
-    struct pulse *pulse = job->network->pulse = calloc(1, sizeof *pulse + (size_t)job->size);
+    struct pulse *pulse = job->network->pulse =
+        calloc(1, sizeof *pulse + MAX_PORTS * (size_t)job->size * sizeof(struct vigil));
     if (!pulse)
         return fail_memory("the network");
     pulse->beat_ns = job->settings.timeout * SECOND / BEATS_TO_TIME_OUT;
@@ -48,33 +50,47 @@ static int next_living(const far_job *job)
     return next;
 }
 
+/* Only an answer clears `age`, and only one ping is out at a time, so no answer is stale. */
+static void keep_vigil(far_job *job, int port, int process, bool may_ping)
+{
+    struct vigil *vigil = pulse_vigil(job, port, process);
+    uint8_t age = atomic_load(&vigil->age);
+    if (age > BEATS_TO_TIME_OUT) {
+        declare_dead(job, process);
+    } else if (age > 0) {
+        atomic_compare_exchange_strong(&vigil->age, &age, (uint8_t)(age + 1));
+    } else if (may_ping && atomic_load(&vigil->is_due)) {
+        atomic_store(&vigil->is_due, false);
+        atomic_store(&vigil->age, 1);
+        struct message ping = {.kind = MESSAGE_PING, .port = (uint16_t)port};
+        post_send(job, process, &ping, sizeof ping);
+    }
+}
+
 void pulse_beat(far_job *job, int64_t now_ns)
 {
     struct pulse *pulse = job->network->pulse;
     if (pulse->beat_ns == 0 || now_ns - pulse->last_beat_ns < pulse->beat_ns)
         return;
     pulse->last_beat_ns = now_ns;
+    bool may_ping = ++pulse->beats % BEATS_BETWEEN_PINGS == 0;
     int next = next_living(job);
     if (job->neighbour_of[next] < 0)
-        pulse_expect(job, next);
-    for (int process = 0; process < job->size; process++) {
-        uint8_t silence = atomic_load_explicit(&pulse->silence[process], memory_order_relaxed);
-        if (silence == 0 || job_is_dead(job, process) ||
-            !atomic_compare_exchange_strong(&pulse->silence[process], &silence,
-                                            (uint8_t)(silence + 1)))
-            continue;
-        if (silence > FIRST_PING + BEATS_TO_TIME_OUT)
-            declare_dead(job, process);
-        else if (silence % BEATS_BETWEEN_PINGS == FIRST_PING)
-            tell(job, process, MESSAGE_PING, 0);
-    }
+        pulse_expect(job, 0, next);
+    for (int port = 0; port < atomic_load(&job->network->port_count); port++)
+        for (int process = 0; process < job->size; process++)
+            if (!job_is_dead(job, process))
+                keep_vigil(job, port, process, may_ping);
 }
 
 void pulse_take(far_job *job, const struct message *message)
 {
     if (message->kind == MESSAGE_PING)
-        tell(job, (int)message->from, MESSAGE_PONG, 0);
-    else if (message->tag < (uint64_t)job->size && message->tag != (uint64_t)job->rank)
+        tell(job, (int)message->from, MESSAGE_PONG, message->port);
+    else if (message->kind == MESSAGE_PONG && message->tag < MAX_PORTS)
+        atomic_store(&pulse_vigil(job, (int)message->tag, (int)message->from)->age, 0);
+    else if (message->kind == MESSAGE_DEATH && message->tag < (uint64_t)job->size &&
+             message->tag != (uint64_t)job->rank)
         declare_dead(job, (int)message->tag);
 }
 

@@ -4,24 +4,31 @@
 
 #include "core/network.h"
 
+/* Of one port's messages to one process. */
+struct vigil {
+    _Atomic bool is_due; /* something has been sent that no ping has followed */
+    _Atomic uint8_t age; /* zero, or 1 + the beats for which a ping has gone unanswered */
+};
+
 struct pulse {
     int64_t beat_ns, last_beat_ns;
-    /* For each process: zero, or 1 + the beats since it was sent something and stayed silent. */
-    _Atomic uint8_t silence[];
+    unsigned beats;
+    struct vigil vigils[]; /* for each port and process */
 };
 
 int pulse_open(far_job *job);
 
-static inline void pulse_expect(far_job *job, int process)
+static inline struct vigil *pulse_vigil(far_job *job, int port, int process)
 {
-    _Atomic uint8_t *silence = &job->network->pulse->silence[process];
-    if (atomic_load_explicit(silence, memory_order_relaxed) == 0)
-        atomic_store_explicit(silence, 1, memory_order_relaxed);
+    return &job->network->pulse->vigils[(size_t)port * (size_t)job->size + (size_t)process];
 }
 
-static inline void pulse_hear(far_job *job, int process)
+/* Has a ping follow. A sender calls it under the port's lock, which the ping then has to take. */
+static inline void pulse_expect(far_job *job, int port, int process)
 {
-    atomic_store_explicit(&job->network->pulse->silence[process], 0, memory_order_relaxed);
+    _Atomic bool *is_due = &pulse_vigil(job, port, process)->is_due;
+    if (!atomic_load_explicit(is_due, memory_order_relaxed))
+        atomic_store_explicit(is_due, true, memory_order_relaxed);
 }
 
 /* The transport has given up on the process. */
@@ -30,7 +37,7 @@ void pulse_lose(far_job *job, int process);
 /* For the agent, at least once a beat. */
 void pulse_beat(far_job *job, int64_t now_ns);
 
-/* For the progressing thread: a ping, or word of a death; and passing that word on. */
+/* For the progressing thread: a ping, its answer, or word of a death; and passing that word on. */
 void pulse_take(far_job *job, const struct message *message);
 void pulse_spread_death(far_job *job, int process);
 

@@ -58,6 +58,12 @@ if(TARGET farside_ofi)
 endif()
 if(TARGET farside_ucx)
   network_shim(fickle_ucx ucx)
+  farside_test_program(network_ucx_module ucx_module.c)
+  target_include_directories(network_ucx_module SYSTEM PRIVATE ${FARSIDE_ucx_INCLUDE_DIR})
+  target_include_directories(network_ucx_module PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(network_ucx_module PRIVATE MODULE="$<TARGET_FILE:farside_ucx>")
+  target_link_libraries(network_ucx_module PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(network_ucx_module PROPERTIES ENABLE_EXPORTS ON)
 endif()
 
 # The default provider is net in libfabric 1.17, and tcp later.
@@ -95,7 +101,10 @@ network_test(manners.inside_mpi RUN ${CMAKE_CURRENT_SOURCE_DIR}/inside-mpi ${PRO
 network_test(traffic.fickle_ucx RUN traffic briefly ${ucx}
   LD_PRELOAD=${here}/libnetwork_fickle_ucx.so)
 network_test(withdrawal RUN mishaps withdrawal ${unruly})
-network_test(loss RUN mishaps loss ${unruly})
+foreach(lost batch own_port reply)
+  network_test(loss.${lost} RUN mishaps ${lost} ${unruly})
+endforeach()
+network_test(ucx_module RUN ucx_module NEEDS ucx)
 
 # Each mode both with and without the others that it meets in the module.
 set(like_verbs local,virt_addr,allocated,prov_key,context)

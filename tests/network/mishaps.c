@@ -55,14 +55,31 @@ static void withdraw_during_a_transfer(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+static const char *mishap;
+
+static void *get_in_vain(void *unused)
+{
+    CHECK_EQUAL(far_get(NULL, region, 1, 0, memory, 8, NULL), FAR_ERR_PEER);
+    return unused;
+}
+
 /* As when a connection is reset and made anew. Both go on talking, but neither may hang. */
-static void lose_a_batch(void)
+static void lose_a_message(void)
 {
     set_up();
-    unruly->loses_a_batch = rank == 1;
+    if (rank == 0) /* this thread takes the first port */
+        CHECK_OK(far_get(NULL, region, 1, 0, memory, 8, NULL));
     troupe_meet();
-    if (rank == 0)
-        CHECK_EQUAL(far_get(NULL, region, 1, 0, memory, 8, NULL), FAR_ERR_PEER);
+    unruly->loses_a_reply = rank == 0 && strcmp(mishap, "reply") == 0;
+    unruly->loses_a_batch = rank == 1 && strcmp(mishap, "reply") != 0;
+    troupe_meet();
+    if (rank == 0 && strcmp(mishap, "own_port") == 0) {
+        pthread_t thread;
+        CHECK_EQUAL(pthread_create(&thread, NULL, get_in_vain, NULL), 0);
+        pthread_join(thread, NULL);
+    } else if (rank == 0) {
+        get_in_vain(NULL);
+    }
     troupe_meet();
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
@@ -70,11 +87,12 @@ static void lose_a_batch(void)
 int main(int count, char **arguments)
 {
     CHECK_EQUAL(count, 2);
+    mishap = arguments[1];
     setenv("FARSIDE_NODE_SIZE", "1", 1);
-    setenv("FARSIDE_TIMEOUT", "1", 1);
-    if (strcmp(arguments[1], "withdrawal") == 0)
+    setenv("FARSIDE_TIMEOUT", "2", 1);
+    if (strcmp(mishap, "withdrawal") == 0)
         troupe_run(3, withdraw_during_a_transfer, 2);
     else
-        troupe_run(2, lose_a_batch, NOBODY);
+        troupe_run(2, lose_a_message, NOBODY);
     return 0;
 }

@@ -108,7 +108,8 @@ static int deliver_one(struct port_event *events)
 static void take(const struct port_event *arrival)
 {
     const struct message *message = arrival->data;
-    if (message->kind == MESSAGE_BATCH && atomic_exchange(&unruly.loses_a_batch, false))
+    if ((message->kind == MESSAGE_BATCH && atomic_exchange(&unruly.loses_a_batch, false)) ||
+        (message->kind == MESSAGE_REPLY && atomic_exchange(&unruly.loses_a_reply, false)))
         return;
     if (pooled == 0)
         held_since = clock_ns();

@@ -7,7 +7,7 @@
 
 struct unruly {
     _Atomic bool holds_transfer, has_held_transfer; /* one, which it accepts and does not start */
-    _Atomic bool loses_a_batch;                     /* the next to arrive */
+    _Atomic bool loses_a_batch, loses_a_reply;      /* the next to arrive */
 };
 
 #endif

@@ -99,6 +99,9 @@ static ucs_status_t open_context(const struct port_request *request, struct ucx_
     if (status != UCS_OK)
         return status;
     status = choose_devices(request, configuration);
+    /* Or UCX would listen on TCP too, where it takes a put from anybody. */
+    if (status == UCS_OK && request->needs_hardware && !getenv("UCX_TLS"))
+        status = ucp_config_modify(configuration, "TLS", "^tcp");
     if (status == UCS_OK)
         status = ucp_init(&wishes, configuration, &port->context);
     ucp_config_release(configuration);
@@ -197,8 +200,8 @@ int ucx_open(const struct port_request *request, struct port **result)
     port->peer_of = peer_of;
     port->port.largest_transfer = SIZE_MAX;
     snprintf(port->port.name, sizeof port->port.name, "UCP");
-    struct link *lists[] = {&port->peers,     &port->lost,    &port->sends,
-                            &port->transfers, &port->arrived, &port->delivered};
+    struct link *lists[] = {&port->peers, &port->lost,    &port->sends,    &port->transfers,
+                            &port->keys,  &port->arrived, &port->delivered};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     int status = set_up(request, port);
@@ -234,13 +237,14 @@ static void abandon(struct link *list)
         if (unfinished->flush)
             ucp_request_free(unfinished->flush);
         if (unfinished->key)
-            ucp_rkey_destroy(unfinished->key);
+            ucx_give_back_key(unfinished->key, true);
     }
 }
 
 void ucx_close(struct port *any_port)
 {
     struct ucx_port *port = ucx_port_of(any_port);
+    ucx_shed_keys(port, 0); /* UCX wants them gone before their endpoints */
     close_endpoints(port);
     abandon(&port->sends);
     abandon(&port->transfers);

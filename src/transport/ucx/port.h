@@ -6,7 +6,7 @@
 #include "transport/module.h"
 #include <ucp/api/ucp.h>
 
-enum { ACTIVE_MESSAGE_ID = 1 };
+enum { ACTIVE_MESSAGE_ID = 1, KEPT_KEYS = 64 };
 
 struct peer {
     struct ucx_port *port;
@@ -23,8 +23,8 @@ struct unfinished {
     struct peer *peer;
     void *request, *flush; /* NULL once done */
     ucs_status_t status;
-    ucp_rkey_h key;
-    void *token; /* a transfer's */
+    struct key *key; /* this and the token are a transfer's */
+    void *token;
     uint64_t message[];
 };
 
@@ -43,7 +43,8 @@ struct ucx_port {
     struct peer **peer_of; /* for each process */
     struct link peers, lost;
     struct link sends, transfers;
-    int send_count;
+    struct link keys;
+    int send_count, key_count;
     struct unfinished *spare_send;
     struct link arrived, delivered;
 };
@@ -60,5 +61,12 @@ void ucx_close(struct port *port);
 int ucx_find_peer(struct ucx_port *port, int process, const void *address, struct peer **found);
 /* Frees a list of structures that begin with their link. */
 void ucx_free_all(struct link *list);
+
+/* For the length of one transfer. A key that has failed is not used again. */
+int ucx_take_key(struct peer *peer, const struct window *window, struct key **key,
+                 ucp_rkey_h *unpacked);
+void ucx_give_back_key(struct key *key, bool has_failed);
+/* Of the keys that no transfer has, drops those that are of no use, and the oldest above `kept`. */
+void ucx_shed_keys(struct ucx_port *port, int kept);
 
 #endif

@@ -89,7 +89,7 @@ static void report_transfers(struct ucx_port *port, struct report *report)
             (struct port_event){.kind = PORT_TRANSFERRED,
                                 .data = transfer->token,
                                 .status = transfer->status == UCS_OK ? FAR_OK : FAR_ERR_SYSTEM};
-        ucp_rkey_destroy(transfer->key);
+        ucx_give_back_key(transfer->key, transfer->status != UCS_OK);
         list_remove(item);
         free(transfer);
     }
@@ -113,6 +113,7 @@ static int poll_port(struct port *any_port, struct port_event *events, int limit
     while (report.next < report.end && !list_is_empty(&port->lost)) {
         struct peer *peer = CONTAINER_OF(port->lost.next, struct peer, in_lost);
         list_remove(&peer->in_lost);
+        ucx_shed_keys(port, KEPT_KEYS);
         *report.next++ = (struct port_event){.kind = PORT_LOST, .process = peer->process};
     }
     if (has_stirred && report.next == events)
@@ -197,18 +198,20 @@ static int start_transfer(struct port *any_port, int process, const void *addres
     if (!transfer)
         return FAR_ERR_BUSY;
     *transfer = (struct unfinished){.peer = peer, .token = token};
-    if (ucp_ep_rkey_unpack(peer->endpoint, window->key, &transfer->key) != UCS_OK) {
+    ucp_rkey_h key;
+    status = ucx_take_key(peer, window, &transfer->key, &key);
+    if (status != FAR_OK) {
         free(transfer);
-        return FAR_ERR_SYSTEM;
+        return status;
     }
     if (to_window) {
         transfer->request = keep(transfer, ucp_put_nbx(peer->endpoint, local, window->size,
-                                                       window->address, transfer->key, &plainly));
+                                                       window->address, key, &plainly));
         /* A put's own end says only that its source is free. */
         transfer->flush = keep(transfer, ucp_ep_flush_nbx(peer->endpoint, &plainly));
     } else {
         transfer->request = keep(transfer, ucp_get_nbx(peer->endpoint, local, window->size,
-                                                       window->address, transfer->key, &plainly));
+                                                       window->address, key, &plainly));
     }
     list_append(&port->transfers, &transfer->link);
     return FAR_OK;
