@@ -1,11 +1,16 @@
 # What the Debian package has under /usr. Names that Open MPI has too end in .farside, as Debian's
 # MPIs end theirs in .openmpi and .mpich.
-get_filename_component(usr ${CMAKE_INSTALL_PREFIX}/../../usr ABSOLUTE)
+if(NOT CPACK_TEMPORARY_DIRECTORY)
+  message(FATAL_ERROR "cpack has not said where it gathers the package's files")
+endif()
+# CMAKE_INSTALL_PREFIX would be the machine's own here, not the package's.
+set(prefix ${CPACK_TEMPORARY_DIRECTORY}${CPACK_PACKAGING_INSTALL_PREFIX})
+set(usr ${CPACK_TEMPORARY_DIRECTORY}/usr)
 
 function(link_to file link)
   get_filename_component(folder ${usr}/${link} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})
-  file(RELATIVE_PATH target ${folder} ${CMAKE_INSTALL_PREFIX}/${file})
+  file(RELATIVE_PATH target ${folder} ${prefix}/${file})
   file(CREATE_LINK ${target} ${usr}/${link} SYMBOLIC)
 endfunction()
 

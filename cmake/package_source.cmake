@@ -4,6 +4,6 @@ file(GLOB parts RELATIVE ${CPACK_FARSIDE_SOURCE_DIR} ${CPACK_FARSIDE_SOURCE_DIR}
   ${CPACK_FARSIDE_SOURCE_DIR}/.clang-*)
 foreach(part ${parts} CMakeLists.txt Makefile .ci .gitignore bench cmake docs examples include src
              tests tools)
-  file(COPY ${CPACK_FARSIDE_SOURCE_DIR}/${part} DESTINATION ${CMAKE_INSTALL_PREFIX}
+  file(COPY ${CPACK_FARSIDE_SOURCE_DIR}/${part} DESTINATION ${CPACK_TEMPORARY_DIRECTORY}
     PATTERN __pycache__ EXCLUDE PATTERN .mypy_cache EXCLUDE)
 endforeach()

@@ -64,7 +64,7 @@ add_custom_command(OUTPUT farside.o
 add_library(farside_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/farside.o)
 target_link_libraries(farside_static INTERFACE -pthread ${CMAKE_DL_LIBS})
 # A program finds the network modules along its run-time path.
-target_link_options(farside_static INTERFACE LINKER:-rpath,$<TARGET_FILE_DIR:farside_static>)
+target_link_options(farside_static INTERFACE LINKER:-rpath,$<TARGET_FILE_DIR:Farside::static>)
 set_target_properties(farside_static PROPERTIES OUTPUT_NAME farside LINKER_LANGUAGE C
   ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
