@@ -17,11 +17,14 @@
 #define RETURN_ADDRESS_TOPS_A_FRAME false
 #endif
 
-enum { KNOWN_BITS = 14, PROBES = 4, WORD_BITS = 16, USERS = 0, UNKNOWN = -1 };
+enum { KNOWN_BITS = 14, PROBES = 4, WORD_BITS = 16, USERS = 0, DEEPEST = 12 };
 
 /* Each is a return address, above the number of words from its slot to the next one's. Relaxed,
  * since an entry is all in one word. */
 static _Atomic uint64_t known[1 << KNOWN_BITS];
+
+/* The entries of this thread's latest walk. While the next is like it, no step waits for a look-up. */
+static FAST_THREAD_LOCAL uint64_t latest_walk[DEEPEST];
 
 static _Atomic uint64_t *entry_for(uintptr_t address, size_t probe)
 {
@@ -29,14 +32,15 @@ static _Atomic uint64_t *entry_for(uintptr_t address, size_t probe)
                   COUNT_OF(known)];
 }
 
-static int recall(uintptr_t address)
+/* Zero if it is unknown. */
+static uint64_t recall(uintptr_t address)
 {
     for (size_t probe = 0; probe < PROBES; probe++) {
         uint64_t entry = atomic_load_explicit(entry_for(address, probe), memory_order_relaxed);
-        if (entry >> WORD_BITS == address && entry != 0)
-            return (uint16_t)entry;
+        if (entry >> WORD_BITS == address)
+            return entry;
     }
-    return UNKNOWN;
+    return 0;
 }
 
 static void remember(uintptr_t address, size_t words)
@@ -53,11 +57,32 @@ static void remember(uintptr_t address, size_t words)
                           memory_order_relaxed);
 }
 
-static const struct link_map *object_holding(uintptr_t address)
+/* A loaded file. The program's own name is empty, and with no name nothing holds the address. */
+struct object {
+    uintptr_t address, base;
+    const char *name;
+};
+
+static int visit_object(struct dl_phdr_info *info, size_t size, void *argument)
 {
-    Dl_info info;
-    void *object;
-    return dladdr1((void *)address, &info, &object, RTLD_DL_LINKMAP) ? object : NULL;
+    (void)size;
+    struct object *object = argument;
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++)
+        if (part->p_type == PT_LOAD &&
+            object->address - (info->dlpi_addr + part->p_vaddr) < part->p_memsz) {
+            object->base = info->dlpi_addr;
+            object->name = info->dlpi_name;
+            return 1;
+        }
+    return 0;
+}
+
+/* Not by dladdr, which also goes through all of the file's symbols. */
+static struct object object_holding(uintptr_t address)
+{
+    struct object object = {.address = address};
+    dl_iterate_phdr(visit_object, &object);
+    return object;
 }
 
 /* Where this library's code is, if it is linked into the program: see cmake/archive.ld. */
@@ -71,9 +96,9 @@ static bool is_users(uintptr_t address)
                                        "libmpifort"};
     if (address >= (uintptr_t)archive_code_begin && address < (uintptr_t)archive_code_end)
         return false;
-    const struct link_map *object = object_holding(address);
-    for (size_t i = 0; object && i < COUNT_OF(ours); i++)
-        if (strncmp(basename(object->l_name), ours[i], strlen(ours[i])) == 0)
+    const char *name = object_holding(address).name;
+    for (size_t i = 0; name && i < COUNT_OF(ours); i++)
+        if (strncmp(basename(name), ours[i], strlen(ours[i])) == 0)
             return false;
     return true;
 }
@@ -108,8 +133,8 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *argu
     if (walk->address && stack > walk->stack)
         remember(walk->address, (stack - walk->stack) / sizeof(uintptr_t));
     *walk = (struct walk){address, stack, 0};
-    int words = recall(address);
-    if (words == UNKNOWN ? !is_users(address) : words != USERS)
+    uint64_t entry = recall(address);
+    if (entry ? (uint16_t)entry != USERS : !is_users(address))
         return _URC_NO_REASON;
     remember(address, USERS);
     walk->site = address;
@@ -120,6 +145,7 @@ static NOINLINE uintptr_t unwind(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_unwinder);
+    memset(latest_walk, 0, sizeof latest_walk);
     struct walk walk = {0};
     if (unwinder.backtrace)
         unwinder.backtrace(visit_frame, &walk);
@@ -129,24 +155,29 @@ static NOINLINE uintptr_t unwind(void)
 /* A frame whose size varies leads to a word that is no known address, and so to the unwinder. */
 NOINLINE __attribute__((no_sanitize("address", "thread"))) uintptr_t site_of_caller(void)
 {
-    if (RETURN_ADDRESS_TOPS_A_FRAME) {
-        const uintptr_t *slot = (const uintptr_t *)__builtin_frame_address(0) + 1;
-        for (int words; (words = recall(*slot)) != UNKNOWN; slot += words)
-            if (words == USERS)
-                return *slot;
+    const uintptr_t *slot = (const uintptr_t *)__builtin_frame_address(0) + 1;
+    for (size_t depth = 0; RETURN_ADDRESS_TOPS_A_FRAME; depth++) {
+        uint64_t *entry = &latest_walk[min_size(depth, DEEPEST - 1)];
+        if (*entry >> WORD_BITS != *slot)
+            *entry = recall(*slot);
+        if (*entry == 0)
+            break;
+        if ((uint16_t)*entry == USERS)
+            return *slot;
+        slot += (uint16_t)*entry;
     }
     return unwind();
 }
 
 void site_locate(uintptr_t site, struct site_place *place)
 {
-    const struct link_map *object = site ? object_holding(site) : NULL;
+    struct object object = object_holding(site);
     memset(place, 0, sizeof *place);
-    if (!object)
+    if (!object.name)
         return;
-    place->offset = site - object->l_addr;
-    if (*object->l_name)
-        snprintf(place->path, sizeof place->path, "%s", object->l_name);
+    place->offset = site - object.base;
+    if (*object.name)
+        snprintf(place->path, sizeof place->path, "%s", object.name);
     else if (readlink("/proc/self/exe", place->path, sizeof place->path - 1) < 0)
         *place->path = '\0';
 }
