@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -83,7 +84,7 @@ static bool is_in(const char *folder, const char *below, const char *name, char 
 static bool is_beside(const char *file, const char *below, const char *name, char path[PATH_MAX])
 {
     char real[PATH_MAX];
-    return file && realpath(file, real) && is_in(dirname(real), below, name, path);
+    return realpath(file, real) && is_in(dirname(real), below, name, path);
 }
 
 /* Wherever the dynamic loader would look for one of the program's libraries. */
@@ -110,8 +111,13 @@ static bool is_on_library_path(const char *name, char path[PATH_MAX])
 static bool find_file(const char *name, char path[PATH_MAX])
 {
     Dl_info self;
-    return (dladdr(modules, &self) && is_beside(self.dli_fname, "farside", name, path)) ||
-           is_beside("/proc/self/exe", "../lib/farside", name, path) ||
+    void *object;
+    if (!dladdr1(modules, &self, &object, RTLD_DL_LINKMAP))
+        return false;
+    bool is_in_program = !*((const struct link_map *)object)->l_name;
+    if (!is_in_program)
+        return is_beside(self.dli_fname, "farside", name, path);
+    return is_beside("/proc/self/exe", "../lib/farside", name, path) ||
            is_on_library_path(name, path);
 }
 
