@@ -72,7 +72,8 @@ struct far_job {
     _Alignas(CACHE_PAIR) _Atomic int busy_contexts;
 
     _Alignas(CACHE_PAIR) _Atomic bool progressing; /* a thread is receiving messages */
-    _Atomic int deaths_handled;                    /* that thread writes this and the next */
+    _Atomic int deaths_handled;                    /* that thread writes this and the next two */
+    _Atomic unsigned moves; /* changes whenever that thread has moved something on */
     bool has_deaths_to_announce;
     struct device *unsettled_device; /* commands have begun writes to it */
 
@@ -92,6 +93,13 @@ void job_unmap(far_job *job, int process, const char *local);
 static inline bool job_is_dead(const far_job *job, int process)
 {
     return atomic_load(&job->fates[process]) != FATE_ALIVE;
+}
+
+/* No command is outstanding, nobody has died, and there is no observer, which counts as a busy
+ * context. The first load pairs with lane_settle. */
+static ALWAYS_INLINE bool job_is_at_rest(const far_job *job)
+{
+    return (atomic_load(&job->busy_contexts) | atomic_load(&job->deaths)) == 0;
 }
 
 /* FAR_ERR_ARGUMENT unless the `size` bytes of a public structure's `reserved` field are zero. */

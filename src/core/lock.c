@@ -44,30 +44,75 @@ static NOINLINE int lock_by_agent(far_context *context, far_region *region, int 
     return note_receive_tagged(region->team, region->targets[rank].process, tag, NULL, 0);
 }
 
-int far_lock(far_context *context, far_region *region, int rank, int mode)
+static NOINLINE int wait_for_call(far_region *region, const struct region_header *header, int mode,
+                                  uint64_t ticket)
 {
-    TRY(check(region, rank, mode));
-    OBSERVE(region->job, far_lock(context, region, rank, mode), EVENT_LOCK, .region = region,
-            .rank = rank, .mode = mode);
-    struct region_header *header = direct_header(region, rank);
-    if (!header)
-        return lock_by_agent(context, region, rank, mode);
-    if (UNLIKELY(job_is_dead(region->job, region->targets[rank].process)))
-        return roll_fail(region->job, region->targets[rank].process);
-    uint64_t ticket = ticket_take(header, mode);
     int status;
     WAIT_UNTIL(status, ticket_is_called(header, mode, ticket), .job = region->job,
                .team = region->team, .what = "a region's lock");
     return status;
 }
 
-int far_unlock(far_context *context, far_region *region, int rank, int mode)
+static ALWAYS_INLINE int lock_directly(far_region *region, struct region_header *header, int mode)
+{
+    uint64_t ticket = ticket_take(header, mode);
+    return LIKELY(ticket_is_called(header, mode, ticket))
+               ? FAR_OK
+               : wait_for_call(region, header, mode, ticket);
+}
+
+/* NULL unless the ticket is all that there is to do: no error, death, observer or command. */
+static ALWAYS_INLINE struct region_header *quick_header(const far_region *region, int rank,
+                                                        int mode)
+{
+    if (UNLIKELY(!region || (unsigned)rank >= region->members || (unsigned)mode > FAR_LOCK_SHARED ||
+                 completion_in_callback() || !job_is_at_rest(region->job)))
+        return NULL;
+    return direct_header(region, rank);
+}
+
+static NOINLINE int lock_slowly(far_context *context, far_region *region, int rank, int mode)
+{
+    TRY(check(region, rank, mode));
+    OBSERVE(region->job, lock_slowly(context, region, rank, mode), EVENT_LOCK, .region = region,
+            .rank = rank, .mode = mode);
+    struct region_header *header = direct_header(region, rank);
+    if (!header)
+        return lock_by_agent(context, region, rank, mode);
+    if (UNLIKELY(job_is_dead(region->job, region->targets[rank].process)))
+        return roll_fail(region->job, region->targets[rank].process);
+    return lock_directly(region, header, mode);
+}
+
+int far_lock(far_context *context, far_region *region, int rank, int mode)
+{
+    struct region_header *header = quick_header(region, rank, mode);
+    return LIKELY(header) ? lock_directly(region, header, mode)
+                          : lock_slowly(context, region, rank, mode);
+}
+
+static NOINLINE void nudge(far_region *region, int rank)
+{
+    struct message message = {.kind = MESSAGE_NUDGE};
+    post_send(region->job, region->targets[rank].process, &message, sizeof message);
+}
+
+/* The ticket's return publishes the holder's stores by itself. */
+static ALWAYS_INLINE void unlock_directly(far_region *region, int rank,
+                                          struct region_header *header, int mode)
+{
+    ticket_return(header, mode);
+    if (UNLIKELY(atomic_load(&header->lock_waiters_by_agent) != 0))
+        nudge(region, rank);
+}
+
+static NOINLINE int unlock_slowly(far_context *context, far_region *region, int rank, int mode)
 {
     TRY(check(region, rank, mode));
     far_job *job = region->job;
     if (observer_is_due(job))
         observer_imply_flush(job, context, region->targets[rank].process);
-    OBSERVE(job, far_unlock(context, region, rank, mode), EVENT_UNLOCK, .region = region,
+    OBSERVE(job, unlock_slowly(context, region, rank, mode), EVENT_UNLOCK, .region = region,
             .rank = rank, .mode = mode);
     struct region_header *header = direct_header(region, rank);
     if (!header) {
@@ -78,15 +123,17 @@ int far_unlock(far_context *context, far_region *region, int rank, int mode)
     }
     if (UNLIKELY(!ticket_is_out(header, mode)))
         return fail(FAR_ERR_STATE, "member %d's lock is not held in that mode", rank);
-    /* With nothing to wait for, the ticket's return publishes the holder's stores by itself. */
-    bool is_quiet = atomic_load(&job->busy_contexts) == 0 && atomic_load(&job->deaths) == 0 &&
-                    (!context || context->job == job);
-    int status = is_quiet ? FAR_OK : far_flush(context, region->team, rank);
-    ticket_return(header, mode);
-    order_completion_after_atomic();
-    if (UNLIKELY(atomic_load(&header->lock_waiters_by_agent) != 0)) {
-        struct message nudge = {.kind = MESSAGE_NUDGE};
-        post_send(job, region->targets[rank].process, &nudge, sizeof nudge);
-    }
+    int status = far_flush(context, region->team, rank);
+    unlock_directly(region, rank, header, mode);
     return status;
+}
+
+int far_unlock(far_context *context, far_region *region, int rank, int mode)
+{
+    struct region_header *header = quick_header(region, rank, mode);
+    if (UNLIKELY(!header || (context && context->job != region->job) ||
+                 !ticket_is_out(header, mode)))
+        return unlock_slowly(context, region, rank, mode);
+    unlock_directly(region, rank, header, mode);
+    return FAR_OK;
 }

@@ -65,6 +65,10 @@ int progress(far_job *job)
             moved += regions_announce_deaths(job); /* a pass later: behind all that they sent */
         gate_leave();
     }
+    if (moved > 0)
+        atomic_store_explicit(&job->moves,
+                              atomic_load_explicit(&job->moves, memory_order_relaxed) + 1,
+                              memory_order_relaxed);
     atomic_store_explicit(&job->progressing, false, memory_order_release);
     if (moved > 0) {
         order_doorbell();

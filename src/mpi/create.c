@@ -209,6 +209,19 @@ static int leave_to_host(struct plan *plan, int objector)
     return LEFT_TO_HOST;
 }
 
+static void note_span(const struct plan *plan)
+{
+    const int *node_of = layer.job->node_of;
+    struct window *window = plan->window;
+    for (int i = 1; i < plan->members && !window->spans_nodes; i++)
+        window->spans_nodes = node_of[plan->world_ranks[i]] != node_of[plan->world_ranks[0]];
+    if (!window->spans_nodes)
+        return;
+    layer.spanning_windows++;
+    layer.has_spanned = true;
+    PMPI_Comm_set_attr(plan->comm, layer.spanning_key, NULL);
+}
+
 static int decide(struct plan *plan)
 {
     const char *obstacle = NULL;
@@ -228,6 +241,7 @@ static int decide(struct plan *plan)
         return leave_to_host(plan, 0);
     if (plan->votes[VOTE_REPORT])
         report_served(plan->comm, plan->window);
+    note_span(plan);
     plan->window->group = plan->group;
     plan->group = MPI_GROUP_NULL;
     window_publish(plan->window);

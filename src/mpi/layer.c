@@ -51,11 +51,13 @@ static int finish(MPI_Comm comm, int key, void *value, void *extra)
         if (far_job_leave(layer.job) != FAR_OK)
             layer_say("MPI_Finalize: %s", far_error_message());
         layer.job = NULL;
-        requests_close();
+        requests_deliver_arrivals();
         windows_close();
         crews_close();
     }
     layer.is_started = false;
+    layer.has_spanned = false;
+    PMPI_Comm_free_keyval(&layer.spanning_key);
     PMPI_Group_free(&layer.world_group);
     PMPI_Comm_free(&layer.self);
     PMPI_Comm_free(&layer.world);
@@ -107,6 +109,8 @@ static int start(void)
     REQUIRE(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &key, NULL));
     REQUIRE(PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL));
     REQUIRE(PMPI_Comm_free_keyval(&key));
+    REQUIRE(PMPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &layer.spanning_key,
+                                    NULL));
     REQUIRE(layouts_open());
     REQUIRE(requests_open());
     report_open();

@@ -16,6 +16,9 @@ struct layer {
     far_context *context;
     MPI_Comm world, self; /* private, and they return their errors */
     MPI_Group world_group;
+    _Atomic int spanning_windows; /* those with ranks on other nodes */
+    _Atomic bool has_spanned;
+    int spanning_key; /* marks a communicator that has had one, at all of its ranks alike */
     int rank;
 };
 

@@ -1,6 +1,8 @@
 /* The host's calls by which a process may hear from another. They order one-sided operations, so
- * observers are told of them. With no observer each is a jump to the host's own. */
+ * observers are told of them. With no observer each is a jump to the host's own, but for a
+ * receive or a barrier in which the thread can do the agent's work. */
 #include "mpi/observer.h"
+#include "mpi/wait.h"
 
 int layer_heard(int error)
 {
@@ -45,6 +47,11 @@ int layer_heard(int error)
     DEFINE_EXCHANGES(Neighbor_allgather, Neighbor_alltoall, c, count, place, MPI_Aint)             \
     INTERPOSE(Recv##c, IN(count), int from, int tag, COMM, STATUS)                                 \
     {                                                                                              \
+        if (waits_stand_in()) {                                                                    \
+            MPI_Request request;                                                                   \
+            REQUIRE(PMPI_Irecv##c(in, ins, in_type, from, tag, comm, &request));                   \
+            return wait_for_one(&request, status);                                                 \
+        }                                                                                          \
         return LAYER_OBSERVE(HOST(Recv##c)(in, ins, in_type, from, tag, comm, status), EVENT_HOST, \
                              .call = "MPI_Recv",                                                   \
                              .is_patient = !layer.is_concurrent && ins <= LARGEST_PATIENT);        \
@@ -136,7 +143,23 @@ static NOINLINE int observe_barrier(MPI_Comm comm)
                          .combine = is_ours ? combine : NULL, .argument = &comm);
 }
 
+/* MPI_Ibarrier does not match MPI_Barrier, so the choice may rest only on what all ranks know. */
+static NOINLINE int barrier_beside_windows(MPI_Comm comm)
+{
+    void *nothing;
+    int has_spanned = false;
+    MPI_Request request;
+    if (comm != MPI_COMM_NULL)
+        REQUIRE(PMPI_Comm_get_attr(comm, layer.spanning_key, &nothing, &has_spanned));
+    if (!has_spanned)
+        return HOST(Barrier)(comm);
+    REQUIRE(PMPI_Ibarrier(comm, &request));
+    return wait_for_one(&request, MPI_STATUS_IGNORE);
+}
+
 INTERPOSE(Barrier, COMM)
 {
-    return UNLIKELY(layer.observers) ? observe_barrier(comm) : HOST(Barrier)(comm);
+    if (UNLIKELY(layer.observers))
+        return observe_barrier(comm);
+    return layer.has_spanned ? barrier_beside_windows(comm) : HOST(Barrier)(comm);
 }

@@ -66,7 +66,7 @@ static ALWAYS_INLINE int take_lock(struct window *window, int rank, int mode)
     return from_core(far_lock(layer.context, window->region, rank, mode));
 }
 
-static int lock(struct window *window, int kind, int rank, int assertions)
+static ALWAYS_INLINE int lock(struct window *window, int kind, int rank, int assertions)
 {
     if (kind != MPI_LOCK_EXCLUSIVE && kind != MPI_LOCK_SHARED)
         return refuse(MPI_ERR_LOCKTYPE, "%d is no type of lock", kind);
@@ -101,7 +101,7 @@ static void end_loans(struct target *target)
         POKE(target->has_borrowed, false);
 }
 
-static int unlock(struct window *window, int rank)
+static ALWAYS_INLINE int unlock(struct window *window, int rank)
 {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
@@ -235,7 +235,7 @@ INTERPOSE(Win_flush, int rank, MPI_Win win)
     if (UNLIKELY(!window || !is_locked(window, rank) || layer_pause_is_due()))
         return rest_of_flush(rank, win);
     layer_thread.polls++;
-    if (UNLIKELY(window_flush_needs_core(&window->targets[rank])))
+    if (UNLIKELY(!job_is_at_rest(layer.job) && !window->targets[rank].is_all_direct))
         return flush_in_core(window, &window->targets[rank]);
     if (layer_thread.is_fenced)
         order_completion_after_atomic();

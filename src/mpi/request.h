@@ -18,7 +18,10 @@ struct transit {
 extern MPI_Request shared_request;
 
 int requests_open(void);
-void requests_close(void);
+/* Those that the host does not yet know to be complete. */
+extern _Atomic size_t requests_in_transit;
+/* Tells the host of those that are. False if there were none. */
+bool requests_deliver_arrivals(void);
 
 int request_make_complete(MPI_Request *request);
 

@@ -67,7 +67,7 @@ struct window {
     far_team *team;
     far_context *accumulating;
 
-    bool is_dynamic, is_all_direct, locks_atomics;
+    bool is_dynamic, is_all_direct, locks_atomics, spans_nodes;
     _Atomic uint8_t epoch;
     _Atomic bool has_borrowed; /* any target's */
 
@@ -147,16 +147,6 @@ static inline int window_complete(const struct window *window, int member)
 {
     return from_core(layer.context ? far_flush(layer.context, window->team, member)
                                    : far_region_flush(window->region, member));
-}
-
-/* Whether a flush has more to do than to fence. An observer counts as a busy context. The acquire
- * pairs with lane_settle. */
-static ALWAYS_INLINE bool window_flush_needs_core(const struct target *target)
-{
-    const far_job *job = layer.job;
-    return !target->is_all_direct &&
-           (atomic_load_explicit(&job->busy_contexts, memory_order_acquire) != 0 ||
-            PEEK(job->deaths) != 0);
 }
 
 /* A window with a handle and nothing else yet. It is found only once it has been published. */

@@ -1,0 +1,211 @@
+/* Waiting for the host's requests. While any of this layer's is in transit, the wait is Farside's.
+ * So it is while other nodes' operations keep coming: the host would only spin, and they would
+ * each have to wake the agent. */
+#include "mpi/wait.h"
+
+#include "base/sleep.h"
+#include "core/job.h"
+#include "mpi/observer.h"
+#include "mpi/request.h"
+
+/* A wait asks the host about its requests this seldom, unless something has arrived. */
+enum { LOOKS_PER_TEST = 8 };
+#define STAND_IN_AFTER_LATEST (2 * MILLISECOND)
+
+static bool is_any_in_transit(void)
+{
+    return UNLIKELY(atomic_load(&requests_in_transit) != 0);
+}
+
+static void before_test(void)
+{
+    if (!is_any_in_transit() || requests_deliver_arrivals())
+        return;
+    (void)layer_pause(far_job_team(layer.job), 0);
+    requests_deliver_arrivals();
+}
+
+/* A wait call's arguments, and the test call that stands in for it. */
+struct wait {
+    int (*test)(struct wait *wait);
+    int count;
+    MPI_Request *requests;
+    int *found, *indices;
+    MPI_Status *statuses;
+    int is_over, error;
+    unsigned looks, moves;
+};
+
+static bool test(struct wait *wait)
+{
+    wait->error = wait->test(wait);
+    wait->is_over = wait->is_over || wait->error != MPI_SUCCESS;
+    return wait->is_over;
+}
+
+static int is_settled(void *argument)
+{
+    struct wait *wait = argument;
+    bool has_news = requests_deliver_arrivals();
+    if (!is_any_in_transit())
+        return 1;
+    return (has_news || wait->looks++ % LOOKS_PER_TEST == 0) && test(wait);
+}
+
+static bool has_moved(const struct wait *wait)
+{
+    return atomic_load_explicit(&layer.job->moves, memory_order_relaxed) != wait->moves;
+}
+
+static int is_over_or_has_moved(void *argument)
+{
+    struct wait *wait = argument;
+    return has_moved(wait) || (++wait->looks % LOOKS_PER_TEST == 0 && test(wait));
+}
+
+/* Until something arrives, this costs the host's messages nothing. */
+static void stand_in_for_agent(struct wait *wait)
+{
+    bool is_busy = false;
+    while (!wait->is_over) {
+        is_busy = is_busy || has_moved(wait);
+        wait->moves = atomic_load_explicit(&layer.job->moves, memory_order_relaxed);
+        wait->looks = 0;
+        if (!test(wait) && is_busy)
+            is_busy = far_wait(far_job_team(layer.job), is_over_or_has_moved, wait,
+                               STAND_IN_AFTER_LATEST) == FAR_OK;
+    }
+}
+
+/* False if the host may do the rest of the waiting. */
+static NOINLINE bool wait_in_farside(struct wait *wait)
+{
+    /* A death is no reason to stop: it completes the operations on the dead, as failures. */
+    while (far_wait(far_job_team(layer.job), is_settled, wait, FAR_FOREVER) != FAR_OK)
+        continue;
+    if (!wait->is_over && waits_stand_in()) {
+        wait->moves = atomic_load_explicit(&layer.job->moves, memory_order_relaxed);
+        stand_in_for_agent(wait);
+    }
+    return wait->is_over;
+}
+
+static int test_one(struct wait *wait)
+{
+    return HOST(Test)(wait->requests, &wait->is_over, wait->statuses);
+}
+
+static int test_all(struct wait *wait)
+{
+    return HOST(Testall)(wait->count, wait->requests, &wait->is_over, wait->statuses);
+}
+
+static int test_any(struct wait *wait)
+{
+    return HOST(Testany)(wait->count, wait->requests, wait->found, &wait->is_over, wait->statuses);
+}
+
+static int test_some(struct wait *wait)
+{
+    REQUIRE(
+        HOST(Testsome)(wait->count, wait->requests, wait->found, wait->indices, wait->statuses));
+    wait->is_over = *wait->found != 0;
+    return MPI_SUCCESS;
+}
+
+#define WAIT_IN_FARSIDE(...)                           \
+    do {                                               \
+        if (is_any_in_transit() || waits_stand_in()) { \
+            struct wait wait = {__VA_ARGS__};          \
+            if (wait_in_farside(&wait))                \
+                return HEARING(wait.error);            \
+        }                                              \
+    } while (0)
+
+NOINLINE int wait_for_one(MPI_Request *request, MPI_Status *status)
+{
+    WAIT_IN_FARSIDE(test_one, 1, request, .statuses = status);
+    return HEARING(HOST(Wait)(request, status));
+}
+
+INTERPOSE(Wait, MPI_Request *request, MPI_Status *status)
+{
+    if (request && *request == shared_request && status == MPI_STATUS_IGNORE && layer.is_started) {
+        *request = MPI_REQUEST_NULL;
+        return MPI_SUCCESS;
+    }
+    return wait_for_one(request, status);
+}
+
+INTERPOSE(Waitall, int count, MPI_Request requests[], MPI_Status *statuses)
+{
+    WAIT_IN_FARSIDE(test_all, count, requests, .statuses = statuses);
+    return HEARING(HOST(Waitall)(count, requests, statuses));
+}
+
+INTERPOSE(Waitany, int count, MPI_Request requests[], int *index, MPI_Status *status)
+{
+    WAIT_IN_FARSIDE(test_any, count, requests, index, .statuses = status);
+    return HEARING(HOST(Waitany)(count, requests, index, status));
+}
+
+INTERPOSE(Waitsome, int count, MPI_Request requests[], int *found, int indices[],
+          MPI_Status statuses[])
+{
+    WAIT_IN_FARSIDE(test_some, count, requests, found, indices, .statuses = statuses);
+    return HEARING(HOST(Waitsome)(count, requests, found, indices, statuses));
+}
+
+INTERPOSE(Test, MPI_Request *request, int *is_done, MPI_Status *status)
+{
+    before_test();
+    return HEARING(HOST(Test)(request, is_done, status));
+}
+
+INTERPOSE(Testall, int count, MPI_Request requests[], int *is_done, MPI_Status statuses[])
+{
+    before_test();
+    return HEARING(HOST(Testall)(count, requests, is_done, statuses));
+}
+
+INTERPOSE(Testany, int count, MPI_Request requests[], int *index, int *is_done, MPI_Status *status)
+{
+    before_test();
+    return HEARING(HOST(Testany)(count, requests, index, is_done, status));
+}
+
+INTERPOSE(Testsome, int count, MPI_Request requests[], int *found, int indices[],
+          MPI_Status statuses[])
+{
+    before_test();
+    return HEARING(HOST(Testsome)(count, requests, found, indices, statuses));
+}
+
+INTERPOSE(Request_get_status, MPI_Request request, int *is_done, MPI_Status *status)
+{
+    before_test();
+    return HEARING(HOST(Request_get_status)(request, is_done, status));
+}
+
+#if HAVE_MPI_4_1
+INTERPOSE(Request_get_status_all, int count, const MPI_Request requests[], int *is_done,
+          MPI_Status *statuses)
+{
+    before_test();
+    return HEARING(HOST(Request_get_status_all)(count, requests, is_done, statuses));
+}
+
+INTERPOSE(Request_get_status_any, int count, const MPI_Request requests[], int *index, int *is_done,
+          MPI_Status *status)
+{
+    before_test();
+    return HEARING(HOST(Request_get_status_any)(count, requests, index, is_done, status));
+}
+
+INTERPOSE(Request_get_status_some, int count, const MPI_Request requests[], int *found,
+          int indices[], MPI_Status *statuses)
+{
+    before_test();
+    return HEARING(HOST(Request_get_status_some)(count, requests, found, indices, statuses));
+}
+#endif

@@ -1,0 +1,17 @@
+/* Blocking calls of the host's in which a thread can do the agent's work. */
+#ifndef FARSIDE_MPI_WAIT_H
+#define FARSIDE_MPI_WAIT_H
+
+#include "mpi/layer.h"
+
+/* Threads that wait at once are left to the host, which lets all but one of them sleep. */
+static inline bool waits_stand_in(void)
+{
+    return UNLIKELY(atomic_load_explicit(&layer.spanning_windows, memory_order_relaxed) != 0) &&
+           !layer.is_concurrent && !layer.observers;
+}
+
+/* MPI_Wait. */
+int wait_for_one(MPI_Request *request, MPI_Status *status);
+
+#endif
