@@ -31,6 +31,21 @@ function(farside_test name)
     TIMEOUT ${test_TIMEOUT} SKIP_RETURN_CODE 77 ENVIRONMENT "${test_ENV}" LABELS "${test_LABELS}")
 endfunction()
 
+# farside_script_tests(PREFIX SCRIPT CLASS ... [ENV ...] [TIMEOUT SECONDS]): PREFIX.class for each
+# class of a Python script that examines what was built, and so learns nothing from a sanitizer.
+function(farside_script_tests prefix script)
+  cmake_parse_arguments(PARSE_ARGV 2 script "" TIMEOUT ENV)
+  find_program(PYTHON3 python3 REQUIRED)
+  foreach(class ${script_UNPARSED_ARGUMENTS})
+    string(TOLOWER ${class} name)
+    farside_test(${prefix}.${name}
+      COMMAND ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${class}
+      ENV PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools:${PROJECT_SOURCE_DIR}/tests/support
+          CC=${CMAKE_C_COMPILER} ${script_ENV}
+      LABELS ${prefix} no-sanitizer TIMEOUT ${script_TIMEOUT})
+  endforeach()
+endfunction()
+
 # A network's library takes a while to load, so its ways run at one number of processes each.
 option(FARSIDE_TEST_EVERYTHING "Run the tests on every network way at every size" OFF)
 set(way_direct FARSIDE_WAY=auto)

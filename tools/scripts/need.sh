@@ -45,6 +45,9 @@ survey() {
         want libfabric-dev has_header rdma/fabric.h
         want libucx-dev has_header ucp/api/ucp.h
         want clang has clang
+        want git has git
+        want pkg-config has pkg-config
+        want groff-base has groff
         want openmpi-bin has mpirun.openmpi
         want libopenmpi-dev has_package libopenmpi-dev
         want mpich has mpiexec.hydra

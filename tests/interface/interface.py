@@ -1,0 +1,55 @@
+"""The build has the binary interface that interface.txt lists, and its libraries offer no more."""
+import difflib
+import re
+import sys
+from pathlib import Path
+
+from describe import describe
+from harness import BUILD, main
+from products import Case, defined_names, output
+
+LIBRARY = BUILD / "lib/libfarside.so"
+ADVICE = """
+A line with - is a break for programs that are already compiled. If all lines have +, give new
+symbols a version in cmake/libfarside.map, and build the target update_interface_list."""
+
+
+class List(Case):
+    def test_nothing_has_changed(self):
+        if sys.maxsize < 2**32:
+            self.skipTest("the list is for 64-bit machines")
+        listed = Path(__file__).with_name("interface.txt").read_text()
+        changes = difflib.unified_diff(listed.splitlines(), describe(LIBRARY).splitlines(),
+                                       "listed", "built", lineterm="", n=1)
+        if report := "\n".join(changes):
+            self.fail(f"\n{report}{ADVICE}")
+
+
+class Libraries(Case):
+    def test_the_shared_one_needs_only_libc(self):
+        dynamic = output("readelf", "--dynamic", LIBRARY, env={"LC_ALL": "C"})
+        self.assertRegex(dynamic, r"soname: \[libfarside\.so\.0\]")
+        for needed in re.findall(r"NEEDED.*\[(.*)\]", dynamic):
+            self.assertRegex(needed, r"^(lib(c|dl|pthread|gcc_s)\.so|ld-linux|ld64)")
+
+    def test_the_static_one_has_the_same_names(self):
+        self.assertEqual(defined_names(LIBRARY.with_suffix(".a")),
+                         {name.partition("@")[0] for name in defined_names(LIBRARY)})
+
+    def test_a_module_has_one_name(self):
+        modules = list(BUILD.glob("lib/farside/*.so"))
+        if not modules:
+            self.skipTest("no network module is built")
+        for module in modules:
+            self.assertEqual(defined_names(module), {"farside_module"})
+
+    def test_an_mpi_layer_has_only_names_of_mpi(self):
+        layers = list(BUILD.glob("lib/libfarside-mpi-*.so"))
+        if not layers:
+            self.skipTest("no MPI layer is built")
+        for layer in layers:
+            self.assertEqual([name for name in defined_names(layer)
+                              if not re.match("p?mpi[rx]?_", name, re.I)], [])
+
+
+main()

@@ -1,0 +1,5 @@
+# Each way of getting Farside, used from outside the checkout as docs/install.md describes it.
+if(NOT CMAKE_CROSSCOMPILING)
+  farside_script_tests(package packages.py Install Static Packages Source TIMEOUT 600
+    ENV CMAKE=${CMAKE_COMMAND} HAS_LIBDW=$<BOOL:${LIBDW_INCLUDE_DIR}>)
+endif()
