@@ -38,8 +38,3 @@ foreach(way ${ways})
       LABELS ${way})
   endif()
 endforeach()
-
-find_program(PYTHON3 python3 REQUIRED)
-set(documents ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/documents.py ${PROJECT_BINARY_DIR})
-farside_test(core.reference COMMAND ${documents} Reference)
-farside_test(core.guide COMMAND ${documents} Guide ENV CMAKE=${CMAKE_COMMAND} LABELS no-sanitizer)

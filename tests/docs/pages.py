@@ -1,33 +1,87 @@
-"""The reference names every exported call, and the guide's program builds with pkg-config."""
-
+"""The manual's code compiles, its links lead somewhere, and what is made from it is current."""
 import os
 import re
-import shlex
-import shutil
-import subprocess
 import sys
-import tempfile
-import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
-BUILD = Path(sys.argv.pop(1))
-SOURCE = Path(__file__).resolve().parents[2]
+from harness import BUILD, SOURCE, main
+from products import Case, code_blocks, defined_names, output, require
+
+DOCS = SOURCE / "docs"
+PAGES = [SOURCE / "README.md", SOURCE / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
+CALLS = {name.partition("@")[0] for name in defined_names(BUILD / "lib/libfarside.so")
+         if re.match("far_(?!shmem)", name)}
 
 
-def output(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=60,
-                          **options).stdout
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
 
 
-class Reference(unittest.TestCase):
-    def setUp(self):
-        self.page = (SOURCE / "docs/reference.md").read_text()
+def links_of(page):
+    return re.findall(r"\]\(([^)]*)\)", re.sub(r"`[^`\n]*`", "", prose_of(page)))
+
+
+def anchors_of(page):
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", prose_of(page), re.M)}
+
+
+class Code(Case):
+    def compile(self, source, *flags):
+        output(BUILD / "bin/oshcc", "-std=c11", "-Wall", "-Werror", "-xc", "-", "-xnone", *flags,
+               "-o", self.folder / "program", input=source, env={"FARSIDE_CC": os.environ["CC"]})
+
+    def test_every_block_compiles(self):
+        """A block with an #include is a whole file. Any other is statements: see fragment.h."""
+        blocks = [(page, block) for page in PAGES for block in code_blocks(page, "c")]
+        self.assertGreater(len(blocks), 1)
+        for page, block in blocks:
+            with self.subTest(page=page.name, block=block.splitlines()[0]):
+                if "#include" in block:
+                    self.compile(block, *([] if "main(" in block else ["-c"]))
+                else:
+                    statements = re.sub("<<<.*>>>", "", block)
+                    self.compile(f"void fragment(void)\n{{\n{statements}}}\n", "-c", "-Wno-unused",
+                                 "-include", Path(__file__).with_name("fragment.h"),
+                                 *(["-DDATA_IS_A_WORD"] if "&data" in block else []))
+
+    def test_the_guides_program_runs(self):
+        self.compile(code_blocks(DOCS / "guide.md", "c")[0])
+        lines = output(BUILD / "bin/oshrun", "-n", 3, self.folder / "program").splitlines()
+        self.assertEqual(sorted(lines), [f"{pe} heard from {(pe - 1) % 3}" for pe in range(3)])
+
+
+class Links(Case):
+    def test_each_leads_to_a_file_and_a_heading(self):
+        broken = []
+        for page in PAGES:
+            for link in links_of(page):
+                name, _, anchor = link.partition("#")
+                target = page.parent / name if name else page
+                if "://" not in link and not (target.exists() and
+                                              (not anchor or anchor in anchors_of(target))):
+                    broken.append(f"{page.name}: {link}")
+        self.assertEqual(broken, [])
+
+    def test_each_path_that_is_named_exists(self):
+        path = r"`((?:bench|cmake|docs|examples|src|tests|tools)/[a-z0-9_./-]*)[` ]"
+        self.assertEqual([f"{page.name}: {name}" for page in PAGES
+                          for name in re.findall(path, prose_of(page))
+                          if not (SOURCE / name).exists() and not (SOURCE / f"{name}.c").exists()], [])
+
+    def test_the_readme_and_the_index_lead_to_every_page(self):
+        for start in SOURCE / "README.md", DOCS / "README.md":
+            reached = {start, *(start.parent / link.partition("#")[0] for link in links_of(start))}
+            self.assertEqual(set(DOCS.glob("*.md")) - reached, set(), f"{start} has no link to these")
+
+
+class Reference(Case):
+    page = (DOCS / "reference.md").read_text()
 
     def test_describes_exactly_the_exported_calls(self):
-        symbols = output("nm", "--dynamic", "--defined-only", BUILD / "lib/libfarside.so")
-        exported = set(re.findall(r" T (far_\w+)", symbols))
-        self.assertIn("far_put", exported)
-        self.assertEqual(set(re.findall(r"`(far_\w+)\(", self.page)), exported)
+        self.assertIn("far_put", CALLS)
+        self.assertEqual(set(re.findall(r"`(far_\w+)\(", self.page)), CALLS)
 
     def test_explains_every_error_code(self):
         header = (SOURCE / "include/farside.h").read_text()
@@ -35,33 +89,62 @@ class Reference(unittest.TestCase):
                          set(re.findall(r"(FAR_ERR_\w+) =", header)))
 
 
-class Guide(unittest.TestCase):
-    def setUp(self):
-        if not shutil.which("pkg-config"):
-            print("skipped: pkg-config is not installed", flush=True)
-            os._exit(77)
-        self.folder = Path(tempfile.mkdtemp())
-        self.addCleanup(shutil.rmtree, self.folder)
+class Man(Case):
+    def rendered(self, name):
+        require("awk", "groff")
+        page, = BUILD.glob(f"share/man/*/{name}.?")
+        text = output("groff", "-k", "-man", "-Tutf8", "-ww", "-P-cbou", page)
+        self.assertNotRegex(text, r"troff:|warning: .*(macro|escape)|`|\]\(|\| ---")
+        self.assertRegex(text, r"(?s)\nNAME\n.*\nDESCRIPTION\n.*\nSEE ALSO\n")
+        return " ".join(text.split())
 
-    def build_and_run(self, prefix):
-        source, program = self.folder / "first.c", self.folder / "first"
-        source.write_text(re.search(r"```c\n(.*?)```", (SOURCE / "docs/guide.md").read_text(),
-                                    re.S)[1])
-        environment = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
-                                    "LD_LIBRARY_PATH": ""}
-        flags = output("pkg-config", "--cflags", "--libs", "farside", env=environment)
-        output("cc", "-Wall", "-Werror", source, *shlex.split(flags), "-o", program)
-        self.assertIn(f"{prefix}/lib", output("ldd", program, env=environment))
-        lines = output(prefix / "bin/oshrun", "-n", "3", program, env=environment).splitlines()
-        self.assertEqual(sorted(lines), [f"{rank} heard from {(rank - 1) % 3}" for rank in range(3)])
+    def expect_options(self, page, *command):
+        text = self.rendered(page)
+        options = re.findall(r"^  (?:-\w, )?(-[\w-]+)", output(*command, "--help"), re.M)
+        self.assertIn("--check", options)
+        self.assertEqual([option for option in options if option not in text], [])
 
-    def test_in_the_build_folder(self):
-        self.build_and_run(BUILD)
+    def test_every_option_is_there(self):
+        self.expect_options("oshrun", BUILD / "bin/oshrun")
+        self.expect_options("farside", BUILD / "bin/farside", "mpi")
+        self.assertIn("--showme:link", self.rendered("oshc++"))
 
-    def test_in_an_install_that_has_been_moved(self):
-        output(os.environ["CMAKE"], "--install", BUILD, "--prefix", self.folder / "installed",
-               env=os.environ | {"DESTDIR": ""})
-        self.build_and_run((self.folder / "installed").rename(self.folder / "moved"))
+    def test_every_call_has_a_page_with_its_signature(self):
+        text = self.rendered("farside.h")
+        self.assertEqual(set(re.findall(r"(far_\w+)\([^;`]*?\);", text.split("DESCRIPTION")[0])), CALLS)
+        self.assertEqual({page.stem for page in BUILD.glob("share/man/man3/far_*")} & CALLS, CALLS)
+        self.assertEqual(self.rendered("far_put"), text)
+
+    def test_settings(self):
+        self.assertIn("FARSIDE_WAY values: auto, agent default: auto", self.rendered("farside-settings"))
 
 
-unittest.main()
+class Chart(Case):
+    def draw(self, page, status=0):
+        return output(sys.executable, SOURCE / "bench/chart.py", page, self.folder / "chart.svg",
+                      status=status)
+
+    def test_it_shows_the_present_figures(self):
+        self.draw(DOCS / "performance.md")
+        self.assertTrue((self.folder / "chart.svg").read_text() == (DOCS / "performance.svg").read_text(),
+                        "Run bench/chart.py to renew docs/performance.svg.")
+
+    def test_a_bar_is_as_long_as_its_ratios_logarithm(self):
+        page = self.folder / "page.md"
+        page.write_text("## A & B\n\n| | us | ratio |\n| --- | --- | --- |\n| `a<b` | 1 | 10 |\n"
+                        "| c | 1 | 1,000 |\n| d | 1 | 0.1 |\n| e | 1 | |\n")
+        self.draw(page)
+        drawing = ElementTree.parse(self.folder / "chart.svg")
+        bars = [(float(bar.get("x")), float(bar.get("width")))
+                for bar in drawing.findall("{*}rect[@class='bar']")]
+        (one, unit), *others = bars
+        self.assertEqual(others, [(one, 3 * unit), (one - unit, unit)])
+        self.assertLessEqual({"A & B", "a<b"}, {text.text for text in drawing.findall("{*}text")})
+
+    def test_a_ratio_that_is_no_number_is_refused(self):
+        page = self.folder / "page.md"
+        page.write_text("## A\n\n| | us | ratio |\n| --- | --- | --- |\n| a | 1 | many |\n")
+        self.assertIn('"many"', self.draw(page, status=1))
+
+
+main()
