@@ -121,6 +121,8 @@ int main()
         diffuse<<<ROWS, THREADS>>>(own, step);
     }
     check(cudaGetLastError());
+    /* A copy that had to wait for the kernels could hold up those that Farside makes for them. */
+    check(cudaDeviceSynchronize());
     std::vector<uint32_t> result(cells);
     check(cudaMemcpy(result.data(), own->grids[STEPS % 2][1], cells * sizeof result[0],
                      cudaMemcpyDeviceToHost));

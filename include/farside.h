@@ -369,7 +369,7 @@ int far_stream_wait_signal(struct CUstream_st *stream, far_region *region, size_
 /* A handle to pass to kernels. It is in device memory, and lasts as long as the region. */
 int far_region_for_kernels(far_region *region, far_device_region **handle);
 
-/* ---- Collectives. They take any host memory, and do not flush. ---- */
+/* ---- Collectives. They take any memory, and do not flush. ---- */
 
 int far_barrier(far_team *team);
 /* `source` counts at the root only, where `destination` may be NULL or the same memory. */

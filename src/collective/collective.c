@@ -1,8 +1,8 @@
 /* The collectives of farside.h: checks their arguments, and picks one level or two. */
 #include "base/element.h"
 #include "collective/spanning.h"
+#include "collective/staging.h"
 #include "core/observer.h"
-#include "memory/device.h"
 
 enum call { BARRIER, BROADCAST, REDUCTION, SCAN, GATHER, ALLTOALL };
 
@@ -29,8 +29,6 @@ static int check_buffer(enum call call, const char *role, const void *buffer, si
 {
     if (UNLIKELY(!buffer && size > 0))
         return fail(FAR_ERR_ARGUMENT, "the %s of %s is NULL", role, call_names[call]);
-    if (size > 0 && is_on_device(buffer))
-        return fail(FAR_ERR_UNSUPPORTED, "the %s of %s is device memory", role, call_names[call]);
     return FAR_OK;
 }
 
@@ -104,9 +102,13 @@ int far_broadcast(far_team *team, void *destination, const void *source, size_t 
         return FAR_OK;
     TRY(begin(team, BROADCAST, size, (unsigned)root));
     struct collective *collective = team->collective;
-    return end(team, team->on_one_node
-                         ? node_broadcast(&collective->forum, destination, source, size, root)
-                         : spanning_broadcast(collective, destination, source, size, root));
+    struct staging at = {.destination = destination, .source = source};
+    int status = stage_in(&at, size, team->rank == root ? size : 0);
+    if (status == FAR_OK)
+        status = team->on_one_node
+                     ? node_broadcast(&collective->forum, at.destination, at.source, size, root)
+                     : spanning_broadcast(collective, at.destination, at.source, size, root);
+    return end(team, stage_out(&at, size, status));
 }
 
 static int fold_again(far_team *team, const struct fold *fold)
@@ -117,7 +119,7 @@ static int fold_again(far_team *team, const struct fold *fold)
                     fold->kind == FOLD_EXCLUSIVE);
 }
 
-static ALWAYS_INLINE int run_fold(far_team *team, enum call call, const struct fold *fold)
+static ALWAYS_INLINE int run_fold(far_team *team, enum call call, struct fold *fold)
 {
     TRY(check_team(team, call));
     if (UNLIKELY(!element_has_op(fold->type, fold->op) || fold->op < FAR_SUM))
@@ -132,8 +134,14 @@ static ALWAYS_INLINE int run_fold(far_team *team, enum call call, const struct f
     if (size == 0)
         return FAR_OK;
     TRY(begin(team, call, size, (fold->kind * TYPE_COUNT + fold->type) * OP_COUNT + fold->op));
-    return end(team, team->on_one_node ? node_fold(&team->collective->forum, fold)
-                                       : spanning_fold(team->collective, fold));
+    struct staging at = {.destination = fold->destination, .source = fold->source};
+    int status = stage_in(&at, size, size);
+    fold->destination = at.destination;
+    fold->source = at.source;
+    if (status == FAR_OK)
+        status = team->on_one_node ? node_fold(&team->collective->forum, fold)
+                                   : spanning_fold(team->collective, fold);
+    return end(team, stage_out(&at, size, status));
 }
 
 int far_reduce(far_team *team, void *destination, const void *source, size_t count, far_type type,
@@ -156,13 +164,18 @@ int far_gather(far_team *team, void *destination, const void *source, size_t siz
     TRY(measure(GATHER, 1, size, &size));
     TRY(check_buffer(GATHER, "source", source, size));
     TRY(check_gathered(destination, size));
-    TRY(check_buffer(GATHER, "destination", destination, destination != NULL));
     OBSERVE_ON(team, far_gather(team, destination, source, size), COLLECTIVE_GATHER, .size = size,
                .source = source, .destination = destination);
     TRY(begin(team, GATHER, 0, 0));
     struct collective *collective = team->collective;
-    return end(team, team->on_one_node ? node_gather(&collective->forum, destination, source, size)
-                                       : spanning_gather(collective, destination, source, size));
+    struct staging at = {.destination = destination, .source = source};
+    size_t total = 0;
+    int status = stage_in(&at, ROOM_UNKNOWN, size);
+    if (status == FAR_OK)
+        status = team->on_one_node
+                     ? node_gather(&collective->forum, at.destination, at.source, size, &total)
+                     : spanning_gather(collective, at.destination, at.source, size, &total);
+    return end(team, stage_out(&at, total, status));
 }
 
 int far_alltoall(far_team *team, void *destination, const void *source, size_t block)
@@ -177,7 +190,11 @@ int far_alltoall(far_team *team, void *destination, const void *source, size_t b
         return FAR_OK;
     TRY(begin(team, ALLTOALL, size, 0));
     struct collective *collective = team->collective;
-    return end(team, team->on_one_node
-                         ? node_alltoall(&collective->forum, destination, source, block)
-                         : spanning_alltoall(collective, destination, source, block));
+    struct staging at = {.destination = destination, .source = source};
+    int status = stage_in(&at, size, size);
+    if (status == FAR_OK)
+        status = team->on_one_node
+                     ? node_alltoall(&collective->forum, at.destination, at.source, block)
+                     : spanning_alltoall(collective, at.destination, at.source, block);
+    return end(team, stage_out(&at, size, status));
 }

@@ -7,7 +7,9 @@
 /* `destination` may be NULL at the root, which is a seat. */
 int node_broadcast(struct forum *forum, void *destination, const void *source, size_t size,
                    int root);
-int node_gather(struct forum *forum, void *destination, const void *source, size_t size);
+/* `total`, which may be NULL, gets the sum of the sizes. */
+int node_gather(struct forum *forum, void *destination, const void *source, size_t size,
+                size_t *total);
 /* Takes part in a gather, and keeps nothing. */
 int node_contribute(struct forum *forum, const void *source, size_t size);
 /* Whether a gather needs a destination is known only once the members have told their sizes. */

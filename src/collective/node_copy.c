@@ -28,7 +28,7 @@ struct exchange {
     enum place place;
     char *bounce;
     size_t done, piece; /* this round moves up to `piece` bytes of each row, from `done` on */
-    size_t longest;
+    size_t longest, total;
     bool any_lent, any_staged;
 };
 
@@ -161,6 +161,7 @@ static int take_rows(struct exchange *exchange)
         gathered += seat < start ? (size_t)offer.size : 0;
         total += offer.size;
     }
+    exchange->total = total;
     exchange->piece = exchange->any_staged ? staged_piece(exchange) : exchange->longest;
     if (exchange->only_gives || exchange->longest == 0)
         return FAR_OK;
@@ -231,13 +232,19 @@ int node_broadcast(struct forum *forum, void *destination, const void *source, s
                                   .only_gives = !destination});
 }
 
-int node_gather(struct forum *forum, void *destination, const void *source, size_t size)
+int node_gather(struct forum *forum, void *destination, const void *source, size_t size,
+                size_t *total)
 {
-    return run(&(struct exchange){.forum = forum,
-                                  .destination = destination,
-                                  .source = source,
-                                  .size = size,
-                                  .root = EVERY_SEAT});
+    struct exchange exchange = {.forum = forum,
+                                .destination = destination,
+                                .source = source,
+                                .size = size,
+                                .root = EVERY_SEAT,
+                                .total = size};
+    int status = run(&exchange);
+    if (total)
+        *total = exchange.total;
+    return status;
 }
 
 int node_contribute(struct forum *forum, const void *source, size_t size)

@@ -135,7 +135,7 @@ static int learn_sizes(struct collective *collective, const struct gathering *ga
     const int *starts = collective->node_starts;
     size_t *bounds = gathering->bounds;
     TRY(node_gather(&collective->forum, gathering->sizes + starts[leaders->place], &size,
-                    sizeof size));
+                    sizeof size, NULL));
     for (int node = 0; node <= leaders->places; node++)
         bounds[node] = (size_t)starts[node] * sizeof size;
     TRY(circle_gather(leaders, (char *)gathering->sizes, bounds));
@@ -162,52 +162,52 @@ static void put_in_rank_order(const struct collective *collective,
 }
 
 static int lead_gather(struct collective *collective, struct gathering *gathering,
-                       char *destination, const void *source, size_t size)
+                       char *destination, const void *source, size_t size, size_t *total)
 {
     struct circle *leaders = &collective->leaders;
     TRY(learn_sizes(collective, gathering, size));
-    size_t total = gathering->bounds[leaders->places];
-    TRY(pass_on(collective, &total, sizeof total));
-    if (total == 0)
+    *total = gathering->bounds[leaders->places];
+    TRY(pass_on(collective, total, sizeof *total));
+    if (*total == 0)
         return FAR_OK;
-    TRY(check_gathered(destination, total));
+    TRY(check_gathered(destination, *total));
     char *data = destination;
     if (!collective->consecutive)
-        data = gathering->by_node = malloc(total);
+        data = gathering->by_node = malloc(*total);
     if (!data)
         return fail_memory("a gather");
-    TRY(node_gather(&collective->forum, data + gathering->bounds[leaders->place], source, size));
+    TRY(node_gather(&collective->forum, data + gathering->bounds[leaders->place], source, size,
+                    NULL));
     TRY(circle_gather(leaders, data, gathering->bounds));
     if (gathering->by_node)
         put_in_rank_order(collective, gathering, destination);
-    return pass_on(collective, destination, total);
+    return pass_on(collective, destination, *total);
 }
 
 static int follow_gather(struct collective *collective, void *destination, const void *source,
-                         size_t size)
+                         size_t size, size_t *total)
 {
-    size_t total = 0;
     TRY(node_contribute(&collective->forum, &size, sizeof size));
-    TRY(pass_on(collective, &total, sizeof total));
-    if (total == 0)
+    TRY(pass_on(collective, total, sizeof *total));
+    if (*total == 0)
         return FAR_OK;
-    TRY(check_gathered(destination, total));
+    TRY(check_gathered(destination, *total));
     TRY(node_contribute(&collective->forum, source, size));
-    return pass_on(collective, destination, total);
+    return pass_on(collective, destination, *total);
 }
 
 int spanning_gather(struct collective *collective, void *destination, const void *source,
-                    size_t size)
+                    size_t size, size_t *total)
 {
     if (!leads(collective))
-        return follow_gather(collective, destination, source, size);
+        return follow_gather(collective, destination, source, size, total);
     size_t members = (size_t)collective->everybody.places;
     size_t *numbers = calloc(2 * members + (size_t)collective->leaders.places + 2, sizeof *numbers);
     if (!numbers)
         return fail_memory("a gather");
     struct gathering gathering = {
         .sizes = numbers, .offsets = numbers + members, .bounds = numbers + 2 * members + 1};
-    int status = lead_gather(collective, &gathering, destination, source, size);
+    int status = lead_gather(collective, &gathering, destination, source, size, total);
     free(gathering.by_node);
     free(numbers);
     return status;

@@ -11,7 +11,7 @@ int spanning_broadcast(struct collective *collective, void *destination, const v
                        size_t size, int root);
 int spanning_fold(struct collective *collective, const struct fold *fold);
 int spanning_gather(struct collective *collective, void *destination, const void *source,
-                    size_t size);
+                    size_t size, size_t *total);
 int spanning_alltoall(struct collective *collective, void *destination, const void *source,
                       size_t block);
 

@@ -40,16 +40,20 @@ struct scheduling {
     uint64_t runtime, deadline, period;
 };
 
-/* Any core that is free, and a short time slice, for which newer kernels preempt sooner. Both are
- * wishes: the agent works without them. */
-static void ask_for_quick_wake_ups(void)
+void ask_for_any_core(void)
 {
     cpu_set_t every_core;
     CPU_ZERO(&every_core);
     for (size_t core = 0; core < CPU_SETSIZE; core++)
         CPU_SET(core, &every_core);
     sched_setaffinity(0, sizeof every_core, &every_core);
+}
 
+/* A short time slice too, for which newer kernels preempt sooner. Both are wishes: the agent works
+ * without them. */
+static void ask_for_quick_wake_ups(void)
+{
+    ask_for_any_core();
     struct scheduling scheduling = {0};
     if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof scheduling, 0) == 0 &&
         scheduling.policy == SCHED_OTHER) {

@@ -8,4 +8,7 @@
 int agent_start(far_job *job);
 void agent_stop(far_job *job);
 
+/* For the library's own threads: the process's core may be taken by one that waits for them. */
+void ask_for_any_core(void);
+
 #endif

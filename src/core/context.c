@@ -41,6 +41,14 @@ void contexts_disown(far_job *job)
     pthread_mutex_unlock(&living.lock);
 }
 
+void jobs_each(void (*visit)(far_job *job))
+{
+    pthread_mutex_lock(&living.lock);
+    LIST_EACH (item, &living.jobs)
+        visit(CONTAINER_OF(item, far_job, in_process));
+    pthread_mutex_unlock(&living.lock);
+}
+
 /* NULL if the job has been left. Otherwise it lasts until end_visit. */
 static far_job *begin_visit(uint64_t serial)
 {

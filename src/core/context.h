@@ -82,5 +82,7 @@ void contexts_fail_the_dead(far_job *job);
 void contexts_adopt(far_job *job);
 void contexts_disown(far_job *job);
 void contexts_free(far_job *job);
+/* Visits the jobs that are between those two. No job can be joined or left meanwhile. */
+void jobs_each(void (*visit)(far_job *job));
 
 #endif

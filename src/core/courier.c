@@ -2,6 +2,7 @@
 #include "core/courier.h"
 
 #include "base/allocate.h"
+#include "core/agent.h"
 #include "core/kernel_ring.h"
 #include "core/stream.h"
 #include <errno.h>
@@ -51,6 +52,7 @@ static int make_round(bool *is_wanted, bool *is_crowded)
 
 static void *run(void *argument)
 {
+    ask_for_any_core();
     pthread_setname_np(pthread_self(), "farside-courier");
     this_thread.is_courier = true;
     uint32_t armed = 0;
@@ -168,6 +170,15 @@ int errands_collect(struct errands *errands)
     if (atomic_load(&errands->ring))
         TRY(kernel_ring_await(errands));
     return take_failure(errands);
+}
+
+void errands_abandon(far_region *region)
+{
+    if (!atomic_load(&region->errands))
+        return;
+    hold_courier();
+    streams_abandon(region);
+    pthread_mutex_unlock(&courier.rounds);
 }
 
 int errands_close(far_region *region)

@@ -26,6 +26,8 @@ int errands_note(struct errands *errands, int status);
 int errands_collect(struct errands *errands);
 /* The same for the last time. Errands that their streams have not reached fail. */
 int errands_close(far_region *region);
+/* Fails those already. CUDA may free or unmap nothing while any stream waits. */
+void errands_abandon(far_region *region);
 
 /* After giving it something to poll. */
 void courier_wake(void);

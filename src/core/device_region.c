@@ -11,6 +11,32 @@ static int copy_anywhere(void *to, const void *from, size_t size)
     return size > 0 ? device_copy(NULL, copy_of(to, from, size)) : FAR_OK;
 }
 
+static void leave_quick_paths(far_job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    bool is_news = !job->copy_anywhere;
+    LIST_EACH (item, &job->region_list)
+        region_leave_quick_path(CONTAINER_OF(item, far_region, in_job));
+    job->copy_anywhere = copy_anywhere;
+    pthread_mutex_unlock(&job->lock);
+    void (*tell_face)(void) = job->on_devices;
+    if (is_news && tell_face)
+        tell_face();
+}
+
+void region_leave_quick_path(far_region *region)
+{
+    for (unsigned rank = 0; rank < region->members; rank++)
+        atomic_store(&region->targets[rank].quick_size, 0);
+}
+
+int jobs_require_devices(void)
+{
+    TRY(devices_require());
+    jobs_each(leave_quick_paths);
+    return FAR_OK;
+}
+
 int regions_notice_devices(far_job *job, bool is_wanted, const void *base)
 {
     if (is_wanted || job->settings.cuda == USE_CUDA_ON)
@@ -19,14 +45,11 @@ int regions_notice_devices(far_job *job, bool is_wanted, const void *base)
         devices_notice(base);
     if (!devices_in_use())
         return FAR_OK;
-    pthread_mutex_lock(&job->lock);
-    LIST_EACH (item, &job->region_list) {
-        far_region *region = CONTAINER_OF(item, far_region, in_job);
-        for (unsigned rank = 0; rank < region->members && !job->copy_anywhere; rank++)
-            atomic_store(&region->targets[rank].quick_size, 0);
-    }
-    job->copy_anywhere = copy_anywhere;
-    pthread_mutex_unlock(&job->lock);
+    if (!job->copy_anywhere)
+        jobs_each(leave_quick_paths);
+    /* Opens it now, and not in an operation that a kernel may be waiting for. */
+    struct device *device;
+    (void)device_current(false, &device);
     return FAR_OK;
 }
 

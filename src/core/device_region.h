@@ -15,9 +15,12 @@ struct device_views {
     } of[];
 };
 
-/* Before a region is made: finds out whether the program uses a GPU. If so, no operation of the
+/* Before a region is made: finds out whether the program uses a GPU. If so, no operation of any
  * job takes the quick path any more, since any buffer may be a device's. */
 int regions_notice_devices(far_job *job, bool is_wanted, const void *base);
+/* The same for a program that says so. */
+int jobs_require_devices(void);
+void region_leave_quick_path(far_region *region);
 
 /* In place of the host's ways to come by this member's part. */
 int region_allocate_on_device(far_region *region, size_t size);

@@ -1,8 +1,8 @@
 /* Negotiation: each need is granted, or refused by the name of its field. */
 #include "base/atomic_element.h"
 #include "base/error.h"
+#include "core/device_region.h"
 #include "core/job.h"
-#include "memory/device.h"
 #include <inttypes.h>
 
 enum {
@@ -61,7 +61,7 @@ int far_negotiate(const far_features *needs, far_features *provided)
         .memory_kinds = FAR_MEMORY_HOST,
     };
     TRY(check_reserved("far_features", asked.reserved, sizeof asked.reserved));
-    if (asked.memory_kinds & FAR_MEMORY_CUDA && devices_require() != FAR_OK)
+    if (asked.memory_kinds & FAR_MEMORY_CUDA && jobs_require_devices() != FAR_OK)
         return fail(FAR_ERR_UNSUPPORTED, "far_features.memory_kinds cannot be met: %s",
                     far_error_message());
     if (devices_in_use())

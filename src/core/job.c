@@ -5,6 +5,7 @@
 #include "core/agent.h"
 #include "core/completion.h"
 #include "core/context.h"
+#include "core/courier.h"
 #include "core/device_region.h"
 #include "core/executor.h"
 #include "core/meeting.h"
@@ -160,6 +161,8 @@ int far_job_leave(far_job *job)
     NOTICE(job, EVENT_COLLECTIVE, COLLECTIVE_LEAVE, .team = job->world);
     observers_close(job);
     atomic_store(&job->leaving, true);
+    LIST_EACH (item, &job->region_list)
+        errands_abandon(CONTAINER_OF(item, far_region, in_job));
     int left = FAR_OK;
     LIST_EACH (item, &job->region_list)
         left = first_failure_of(left, region_leave_devices(CONTAINER_OF(item, far_region, in_job)));

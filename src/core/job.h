@@ -38,6 +38,7 @@ struct far_job {
     /* Copies between local memory of any kinds. NULL until the job has noticed devices, and its
      * regions have left the quick path. */
     int (*_Atomic copy_anywhere)(void *to, const void *from, size_t size);
+    void (*_Atomic on_devices)(void); /* the face's own quick paths are to be closed now */
 
     /* operation_find_direct, for a face that is a library of its own. */
     bool (*find_direct)(far_region *region, int rank, size_t offset, struct direct_range *range);

@@ -227,6 +227,8 @@ static int create(far_team *team, enum kind kind, void *base, size_t size,
     }
     pthread_mutex_lock(&team->job->lock);
     list_append(&team->job->region_list, &region->in_job);
+    if (devices_in_use()) /* another thread may have noticed them meanwhile */
+        region_leave_quick_path(region);
     pthread_mutex_unlock(&team->job->lock);
     *result = region;
     return FAR_OK;

@@ -8,9 +8,7 @@
 #include "core/courier.h"
 #include "core/device_region.h"
 #include "core/wait.h"
-#include <stdlib.h>
 
-enum { SLOTS = 4096 };
 enum errand_kind { ERRAND_PUT, ERRAND_GET, ERRAND_WAIT };
 
 struct errand {
@@ -30,6 +28,10 @@ struct words {
     _Atomic uint64_t reached, done;
 };
 
+/* Few enough that they cannot fill a stream's queue. CUDA would block the caller then, and with it
+ * the copies for which the stream is waiting. */
+enum { SLOTS = STREAM_WORDS_SIZE / sizeof(struct words) };
+
 struct slot {
     struct slot *next;
     struct words *words;
@@ -39,38 +41,27 @@ struct slot {
 
 static struct {
     pthread_mutex_t lock; /* guards all but `active` */
-    struct slot *all, *vacant;
+    struct slot *vacant;
+    size_t made;
     struct slot *posted, **posted_end;
     struct slot *active, **active_end; /* the courier's */
 } slots = {
     .lock = PTHREAD_MUTEX_INITIALIZER, .posted_end = &slots.posted, .active_end = &slots.active};
 
-static int make_slots_locked(const struct device *device)
+/* NULL if all are taken. Pinned memory serves every context, whichever made it. */
+static struct slot *try_to_take(const struct device *device)
 {
-    void *words;
-    TRY(device_allocate_pinned(device, SLOTS * sizeof(struct words), &words));
-    slots.all = calloc(SLOTS, sizeof *slots.all);
-    if (!slots.all) {
-        device_free_pinned(device, words);
-        return fail_memory("the operations of streams");
-    }
-    for (size_t i = 0; i < SLOTS; i++)
-        slots.all[i] = (struct slot){.next = i + 1 < SLOTS ? &slots.all[i + 1] : NULL,
-                                     .words = (struct words *)words + i};
-    slots.vacant = slots.all;
-    return FAR_OK;
-}
-
-/* True once there is a slot or an error. */
-static bool try_to_take(const struct device *device, struct slot **slot, int *status)
-{
+    static struct slot all[SLOTS];
     pthread_mutex_lock(&slots.lock);
-    *status = slots.all ? FAR_OK : make_slots_locked(device);
-    *slot = slots.vacant;
-    if (*slot)
-        slots.vacant = (*slot)->next;
+    struct slot *slot = slots.vacant;
+    if (slot) {
+        slots.vacant = slot->next;
+    } else if (slots.made < SLOTS) {
+        slot = &all[slots.made];
+        slot->words = (struct words *)device->stream_words + slots.made++;
+    }
     pthread_mutex_unlock(&slots.lock);
-    return *slot || *status != FAR_OK;
+    return slot;
 }
 
 static void give_back(struct slot *slot)
@@ -182,10 +173,9 @@ static int reserve(const struct device *device, cuda_stream stream, const struct
     if (errand->signal.region)
         TRY(errands_open(errand->signal.region, &errands));
     int status;
-    int waited;
-    WAIT_UNTIL(waited, try_to_take(device, slot, &status), .job = errand->region->job,
+    WAIT_UNTIL(status, (*slot = try_to_take(device)), .job = errand->region->job,
                .what = "streams to catch up");
-    return waited != FAR_OK ? waited : status;
+    return status;
 }
 
 static int post(cuda_stream stream, struct slot *slot, const struct errand *errand)

@@ -3,6 +3,9 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "base/sleep.h"
+#include "memory/device_program.h"
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,8 +40,16 @@ static bool has_context(void)
     return is_active;
 }
 
+static void notice_by_program(void)
+{
+    if (program_uses_cuda() && cuda_load() == FAR_OK)
+        atomic_store(&devices_are_noticed, true);
+}
+
 void devices_notice(const void *pointer)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, notice_by_program);
     if (!devices_in_use() && cuda_is_loaded() &&
         (has_context() || (pointer && device_ask(pointer).kind >= ON_DEVICE)))
         atomic_store(&devices_are_noticed, true);
@@ -46,11 +57,17 @@ void devices_notice(const void *pointer)
 
 int devices_require(void)
 {
-    if (!devices_in_use()) {
-        TRY(cuda_load());
-        atomic_store(&devices_are_noticed, true);
-    }
+    TRY(cuda_start());
+    atomic_store(&devices_are_noticed, true);
     return FAR_OK;
+}
+
+/* The kernel reads the word, and gives an error where this thread would fault. */
+static COLD bool host_can_read(const void *pointer)
+{
+    return syscall(SYS_futex, round_down((uintptr_t)pointer, sizeof(uint32_t)), FUTEX_WAIT_PRIVATE,
+                   UINT32_MAX, &(struct timespec){0}, NULL, 0) == 0 ||
+           errno != EFAULT;
 }
 
 struct pointer_facts device_ask(const void *pointer)
@@ -63,7 +80,10 @@ struct pointer_facts device_ask(const void *pointer)
     void *answers[] = {&type,          &is_managed,  &facts.context,
                        &facts.ordinal, &facts.start, &facts.size};
     /* Memory that the driver does not know leaves every answer zero. */
-    cuda.ask(COUNT_OF(questions), questions, answers, (uintptr_t)pointer);
+    unsigned result = cuda.ask(COUNT_OF(questions), questions, answers, (uintptr_t)pointer);
+    /* After a kernel has crashed, any call may fail. A copy will say why. */
+    if (UNLIKELY(result != CUDA_OK && result != CUDA_NOT_STARTED))
+        return (struct pointer_facts){.kind = host_can_read(pointer) ? PAGEABLE : ON_DEVICE};
     if (is_managed)
         facts.kind = MANAGED;
     else if (type != 0)
@@ -128,7 +148,8 @@ void device_free_pinned(const struct device *device, void *memory)
 static int open_channels(struct device *device)
 {
     void *pinned = NULL;
-    int status = device_allocate_pinned(device, CHANNELS * CHANNEL_SIZE, &pinned);
+    int status =
+        device_allocate_pinned(device, CHANNELS * CHANNEL_SIZE + STREAM_WORDS_SIZE, &pinned);
     for (size_t i = 0; i < CHANNELS && status == FAR_OK; i++) {
         struct channel *channel = &device->channels[i];
         pthread_mutex_init(&channel->lock, NULL);
@@ -136,8 +157,10 @@ static int open_channels(struct device *device)
         CALL_IN(device, status, cuda.create_stream(&channel->stream, CUDA_NON_BLOCKING),
                 "create a stream");
     }
-    if (status == FAR_OK)
+    if (status == FAR_OK) {
+        device->stream_words = (char *)pinned + CHANNELS * CHANNEL_SIZE;
         return FAR_OK;
+    }
     for (size_t i = 0; i < CHANNELS && device->channels[i].stream; i++)
         CALL_QUIETLY_IN(device, cuda.destroy_stream(device->channels[i].stream));
     device_free_pinned(device, pinned);

@@ -19,11 +19,15 @@ struct channel {
 /* Few, because the streams of a process share a few hardware queues. */
 enum { AGENT_CHANNEL, FIRST_CALLER_CHANNEL, CHANNELS = FIRST_CALLER_CHANNEL + 2 };
 
+#define STREAM_WORDS_SIZE (4 * KIB)
+
 /* A CUDA context. Its record lasts as long as the process. */
 struct device {
     struct device *older;
     cuda_context context;
     struct channel channels[CHANNELS];
+    void *
+        stream_words; /* zeroed and pinned in advance too, for the program's streams to signal by */
 };
 
 extern __attribute__((visibility("hidden"))) _Atomic bool devices_are_noticed;
@@ -35,8 +39,8 @@ static inline bool devices_in_use(void)
     return UNLIKELY(atomic_load_explicit(&devices_are_noticed, memory_order_acquire));
 }
 
-/* Both set devices_in_use for good: the first if the program has a CUDA context, or `pointer` is a
- * device's; the second after loading the driver. */
+/* Both set devices_in_use for good: the first if the program was built for CUDA, or has a context,
+ * or `pointer` is a device's; the second after starting the driver. */
 void devices_notice(const void *pointer);
 int devices_require(void);
 

@@ -47,7 +47,12 @@ static int bind_driver(int mode)
 
 int cuda_load(void)
 {
-    TRY(bind_driver(0));
+    return bind_driver(0);
+}
+
+int cuda_start(void)
+{
+    TRY(cuda_load());
     return cuda_check(cuda.init(0), "start") == FAR_OK ? FAR_OK : FAR_ERR_UNSUPPORTED;
 }
 

@@ -16,6 +16,7 @@ typedef unsigned long long cuda_address;
     X(CUDA_OK, CUDA_SUCCESS, 0)                                     \
     X(CUDA_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)              \
     X(CUDA_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)              \
+    X(CUDA_NOT_STARTED, CUDA_ERROR_NOT_INITIALIZED, 3)              \
     X(CUDA_ASK_CONTEXT, CU_POINTER_ATTRIBUTE_CONTEXT, 1)            \
     X(CUDA_ASK_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)           \
     X(CUDA_ASK_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)         \
@@ -92,11 +93,13 @@ struct cuda_driver {
     CUDA_CALLS(CUDA_FIELD)
 };
 
-/* Filled in once cuda_load or cuda_is_loaded has succeeded. */
+/* Filled in once any of the three calls below has succeeded. */
 extern struct cuda_driver cuda;
 
-/* Loads and initialises the driver. FAR_ERR_UNSUPPORTED if there is none, or no device. */
+/* Loads the driver. The program can still choose its visible devices, or fork. */
 int cuda_load(void);
+/* Initialises it too. FAR_ERR_UNSUPPORTED if there is none, or no device. */
+int cuda_start(void);
 /* Whether the program has loaded it. Takes no system call to say no. */
 bool cuda_is_loaded(void);
 

@@ -53,8 +53,23 @@ int window_new(int size, struct window **result)
                : refuse_memory("a window");
 }
 
+/* From now on any buffer may be a device's. */
+static void forget_words(void)
+{
+    pthread_mutex_lock(&lock);
+    LIST_EACH (item, &all) {
+        struct window *window = CONTAINER_OF(item, struct window, among_all);
+        for (struct target *at = window->targets; at < window->targets + window->size; at++) {
+            __atomic_store_n(&at->words.starts, 0, __ATOMIC_RELAXED);
+            __atomic_store_n(&at->attached.starts, 0, __ATOMIC_RELAXED);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 void window_publish(struct window *window)
 {
+    layer.job->on_devices = forget_words;
     pthread_mutex_lock(&lock);
     list_append(&all, &window->among_all);
     pthread_mutex_unlock(&lock);

@@ -67,7 +67,6 @@ void *shmemx_device_malloc(size_t size)
         return NULL;
     }
     must(__func__, status);
-    symmetric_expect_devices();
     struct block *block = allocate_or_wait(sizeof *block);
     pthread_rwlock_wrlock(&lock);
     *block = (struct block){newest, region};

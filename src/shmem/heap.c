@@ -1,5 +1,6 @@
 /* The collective allocator. Every PE keeps its own records and reaches the same decisions. */
 #include "shmem/heap.h"
+#include "core/device_region.h"
 #include "memory/budget.h"
 #include "memory/pool.h"
 #include "shmem/backing.h"
@@ -149,9 +150,11 @@ static void publish_end(void)
 /* Allocates, resizes or frees, as realloc would. */
 static void *change(const char *call, void *pointer, size_t size, size_t alignment, bool zeroed)
 {
-    const far_job *job = require_job(call);
+    far_job *job = require_job(call);
     if (!pointer && size == 0)
         return NULL;
+    /* Most programs choose their GPU only once they know their PE. */
+    must(call, regions_notice_devices(job, false, NULL));
     struct request request = agree(call, pointer, size, alignment);
     if (request.size == 0) {
         symmetric_notice_block(request.block, 0);

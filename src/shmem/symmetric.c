@@ -92,6 +92,16 @@ static int fill_tables(const far_job *job)
     return FAR_OK;
 }
 
+/* Sends every call to the core from now on, since any buffer may be a device's. */
+static void expect_devices(void)
+{
+    /* Relaxed: whoever has a device's address was ordered after its allocation. */
+    __atomic_store_n(&face.table.pes, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&face.table.polled_pes, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&far_shmem_inline_table.pes, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&far_shmem_inline_table.polled_pes, 0, __ATOMIC_RELAXED);
+}
+
 int symmetric_open(char *heap, size_t capacity, int segment_count)
 {
     struct static_segment segments[MAX_STATIC_SEGMENTS] = {0};
@@ -100,6 +110,7 @@ int symmetric_open(char *heap, size_t capacity, int segment_count)
     for (int i = 0; i < segment_count; i++)
         TRY(expose(segments[i].base, segments[i].size, segments[i].size));
     TRY(expose_relocated());
+    face.job->on_devices = expect_devices;
     return fill_tables(face.job);
 }
 
@@ -111,15 +122,6 @@ void symmetric_close(void)
     area_count = 0;
     relocated.size = 0;
     (void)far_free(relocated_copy);
-}
-
-void symmetric_expect_devices(void)
-{
-    /* Relaxed: whoever has a device's address was ordered after its allocation. */
-    __atomic_store_n(&face.table.pes, 0, __ATOMIC_RELAXED);
-    __atomic_store_n(&face.table.polled_pes, 0, __ATOMIC_RELAXED);
-    __atomic_store_n(&far_shmem_inline_table.pes, 0, __ATOMIC_RELAXED);
-    __atomic_store_n(&far_shmem_inline_table.polled_pes, 0, __ATOMIC_RELAXED);
 }
 
 bool symmetric_heap_is_mapped(int pe)

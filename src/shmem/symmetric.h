@@ -28,8 +28,6 @@ uint64_t symmetric_name(const char *call, const void *address);
 
 /* For what the processor is to read or write: ends the job if the place is a device's. */
 struct place require_host(const char *call, struct place place);
-/* Sends every call to the core from now on, since any buffer may be a device's. */
-void symmetric_expect_devices(void);
 
 static inline void require_symmetric(const char *call, const void *address, size_t size)
 {

@@ -13,6 +13,7 @@ foreach(way direct agent)
     real_test(${name}.${way} ENV ${way_${way}} COMMAND ${pair} $<TARGET_FILE:gpu_${name}>)
   endforeach()
 endforeach()
+real_test(collectives COMMAND ${pair} $<TARGET_FILE:gpu_collectives>)
 
 if(NOT FARSIDE_NVCC OR FARSIDE_SANITIZE)
   farside_test(gpu.real.device_code LABELS real-gpu no-sanitizer
@@ -22,7 +23,18 @@ endif()
 
 file(GLOB device_headers ${PROJECT_SOURCE_DIR}/include/farside*.h
                          ${PROJECT_SOURCE_DIR}/include/farside/device_*.h)
-set(FARSIDE_CUDA_ARCH sm_75 CACHE STRING "nvcc's -arch. The driver compiles it again for a later GPU")
+# This machine's own, since a driver that is older than nvcc cannot compile the code again.
+execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+  OUTPUT_VARIABLE capability ERROR_QUIET TIMEOUT 20)
+set(arch sm_75)
+if(capability MATCHES "^([7-9]|[1-9][0-9])\\.([0-9])")
+  set(arch sm_${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+  execute_process(COMMAND ${FARSIDE_NVCC} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+  if(NOT known MATCHES "${arch}\n")
+    set(arch sm_75)
+  endif()
+endif()
+set(FARSIDE_CUDA_ARCH ${arch} CACHE STRING "nvcc's -arch")
 
 # with_nvcc(OUTPUT SOURCE FLAGS...)
 function(with_nvcc output source)
@@ -50,3 +62,16 @@ foreach(way direct agent)
 endforeach()
 real_test(death COMMAND $<TARGET_FILE:gpu_kernels> ${module} death)
 real_test(benchmark COMMAND ${pair} ${rows})
+
+# A program of its own, so that the rows above are there even if NVSHMEM does not start.
+find_path(FARSIDE_NVSHMEM_INCLUDE_DIR nvshmem_host.h HINTS ENV NVSHMEM_HOME PATH_SUFFIXES include)
+find_library(FARSIDE_NVSHMEM_LIBRARY nvshmem_host HINTS ENV NVSHMEM_HOME PATH_SUFFIXES lib)
+if(FARSIDE_NVSHMEM_INCLUDE_DIR AND FARSIDE_NVSHMEM_LIBRARY)
+  get_filename_component(folder ${FARSIDE_NVSHMEM_LIBRARY} DIRECTORY)
+  with_nvcc(${rows}_nvshmem ${PROJECT_SOURCE_DIR}/bench/gpu_rows.cu ${linked} -DWITH_NVSHMEM
+    -isystem ${FARSIDE_NVSHMEM_INCLUDE_DIR} -L${folder} -lnvshmem_host -Xlinker=-rpath,${folder})
+  add_custom_target(gpu_beside_nvshmem DEPENDS ${rows}_nvshmem)
+  add_dependencies(gpu_beside_nvshmem farside)
+  add_dependencies(gpu_device_code gpu_beside_nvshmem)
+  real_test(benchmark.nvshmem COMMAND ${pair} ${rows}_nvshmem)
+endif()

@@ -49,8 +49,6 @@ static void allocated(void)
                 "outside");
     CHECK_FAILS(far_atomic(NULL, region, next, 1, FAR_INT32, FAR_SUM, zeros, NULL, NULL),
                 FAR_ERR_ALIGNMENT, "aligned");
-    CHECK_FAILS(far_reduce(team, base, base, 1, FAR_INT32, FAR_SUM), FAR_ERR_UNSUPPORTED,
-                "device memory");
     CHECK_OK(far_region_destroy(region));
 }
 
@@ -100,7 +98,11 @@ static void mistakes(void)
     CHECK_FAILS(far_region_allocate(team, me == 1 ? (size_t)1 << 46 : 8, &on_device, NULL, &region),
                 FAR_ERR_MEMORY, "allocate device memory");
     CHECK_OK(far_region_dynamic(team, NULL, &region));
-    CHECK_FAILS(far_region_attach(region, allocation, 8), FAR_ERR_UNSUPPORTED, "device memory");
+    size_t address = (size_t)allocation;
+    if (me == 1)
+        CHECK_FAILS(far_region_attach(region, allocation, 8), FAR_ERR_UNSUPPORTED, "device memory");
+    CHECK_OK(far_broadcast(team, &address, &address, sizeof address, 1));
+    CHECK_FAILS(far_get(NULL, region, 1, address, &address, 8, NULL), FAR_ERR_RANGE, "attached");
     CHECK_OK(far_region_destroy(region));
     memory_delete(DEVICE, allocation);
 }
@@ -176,6 +178,22 @@ static void a_copy_fails_at_the_target(const char *symbol)
     site_close(site);
 }
 
+/* As after a kernel has crashed. The host would fault on the buffer. */
+static void the_driver_will_not_say(void)
+{
+    enum { ILLEGAL_ADDRESS = 700 };
+    struct area area = area_open(ALLOCATED, WORD, 0, NULL);
+    char *buffer = memory_new(DEVICE, WORD);
+    memory_fill(buffer, WORD, 3);
+    gpu.refuse("cuPointerGetAttributes", 0, ILLEGAL_ADDRESS);
+    CHECK_OK(far_put(NULL, area.region, me, 0, buffer, WORD, NULL));
+    settle();
+    gpu.refuse(NULL, 0, 0);
+    CHECK(memory_is_filled(area.base, WORD, 3));
+    memory_delete(DEVICE, buffer);
+    area_close(&area);
+}
+
 int main(void)
 {
     gpu_load();
@@ -190,6 +208,7 @@ int main(void)
         RUN(staged_when_one_refuses("cuIpcOpenMemHandle_v2", 1, 0));
         RUN(opening_fails_on_one("cuMemHostAlloc", 0, CUDA_OUT_OF_MEMORY, FAR_ERR_MEMORY));
         RUN(opening_fails_on_one("cuStreamCreate", 1, CUDA_INVALID_VALUE, FAR_ERR_SYSTEM));
+        RUN(the_driver_will_not_say());
         RUN(a_copy_fails_at_the_origin());
         RUN(a_copy_fails_at_the_target("cuMemcpyAsync"));
         RUN(a_copy_fails_at_the_target("cuStreamSynchronize"));

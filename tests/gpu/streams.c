@@ -1,6 +1,10 @@
 /* Operations in the order of a stream. */
 #include "gpu/site.h"
 
+#include <dirent.h>
+#include <limits.h>
+#include <sched.h>
+
 enum { BYTES = 30000, ARRIVED = BYTES, TAKEN = ARRIVED + WORD, SIZE = TAKEN + WORD };
 
 /* The whole exchange is queued behind a gate, so none of the calls can have waited for it. */
@@ -14,9 +18,6 @@ static void exchange(enum place region_place, enum place buffer_place, far_op op
     struct site supply = site_plain(DEVICE, ROUNDS * BYTES);
     for (uint64_t round = 0; round < ROUNDS; round++)
         memory_fill(supply.base + round * BYTES, BYTES, round * 16 + (uint64_t)me);
-    /* What is made on first use may wait for the device, which the gate is about to block. */
-    CHECK_OK(far_stream_wait_signal(gpu.stream, site.region, ARRIVED, FAR_EQ, 0));
-    CHECK_CUDA(gpu.synchronize(gpu.stream));
     barrier();
 
     CHECK_CUDA(gpu.wait_for_word(gpu.stream, ADDRESS(gate), 1, CUDA_WAIT_AT_LEAST));
@@ -47,7 +48,7 @@ static void exchange(enum place region_place, enum place buffer_place, far_op op
 /* More than the library keeps at a time. */
 static void flood(void)
 {
-    enum { SIGNALS = 4200 };
+    enum { SIGNALS = 1200 };
     struct area area = area_open(ALLOCATED, WORD, 0, NULL);
     for (int i = 0; i < SIGNALS && me == 0; i++)
         CHECK_OK(far_stream_put(gpu.stream, area.region, 0, 0, NULL, 0,
@@ -102,11 +103,78 @@ static void on_the_default_stream(void)
     site_close(site);
 }
 
+/* The very first use of the GPU, behind a gate, and on a region that has none of its memory. */
+static void first_use(void)
+{
+    uint64_t *gate = memory_new(PINNED, WORD);
+    struct area area = area_open(ALLOCATED, WORD, 0, NULL);
+    CHECK_CUDA(gpu.wait_for_word(gpu.stream, ADDRESS(gate), 1, CUDA_WAIT_AT_LEAST));
+    CHECK_OK(far_stream_put(gpu.stream, area.region, me, 0, NULL, 0,
+                            &(far_signal){NULL, 0, FAR_SUM, 1}));
+    __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
+    CHECK_CUDA(gpu.synchronize(gpu.stream));
+    CHECK_EQUAL(area_word(&area, 0), 1);
+    area_close(&area);
+    memory_delete(PINNED, gate);
+}
+
+static pid_t find_courier(void)
+{
+    pid_t found = 0;
+    DIR *threads = opendir("/proc/self/task");
+    CHECK(threads);
+    for (const struct dirent *entry; !found && (entry = readdir(threads));) {
+        char path[PATH_MAX];
+        char name[32] = "";
+        snprintf(path, sizeof path, "/proc/self/task/%s/comm", entry->d_name);
+        FILE *file = fopen(path, "re");
+        if (file && fgets(name, sizeof name, file) && strcmp(name, "farside-courier\n") == 0)
+            found = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (file)
+            fclose(file);
+    }
+    closedir(threads);
+    return found;
+}
+
+/* On a real GPU, a thread that waits for its stream spins on its core. */
+static void first_use_on_one_core(void)
+{
+    cpu_set_t allowed;
+    cpu_set_t one;
+    cpu_set_t couriers;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+    first_use();
+    memset(&allowed, 0xff, sizeof allowed);
+    CHECK(sched_setaffinity(0, sizeof allowed, &allowed) == 0);
+    CHECK(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    pid_t courier = find_courier();
+    CHECK(courier && sched_getaffinity(courier, sizeof couriers, &couriers) == 0);
+    CHECK(CPU_EQUAL(&couriers, &allowed));
+}
+
+/* The first region cannot be given back while a stream waits on the second. */
+static void leave_while_waiting(void)
+{
+    far_device_region *handle;
+    far_region *regions[2];
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(far_region_allocate(
+            team, WORD, &(far_region_options){.flags = FAR_REGION_ON_DEVICE}, NULL, &regions[i]));
+    CHECK_OK(far_region_for_kernels(regions[0], &handle));
+    CHECK_OK(far_stream_wait_signal(gpu.stream, regions[1], 0, FAR_EQ, 1));
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_STATE);
+    CHECK_CUDA(gpu.synchronize(gpu.stream));
+}
+
 int main(void)
 {
     gpu_load();
     world_join(NULL);
     gpu_open(me);
+    RUN(first_use_on_one_core());
     RUN(exchange(DEVICE, DEVICE, FAR_REPLACE));
     RUN(exchange(DEVICE, PINNED, FAR_SUM));
     RUN(exchange(DEVICE, PAGEABLE, FAR_REPLACE));
@@ -116,6 +184,6 @@ int main(void)
     if (is_near(next))
         RUN(flood());
     RUN(mistakes());
-    world_leave();
+    leave_while_waiting();
     return 0;
 }

@@ -84,12 +84,13 @@ int main(void)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     next = (me + 1) % ranks;
     previous = (me + ranks - 1) % ranks;
-    gpu_open(me);
     MPI_Win win;
     long *base;
+    /* This window is older than the context, which the next one shows. */
     MPI_Win_allocate(BYTES, sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win);
-    use(win, base, DEVICE);
+    gpu_open(me);
     created(DEVICE, DEVICE);
+    use(win, base, DEVICE);
     created(DEVICE, PAGEABLE);
     created(me % 2 ? PAGEABLE : DEVICE, DEVICE);
     MPI_Finalize();

@@ -28,7 +28,7 @@ unsigned cuda_double_refuse(const char *symbol, unsigned successes, unsigned res
 
 unsigned refusal_of(const char *symbol)
 {
-    unsigned result = is_initialized ? CUDA_OK : NOT_INITIALIZED;
+    unsigned result = is_initialized ? CUDA_OK : CUDA_NOT_STARTED;
     pthread_mutex_lock(&refusal.lock);
     if (refusal.symbol && strcmp(refusal.symbol, symbol) == 0) {
         if (refusal.successes == 0)

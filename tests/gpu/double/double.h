@@ -1,6 +1,6 @@
 /* A stand-in for the CUDA driver, with two devices. It is strict wherever CUDA's documentation
  * allows: the host faults on a device pointer, work finishes late, a handle cannot be opened by
- * its maker, and what is undefined aborts. */
+ * its maker, allocating and freeing wait for every stream, and what is undefined aborts. */
 #ifndef FARSIDE_TESTS_GPU_DOUBLE_H
 #define FARSIDE_TESTS_GPU_DOUBLE_H
 
@@ -12,7 +12,7 @@ CUDA_CALLS(CUDA_PROTOTYPE)
 TEST_CALLS(CUDA_PROTOTYPE)
 DOUBLE_CONTROLS(CUDA_PROTOTYPE)
 
-enum { NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_CONTEXT = 201, NOT_FOUND = 500 };
+enum { NO_DEVICE = 100, INVALID_CONTEXT = 201, NOT_FOUND = 500 };
 enum { DEVICES = 2 };
 
 struct CUctx_st {
@@ -38,6 +38,9 @@ char *engine_address(cuda_address address, size_t size);
 bool is_allocated(cuda_address address);
 /* In a process that plays a kernel's thread. */
 void open_devices_to_this_process(void);
+
+/* Waits for what all streams of the current context have been given so far. */
+void await_context(void);
 
 struct launch {
     void (*kernel)(void *argument);

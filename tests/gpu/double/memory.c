@@ -76,6 +76,8 @@ static unsigned allocate(enum sort sort, cuda_address *address, size_t size)
     static uint64_t serial;
     if (size == 0 || size > CAPACITY)
         return size == 0 ? CUDA_INVALID_VALUE : CUDA_OUT_OF_MEMORY;
+    if (sort != POOLED)
+        await_context();
     int file = memfd_create("cuda-double", MFD_CLOEXEC);
     CHECK(file >= 0 && ftruncate(file, (off_t)(HEADER + size)) == 0);
     pthread_mutex_lock(&lock);
@@ -88,6 +90,7 @@ static unsigned allocate(enum sort sort, cuda_address *address, size_t size)
 /* `sorts` has a bit for each that the call takes. */
 static unsigned release(cuda_address address, unsigned sorts)
 {
+    await_context();
     pthread_mutex_lock(&lock);
     struct allocation *found = find(address);
     if (!found || (uintptr_t)found->address != address || !(sorts >> found->sort & 1))
@@ -151,6 +154,9 @@ unsigned cuMemFreeHost(void *memory)
 unsigned cuPointerGetAttributes(unsigned count, unsigned *questions, void **answers,
                                 cuda_address address)
 {
+    unsigned refusal = refusal_of(__func__);
+    if (refusal != CUDA_OK)
+        return refusal;
     struct allocation found = look_up(address);
     for (unsigned i = 0; i < count; i++) {
         if (questions[i] == CUDA_ASK_TYPE)

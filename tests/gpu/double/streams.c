@@ -1,9 +1,10 @@
 /* The double's streams: each is a thread that starts late, and does its work in order. */
 #include "double.h"
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
-enum { LATENESS_US = 60, POLL_US = 50 };
+enum { LATENESS_US = 60, POLL_US = 50, QUEUE_DEPTH = 1024 };
 enum task_kind { COPY, FILL, WRITE, WAIT, LAUNCH };
 
 struct task {
@@ -17,6 +18,7 @@ struct task {
 };
 
 struct CUstream_st {
+    cuda_stream older;
     cuda_context context;
     pthread_t thread;
     pthread_mutex_t lock;
@@ -25,6 +27,9 @@ struct CUstream_st {
     uint64_t posted, finished;
     bool is_destroyed, is_capturing;
 };
+
+/* Destroyed ones stay on the list, so it is walked with no lock. */
+static _Atomic cuda_stream newest;
 
 /* From the last row to the first, and likewise within one: CUDA promises no order in a copy. */
 static void copy_rows(const struct task *task)
@@ -104,7 +109,25 @@ static cuda_stream new_stream(void)
                                    .finished_more = PTHREAD_COND_INITIALIZER,
                                    .end = &stream->first};
     CHECK(pthread_create(&stream->thread, NULL, run_stream, stream) == 0);
+    stream->older = newest;
+    while (!atomic_compare_exchange_weak(&newest, &stream->older, stream))
+        continue;
     return stream;
+}
+
+static void await_stream(cuda_stream stream)
+{
+    pthread_mutex_lock(&stream->lock);
+    for (uint64_t goal = stream->posted; stream->finished < goal;)
+        pthread_cond_wait(&stream->finished_more, &stream->lock);
+    pthread_mutex_unlock(&stream->lock);
+}
+
+void await_context(void)
+{
+    for (cuda_stream stream = newest; stream; stream = stream->older)
+        if (stream->context == current_context())
+            await_stream(stream);
 }
 
 static cuda_stream resolve(cuda_stream stream)
@@ -130,6 +153,8 @@ static unsigned post(cuda_stream stream, struct task task)
     CHECK(kept);
     *kept = task;
     pthread_mutex_lock(&stream->lock);
+    if (task.kind == WAIT && stream->posted - stream->finished >= QUEUE_DEPTH)
+        FAIL("a full stream may block every thread's calls, and this one waits for them");
     *stream->end = kept;
     stream->end = &kept->next;
     stream->posted++;
@@ -154,7 +179,6 @@ unsigned cuStreamDestroy_v2(cuda_stream stream)
     pthread_cond_signal(&stream->posted_more);
     pthread_mutex_unlock(&stream->lock);
     pthread_join(stream->thread, NULL);
-    free(stream);
     return CUDA_OK;
 }
 
@@ -162,11 +186,7 @@ unsigned cuStreamSynchronize(cuda_stream stream)
 {
     if (!current_context())
         return INVALID_CONTEXT;
-    stream = resolve(stream);
-    pthread_mutex_lock(&stream->lock);
-    for (uint64_t goal = stream->posted; stream->finished < goal;)
-        pthread_cond_wait(&stream->finished_more, &stream->lock);
-    pthread_mutex_unlock(&stream->lock);
+    await_stream(resolve(stream));
     return refusal_of(__func__);
 }
 
