@@ -15,16 +15,11 @@ static inline void *allocate_apart(size_t size)
     return memory ? memset(memory, 0, size) : NULL;
 }
 
-/* For a message that is already on its way: nobody is there to take an error, and it must not be
- * lost. */
-static inline void *allocate_or_wait(size_t size)
-{
-    void *memory = malloc(size);
-    if (!memory)
-        say("out of memory for a message of %zu bytes; waiting for some to be freed", size);
-    for (; !memory; memory = malloc(size))
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-    return memory;
-}
+/* For a message that is already on its way, or one that others wait for: nobody is there to take
+ * an error, and it must not be lost. When memory has run out it spends the reserve, and only after
+ * that says so and waits. */
+__attribute__((malloc, returns_nonnull)) void *allocate_or_wait(size_t size);
+/* Sets the reserve aside, unless it is there already. False if memory is too short for that. */
+bool allocate_reserve(void);
 
 #endif

@@ -1,6 +1,6 @@
 /* A process that Hydra or `srun --mpi=pmi2` started: speaks PMI-1 over the socket it inherited.
  * MPICH may use the same socket between these calls, since every request has one reply. */
-#include "base/error.h"
+#include "base/allocate.h"
 #include "base/number.h"
 #include "base/sleep.h"
 #include "boot/lineage.h"
@@ -179,10 +179,9 @@ static int allgather(const struct boot *boot, unsigned round, const void *mine, 
     if (size == 0)
         return barrier(boot);
     size_t pes = (size_t)boot->size;
-    struct exchange exchange = {
-        .boot = boot, .round = round, .gathered = malloc(pes * min_size(size, value_bytes))};
-    if (!exchange.gathered)
-        return fail_memory("the exchange at start-up");
+    struct exchange exchange = {.boot = boot,
+                                .round = round,
+                                .gathered = allocate_or_wait(pes * min_size(size, value_bytes))};
     int status = FAR_OK;
     for (size_t at = 0; at < size && status == FAR_OK; at += value_bytes, exchange.part++) {
         size_t part = exchange.size = min_size(size - at, value_bytes);

@@ -1,12 +1,13 @@
 /* Each process tells all the others who and where it is; neighbours then map each other's inbox. */
 #include "core/meeting.h"
 
-#include "base/error.h"
+#include "base/allocate.h"
 #include "base/hash.h"
 #include "core/handover.h"
 #include "core/roll.h"
 #include "memory/pool.h"
 #include "transport/loader.h"
+#include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,15 +25,19 @@ struct hello {
     cpu_set_t cores;
 };
 
-static uint64_t identify_machine(void)
+static int identify_machine(uint64_t *machine)
 {
     char text[256] = "";
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    /* Falling back for a passing lack would put this process on a node of its own. */
+    if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        return fail_errno("cannot read this machine's identity");
     if (!file || !fgets(text, sizeof text, file))
         gethostname(text, sizeof text - 1);
     if (file)
         fclose(file);
-    return hash_add_text(0, text);
+    *machine = hash_add_text(0, text);
+    return FAR_OK;
 }
 
 static uint64_t identify_host(uint64_t machine)
@@ -54,7 +59,7 @@ static int prepare(far_job *job, struct hello *hello, int *listener)
     job->node_of = calloc(processes, sizeof *job->node_of);
     job->neighbour_of = calloc(processes, sizeof *job->neighbour_of);
     job->fates = calloc(processes, sizeof *job->fates);
-    if (!job->node_of || !job->neighbour_of || !job->fates)
+    if (!job->node_of || !job->neighbour_of || !job->fates || !allocate_reserve())
         return fail_memory("the job's processes");
     void *inbox;
     TRY(pool_reserve(round_up(sizeof *job->inbox, page_size()), 0, &inbox));
@@ -68,7 +73,7 @@ static int prepare(far_job *job, struct hello *hello, int *listener)
     hello->way = (uint8_t)job->settings.way;
     hello->transport = (uint8_t)job->settings.transport;
     hello->has_rdma = machine_has_rdma();
-    hello->machine = identify_machine();
+    TRY(identify_machine(&hello->machine));
     hello->host = identify_host(hello->machine);
     hello->node = identify_node(job, hello->host);
     hello->inbox = (uintptr_t)inbox;
@@ -85,8 +90,8 @@ static int share_failure(struct boot *boot, int culprit, int status)
     char mine[ERROR_MESSAGE_SIZE] = "";
     char theirs[ERROR_MESSAGE_SIZE] = "";
     snprintf(mine, sizeof mine, "%s", far_error_message());
-    char *pieces = malloc((size_t)boot->size * PIECE);
-    for (size_t at = 0; pieces && at < sizeof mine; at += PIECE) {
+    char *pieces = allocate_or_wait((size_t)boot->size * PIECE);
+    for (size_t at = 0; at < sizeof mine; at += PIECE) {
         if (boot->allgather(boot, mine + at, pieces, PIECE) != FAR_OK)
             break;
         memcpy(theirs + at, pieces + (size_t)culprit * PIECE, PIECE);
@@ -101,9 +106,7 @@ static int share_failure(struct boot *boot, int culprit, int status)
 
 int meeting_agree(struct boot *boot, int status)
 {
-    int32_t *all = malloc((size_t)boot->size * sizeof *all);
-    if (!all)
-        return fail_memory("the job's processes");
+    int32_t *all = allocate_or_wait((size_t)boot->size * sizeof *all);
     int gathered = boot->allgather(boot, &(int32_t){status}, all, sizeof *all);
     int culprit = -1;
     /* "A peer has gone" is usually the echo of somebody's real trouble. */
@@ -269,9 +272,7 @@ int meeting_hold(far_job *job, struct boot *boot, int status, bool *must_agree)
     struct hello mine = {0};
     int listener = -1;
     *must_agree = false;
-    struct hello *hellos = malloc((size_t)boot->size * sizeof *hellos);
-    if (!hellos)
-        return fail_memory("the job's processes");
+    struct hello *hellos = allocate_or_wait((size_t)boot->size * sizeof *hellos);
     mine.status = status == FAR_OK ? prepare(job, &mine, &listener) : status;
     status = greet(boot, &mine, hellos);
     if (status == FAR_OK && mine.status == FAR_OK) {

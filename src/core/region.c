@@ -206,7 +206,7 @@ static int create(far_team *team, enum kind kind, void *base, size_t size,
     /* Without these this member could not even tell the others that it has failed. */
     struct record *records = allocate_or_wait((size_t)team->size * sizeof *records);
     struct record mine = {0};
-    far_region *region = result ? new_region(team) : NULL;
+    far_region *region = result && allocate_reserve() ? new_region(team) : NULL;
     int status;
     if (region)
         status = prepare(region, kind, base, size, options, &mine);

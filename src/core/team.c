@@ -1,7 +1,7 @@
 /* Making and destroying teams, and translating their ranks. */
 #include "core/team.h"
 
-#include "base/error.h"
+#include "base/allocate.h"
 #include "base/hash.h"
 #include "core/completion.h"
 #include "core/job.h"
@@ -46,10 +46,8 @@ static int list_members(far_team *team, const int *processes)
     if (is_strided)
         return FAR_OK;
 
-    team->processes = malloc(count * sizeof(int));
-    team->by_process = malloc(count * sizeof(int));
-    if (!team->processes || !team->by_process)
-        return fail_memory("a team");
+    team->processes = allocate_or_wait(count * sizeof(int));
+    team->by_process = allocate_or_wait(count * sizeof(int));
     memcpy(team->processes, processes, count * sizeof(int));
     for (int rank = 0; rank < team->size; rank++)
         team->by_process[rank] = rank;
@@ -63,12 +61,8 @@ static int list_members(far_team *team, const int *processes)
 
 int team_assemble(far_job *job, const int *processes, int count, uint64_t id, far_team **team)
 {
-    far_team *made = calloc(1, sizeof *made);
-    if (!made)
-        return fail_memory("a team");
-    made->job = job;
-    made->size = count;
-    made->id = id;
+    far_team *made = allocate_or_wait(sizeof *made);
+    *made = (far_team){.job = job, .size = count, .id = id};
     list_init(&made->in_job);
     int status = list_members(made, processes);
     if (status == FAR_OK) {
@@ -134,9 +128,7 @@ int far_team_create(far_team *parent, const int *ranks, int count, uint64_t tag,
     for (int i = 0; i < count; i++)
         if (ranks[i] < 0 || ranks[i] >= parent->size)
             return fail_rank(ranks[i], parent->size);
-    int *processes = malloc((size_t)count * sizeof *processes);
-    if (!processes)
-        return fail_memory("a team");
+    int *processes = allocate_or_wait((size_t)count * sizeof *processes);
     uint64_t id = hash_add(hash_add(0, parent->id), tag);
     for (int i = 0; i < count; i++) {
         processes[i] = team_process(parent, ranks[i]);
@@ -146,7 +138,11 @@ int far_team_create(far_team *parent, const int *ranks, int count, uint64_t tag,
     int status = team_assemble(parent->job, processes, count, id | NOTE_TAG_BIT, &made);
     free(processes);
     TRY(status);
-    status = agree_on_id(made);
+    /* A member needs its record even to tell the others of a failure, so that may come from the
+     * reserve. Agreeing also keeps the first member from running ahead, and piling up notes. */
+    status = note_agree(made, allocate_reserve() ? FAR_OK : fail_memory("a team"));
+    if (status == FAR_OK)
+        status = agree_on_id(made);
     if (status != FAR_OK) {
         team_free(made);
         return status;

@@ -1,5 +1,6 @@
 /* Splitting teams, asking about them and destroying them. */
 #include "shmem/teams.h"
+#include "base/allocate.h"
 #include "core/note.h"
 #include "shmem/contexts.h"
 #include "shmem/symmetric.h"
@@ -28,10 +29,7 @@ bool triplet_fits(struct triplet triplet, int parent_size)
 
 int triplet_create_team(far_team *parent, struct triplet triplet, uint64_t tag, far_team **team)
 {
-    int *ranks = malloc((size_t)triplet.size * sizeof *ranks);
-    /* The other members could not be told, and would wait for ever. */
-    if (!ranks)
-        die("making a team", "out of memory");
+    int *ranks = allocate_or_wait((size_t)triplet.size * sizeof *ranks);
     for (int i = 0; i < triplet.size; i++)
         ranks[i] = triplet.start + i * triplet.stride;
     int status = far_team_create(parent, ranks, triplet.size, tag, team);

@@ -179,7 +179,8 @@ static int open_on(const struct port_request *request, const struct fi_info *inf
         request->describe("provider %s on %s: %.*s: %s", port->port.name, port->port.device,
                           (int)strcspn(step, "("), step, fi_strerror(-refusal));
         ofi_close(&port->port);
-        return FAR_ERR_SYSTEM;
+        bool is_lack = refusal == -FI_ENOMEM || refusal == -FI_EMFILE;
+        return is_lack ? FAR_ERR_MEMORY : FAR_ERR_SYSTEM;
     }
     ofi_post_receives(port);
     *result = &port->port;
@@ -194,7 +195,8 @@ int ofi_open(const struct port_request *request, struct port **port)
     int status = providers_find(request, &providers);
     for (const struct fi_info *info = providers; info; info = info->next) {
         status = open_on(request, info, port);
-        if (status == FAR_OK)
+        /* The next may be of another address family, which the other processes cannot reach. */
+        if (status == FAR_OK || status == FAR_ERR_MEMORY)
             break;
     }
     fi_freeinfo(providers);
