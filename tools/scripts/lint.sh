@@ -28,6 +28,9 @@ echo "clang-format"
 sources -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | xargs -r clang-format --dry-run --Werror ||
     failed="$failed clang-format"
 
+echo "shape"
+python3 tools/scripts/shape.py || failed="$failed shape"
+
 echo "shellcheck"
 scripts sh '(ba)?sh' | xargs -r shellcheck || failed="$failed shellcheck"
 
