@@ -18,7 +18,6 @@ struct destination {
 };
 
 struct post {
-    struct transport *ring;
     struct destination *destinations;
     _Atomic size_t backlog_size;
     pthread_mutex_t lock; /* guards the backlog */
@@ -37,7 +36,7 @@ int post_open(far_job *job)
     post->destinations = calloc((size_t)job->size, sizeof *post->destinations);
     if (!post->destinations)
         return fail_memory("the job's messages");
-    return ring_open(job->rank, job->neighbour_of, job->inboxes, job->neighbour_count, &post->ring);
+    return FAR_OK;
 }
 
 void post_close(far_job *job)
@@ -45,8 +44,6 @@ void post_close(far_job *job)
     struct post *post = job->post;
     if (!post)
         return;
-    if (post->ring)
-        post->ring->close(post->ring);
     LIST_EACH (item, &post->backlog)
         free(CONTAINER_OF(item, struct letter, in_backlog));
     pthread_mutex_destroy(&post->lock);
@@ -57,12 +54,12 @@ void post_close(far_job *job)
 /* False if the message has to be offered again. */
 static bool offer(far_job *job, int process, struct message *message, size_t size)
 {
-    struct transport *ring = job->post->ring;
     if (job_is_dead(job, process))
         return true;
     if (job->neighbour_of[process] < 0)
         return network_send(job, process, message, size) != FAR_ERR_BUSY;
-    return ring->send(ring, process, message, size) != FAR_ERR_BUSY;
+    return ring_send(job->inboxes[job->neighbour_of[process]], job->rank, process == job->rank,
+                     message, size, message->kind == MESSAGE_NOTE);
 }
 
 static COLD void keep(far_job *job, int process, const void *message, size_t size)
@@ -120,14 +117,15 @@ int post_retry(far_job *job)
 
 int post_receive(far_job *job, deliver_fn *deliver)
 {
-    int moved = job->post->ring->receive(job->post->ring, deliver, job);
+    int moved = ring_receive(job->inbox, deliver, job);
     return job->network ? moved + network_receive(job, deliver) : moved;
 }
 
 void post_forget(far_job *job, int process)
 {
     if (job->neighbour_of[process] >= 0)
-        job->post->ring->forget(job->post->ring, process);
+        for (int i = 0; i < job->neighbour_count; i++)
+            ring_forget(job->inboxes[i], process);
 }
 
 size_t post_backlog(const far_job *job)

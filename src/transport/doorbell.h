@@ -31,12 +31,13 @@ static inline void doorbell_wake_agent(struct doorbell *doorbell)
 }
 
 /* Call after publishing a message. */
-static inline void doorbell_ring(struct doorbell *doorbell)
+static inline void doorbell_ring(struct doorbell *doorbell, bool agent_too)
 {
     order_doorbell();
     if (atomic_load(&doorbell->pollers) != 0)
         return;
-    doorbell_wake_agent(doorbell);
+    if (agent_too)
+        doorbell_wake_agent(doorbell);
     bell_ring(&doorbell->waiters);
 }
 

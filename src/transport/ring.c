@@ -1,21 +1,12 @@
 /* Writing records to a neighbour's inbox, and reading this process's own. */
 #include "transport/ring.h"
 
-#include "base/error.h"
-#include <stdlib.h>
 #include <string.h>
 
 /* A record is its message's size in 8 bytes, then the message, padded to a cache line. One that
  * would cross the end of the ring starts at the beginning, after a record of size SKIP. */
 enum { RECORD_HEADER = 8, RECORD_ALIGNMENT = 64, TURN_ATTEMPTS = 64 };
 #define SKIP UINT64_MAX
-
-struct ring {
-    struct transport transport;
-    int self, count;
-    const int *index_of;
-    struct inbox **inboxes;
-};
 
 static size_t record_size(size_t message_size)
 {
@@ -58,24 +49,20 @@ static bool append(struct inbox *inbox, bool is_own, const void *message, uint64
     return true;
 }
 
-static int ring_send(struct transport *transport, int process, const void *message, size_t size)
+bool ring_send(struct inbox *inbox, int self, bool is_own, const void *message, size_t size,
+               bool awaited)
 {
-    struct ring *ring = CONTAINER_OF(transport, struct ring, transport);
-    struct inbox *inbox = ring->inboxes[ring->index_of[process]];
-    if (!take_turn(inbox, ring->self))
-        return FAR_ERR_BUSY;
-    bool appended = append(inbox, process == ring->self, message, size);
+    if (!take_turn(inbox, self))
+        return false;
+    bool appended = append(inbox, is_own, message, size);
     atomic_store_explicit(&inbox->writer, 0, memory_order_release);
-    if (!appended)
-        return FAR_ERR_BUSY;
-    doorbell_ring(&inbox->doorbell);
-    return FAR_OK;
+    /* A full ring may hold nothing but messages that woke nobody. */
+    doorbell_ring(&inbox->doorbell, !awaited || !appended);
+    return appended;
 }
 
-static int ring_receive(struct transport *transport, deliver_fn *deliver, void *owner)
+int ring_receive(struct inbox *inbox, deliver_fn *deliver, void *owner)
 {
-    struct ring *ring = CONTAINER_OF(transport, struct ring, transport);
-    struct inbox *inbox = ring->inboxes[ring->index_of[ring->self]];
     uint64_t head = atomic_load_explicit(&inbox->head, memory_order_relaxed);
     uint64_t tail = atomic_load_explicit(&inbox->tail, memory_order_acquire);
     int delivered = 0;
@@ -95,33 +82,8 @@ static int ring_receive(struct transport *transport, deliver_fn *deliver, void *
     return delivered;
 }
 
-static void ring_forget(struct transport *transport, int process)
+void ring_forget(struct inbox *inbox, int process)
 {
-    struct ring *ring = CONTAINER_OF(transport, struct ring, transport);
-    for (int i = 0; i < ring->count; i++) {
-        uint32_t holder = (uint32_t)process + 1;
-        atomic_compare_exchange_strong(&ring->inboxes[i]->writer, &holder, 0);
-    }
-}
-
-static void ring_close(struct transport *transport)
-{
-    free(CONTAINER_OF(transport, struct ring, transport));
-}
-
-int ring_open(int self, const int *index_of, struct inbox **inboxes, int count,
-              struct transport **transport)
-{
-    struct ring *ring = malloc(sizeof *ring);
-    if (!ring)
-        return fail_memory("the node's ring");
-    *ring = (struct ring){
-        .transport = {ring_send, ring_receive, ring_forget, ring_close},
-        .self = self,
-        .count = count,
-        .index_of = index_of,
-        .inboxes = inboxes,
-    };
-    *transport = &ring->transport;
-    return FAR_OK;
+    uint32_t holder = (uint32_t)process + 1;
+    atomic_compare_exchange_strong(&inbox->writer, &holder, 0);
 }

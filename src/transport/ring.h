@@ -19,9 +19,14 @@ struct inbox {
     _Alignas(CACHE_PAIR) char records[RING_SIZE];
 };
 
-/* `inboxes[index_of[process]]` is where that process's inbox is mapped. Both outlive the ring. */
-int ring_open(int self, const int *index_of, struct inbox **inboxes, int count,
-              struct transport **transport);
+/* Copies the message, or returns false. Never waits. Any threads, at any time. A message that is
+ * `awaited` is of use only to a thread that waits for it, so it lets the agent sleep on. */
+bool ring_send(struct inbox *inbox, int self, bool is_own, const void *message, size_t size,
+               bool awaited);
+/* Delivers what has arrived, and returns how many. One thread at a time. */
+int ring_receive(struct inbox *inbox, deliver_fn *deliver, void *owner);
+/* The process has died, perhaps in its turn to write. */
+void ring_forget(struct inbox *inbox, int process);
 
 static inline bool inbox_has_messages(const struct inbox *inbox)
 {
