@@ -42,6 +42,7 @@ static const struct {
     [HINT_NONCONTIGUOUS] = {"alloc_shared_noncontig", "false", is_switch},
     [HINT_SINGLE_ELEMENTS] = {"acc_single_intrinsic", "false", is_switch},
     [HINT_SERVE] = {"farside_serve", "true", is_switch},
+    [HINT_ADOPT] = {"farside_adopt", "auto", is_switch},
 };
 
 bool info_read(MPI_Info info, const char *key, char value[HINT_SIZE])

@@ -15,6 +15,7 @@ enum hint {
     HINT_NONCONTIGUOUS,
     HINT_SINGLE_ELEMENTS,
     HINT_SERVE,
+    HINT_ADOPT,
     HINT_COUNT
 };
 

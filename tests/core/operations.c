@@ -38,6 +38,51 @@ static void no_update_is_lost(enum kind kind, uint64_t flags)
     area_close(&area);
 }
 
+static uint64_t turns_of(int member)
+{
+    return member % 2 ? 20 : 300;
+}
+
+/* Words that are updated again and again leave the lock, while bulk updates go on around them. */
+static void hot_words_lose_no_update(enum kind kind)
+{
+    enum { COUNT = 64, HOT = 12 };
+    area = area_open(kind, SIZE, FAR_REGION_LOCKED_ATOMICS, NULL);
+    size_t at = area.starts[0] + 8192 + sizeof(uint32_t);
+    uint32_t ones[COUNT];
+    uint32_t before[COUNT];
+    uint32_t least[COUNT] = {0};
+    for (size_t i = 0; i < COUNT; i++)
+        ones[i] = 1;
+    for (size_t hot = 0; hot < HOT; hot++) {
+        size_t word = at + (hot * (COUNT - 1) / (HOT - 1)) * sizeof *ones;
+        for (uint64_t turn = 0; turn < turns_of(me); turn++) {
+            CHECK_OK(far_atomic(NULL, area.region, 0, word, FAR_UINT32, FAR_SUM, ones, NULL, NULL));
+            if (me % 2 == 0 && turn % 32 != 31)
+                continue;
+            CHECK_OK(far_accumulate(NULL, area.region, 0, at, FAR_UINT32, FAR_SUM, ones, before,
+                                    COUNT, NULL));
+            for (size_t i = 0; i < COUNT; i++) {
+                CHECK(before[i] >= least[i]);
+                least[i] = before[i] + 1;
+            }
+        }
+    }
+    settle();
+    uint32_t expected[COUNT] = {0};
+    for (int member = 0; member < members; member++)
+        for (size_t hot = 0; hot < HOT; hot++) {
+            expected[hot * (COUNT - 1) / (HOT - 1)] += turns_of(member);
+            for (size_t i = 0; i < COUNT; i++)
+                expected[i] += member % 2 ? turns_of(member) : turns_of(member) / 32;
+        }
+    CHECK_OK(
+        far_accumulate(NULL, area.region, 0, at, FAR_UINT32, FAR_READ, NULL, before, COUNT, NULL));
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK_EQUAL(before[i], expected[i]);
+    area_close(&area);
+}
+
 static void owner_spins_on_its_own_counter(enum kind kind)
 {
     area = area_open(kind, SIZE, 0, NULL);
@@ -211,6 +256,7 @@ int main(void)
     EACH_KIND (kind) {
         RUN(no_update_is_lost(kind, 0));
         RUN(no_update_is_lost(kind, FAR_REGION_LOCKED_ATOMICS));
+        RUN(hot_words_lose_no_update(kind));
         RUN(owner_spins_on_its_own_counter(kind));
         RUN(wide_elements_need_the_lock(kind));
         RUN(refusal_changes_nothing(kind));
