@@ -87,10 +87,12 @@ static int query_request(void *transit, MPI_Status *status)
     return outcome(transit);
 }
 
-/* The host calls this only after MPI_Grequest_complete. */
-static int free_request(void *transit)
+/* MPICH 4 calls this from MPI_Request_free, even while the operation is under way. */
+static int disown(void *argument)
 {
-    free(transit);
+    struct transit *transit = argument;
+    if (atomic_exchange(&transit->has_one_owner, true))
+        free(transit);
     return MPI_SUCCESS;
 }
 
@@ -108,7 +110,7 @@ int transit_end(struct transit *transit, MPI_Request *request)
         if (error == MPI_SUCCESS)
             error = request_complete(request);
     } else if (request) {
-        error = PMPI_Grequest_start(query_request, free_request, cancel_request, transit, request);
+        error = PMPI_Grequest_start(query_request, disown, cancel_request, transit, request);
         if (error == MPI_SUCCESS) {
             transit->request = *request;
             atomic_fetch_add(&requests_in_transit, 1);
@@ -126,6 +128,7 @@ bool requests_deliver_arrivals(void)
          transit = next) {
         next = transit->next_arrived;
         PMPI_Grequest_complete(transit->request);
+        disown(transit);
         atomic_fetch_sub(&requests_in_transit, 1);
     }
     return true;

@@ -10,6 +10,7 @@ struct transit {
     far_completion completion;
     _Atomic int parts;
     _Atomic int failure;
+    _Atomic bool has_one_owner; /* of a generalised request's two: the host, and its delivery */
     MPI_Request request;
     struct transit *next_arrived;
 };

@@ -104,6 +104,37 @@ static void thousands_outstanding(const struct arena *arena)
     MPI_Waitall(MANY, requests, statuses);
     for (int i = 0; i < MANY; i++)
         CHECK_EQUAL(fetched[i], i * ranks + next);
+
+    int one = 1;
+    MPI_Aint counter = arena->at[next] + 4 * (MPI_Aint)MANY;
+    own[MANY] = 0;
+    settle(arena->win);
+    for (int i = 0; i < MANY; i++)
+        MPI_Rget_accumulate(&one, 1, MPI_INT, &fetched[i], 1, MPI_INT, next, counter, 1, MPI_INT,
+                            MPI_SUM, arena->win, &requests[i]);
+    MPI_Waitall(MANY, requests, statuses);
+    for (int i = 0; i < MANY; i++)
+        CHECK_EQUAL(fetched[i], i);
+}
+
+/* The standard forbids it, but both hosts allow it. The freed ones must not finish a later one. */
+static void freed_while_under_way(const struct arena *arena)
+{
+    enum { FREED = 8, PART = MANY / FREED };
+    static int fetched[FREED + 1][PART];
+    MPI_Request request;
+    memset(fetched, -1, sizeof fetched);
+    for (int i = 0; i <= FREED; i++) {
+        MPI_Rget(fetched[i], PART, MPI_INT, next, arena->at[next], PART, MPI_INT, arena->win,
+                 &request);
+        if (i < FREED)
+            MPI_Request_free(&request);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(fetched[FREED][PART - 1], (PART - 1) * ranks + next);
+    MPI_Win_flush(next, arena->win);
+    for (int i = 0; i < FREED; i++)
+        CHECK(memcmp(fetched[i], fetched[FREED], sizeof fetched[i]) == 0);
 }
 
 /* The data comes while this process stays out of MPI. */
@@ -141,6 +172,7 @@ void test_requests(void)
         for (enum style style = 0; style < STYLES; style++)
             beside_ordinary_requests(&arena, style);
         thousands_outstanding(&arena);
+        freed_while_under_way(&arena);
         overlaps_with_computation(&arena);
         outlive_their_window(&arena);
     }

@@ -203,6 +203,27 @@ static void one_rank_leaves_it_to_the_host(void)
     MPI_Win_free(&win);
 }
 
+/* Another node's refusal comes with the flush, or with the wait. */
+static int put_and_flush(MPI_Win win, MPI_Aint there)
+{
+    long value = -1;
+    int error = MPI_Put(&value, 1, MPI_LONG, next, there, 1, MPI_LONG, win);
+    return error ? error : MPI_Win_flush(next, win);
+}
+
+static int get_and_wait(MPI_Win win, MPI_Aint there)
+{
+    long value;
+    MPI_Request request;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    int error = MPI_Rget(&value, 1, MPI_LONG, next, there, 1, MPI_LONG, win, &request);
+    MPI_Error_class(error ? error : MPI_Wait(&request, MPI_STATUS_IGNORE), &error);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+    return error;
+}
+
 static void attachments_come_and_go(void)
 {
     enum { SIZE = 3 * PAGE };
@@ -222,9 +243,8 @@ static void attachments_come_and_go(void)
         settle(arena.win);
         CHECK_EQUAL(MPI_Win_detach(arena.win, cells), MPI_SUCCESS);
         meet();
-        /* Another node's refusal comes with the flush. */
-        int error = MPI_Put(&(long){-1}, 1, MPI_LONG, next, there, 1, MPI_LONG, arena.win);
-        CHECK_EQUAL(error ? error : MPI_Win_flush(next, arena.win), MPI_ERR_RMA_RANGE);
+        CHECK_EQUAL((round == 2 ? get_and_wait : put_and_flush)(arena.win, there),
+                    MPI_ERR_RMA_RANGE);
         meet();
         CHECK_EQUAL(cells[600], round);
         free(cells);
