@@ -9,6 +9,8 @@ static int fence(struct window *window, int assertions)
     const int isolated = MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
     REQUIRE(check_assertions(assertions, isolated | MPI_MODE_NOSTORE | MPI_MODE_NOPUT));
     REQUIRE(window_check_closed(window, IN_FENCE));
+    if (UNLIKELY(PEEK(window->is_posted)))
+        return refuse(MPI_ERR_RMA_SYNC, "MPI_Win_post awaits its MPI_Win_wait");
     /* A failure is reported after the barrier, in which the others are waiting. */
     bool is_outstanding = PEEK(window->epoch) == IN_FENCE && !window->is_all_direct;
     int error = is_outstanding ? window_complete(window, FAR_ALL) : MPI_SUCCESS;

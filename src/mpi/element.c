@@ -1,6 +1,8 @@
 /* The groups of predefined types, and what each allows. */
 #include "mpi/element.h"
 
+#include "mpi/layer.h"
+
 enum group { SIGNED, UNSIGNED, LOGICAL, REAL, LONG_REAL, COMPLEX, LONG_COMPLEX, PAIR, OTHER };
 
 enum {
@@ -17,8 +19,17 @@ static const uint16_t ops_of_group[] = {
     [LOGICAL] = LOGICAL_OPS,      [REAL] = REAL_OPS,
     [LONG_REAL] = REAL_OPS,       [COMPLEX] = COMPLEX_OPS,
     [LONG_COMPLEX] = COMPLEX_OPS, [PAIR] = ANY_TYPE_OPS | OP_BIT(OP_LOCATION),
-    [OTHER] = INTEGER_OPS, /* the host judges */
+    [OTHER] = INTEGER_OPS,
 };
+
+static const struct {
+    MPI_Op handle;
+    int op;
+} reductions[] = {
+    {MPI_MAX, FAR_MAX},          {MPI_MIN, FAR_MIN},        {MPI_PROD, FAR_PRODUCT},
+    {MPI_BAND, FAR_AND},         {MPI_BOR, FAR_OR},         {MPI_BXOR, FAR_XOR},
+    {MPI_LAND, FAR_LOGICAL_AND}, {MPI_LOR, FAR_LOGICAL_OR}, {MPI_LXOR, FAR_LOGICAL_XOR},
+    {MPI_MINLOC, OP_LOCATION},   {MPI_MAXLOC, OP_LOCATION}, {MPI_SUM, FAR_SUM}};
 
 #define IS_ONE_OF(handle, ...)                       \
     is_listed(handle, (MPI_Datatype[]){__VA_ARGS__}, \
@@ -122,13 +133,28 @@ static int native_type(enum group group, size_t size)
     }
 }
 
+/* Asked in advance, because a refusal by MPI_Reduce_local goes to a communicator's handler. */
+static uint16_t ops_of_host(MPI_Datatype handle)
+{
+    char in = 0;
+    char out = 0;
+    unsigned ops = ANY_TYPE_OPS;
+    for (size_t i = 0; i < COUNT_OF(reductions); i++)
+        if (HOST(Reduce)(&in, &out, 0, handle, reductions[i].handle, 0, layer.trial) == MPI_SUCCESS)
+            ops |= OP_BIT(reductions[i].op);
+    return (uint16_t)ops;
+}
+
 struct element element_describe(MPI_Datatype handle, int combiner, size_t size)
 {
     enum group group = group_of(handle, combiner);
     int type = native_type(group, size);
+    uint16_t ops = ops_of_group[group];
+    if (type < 0 && group != PAIR)
+        ops &= ops_of_host(handle);
     return (struct element){.handle = handle,
                             .type = type < 0 ? FAR_UINT8 : (far_type)type,
-                            .ops = ops_of_group[group],
+                            .ops = ops,
                             .size = (uint8_t)size,
                             .is_native = type >= 0,
                             .can_compare = group <= LOGICAL || group == OTHER};
@@ -136,15 +162,8 @@ struct element element_describe(MPI_Datatype handle, int combiner, size_t size)
 
 int op_translate_rare(MPI_Op op)
 {
-    const struct {
-        MPI_Op handle;
-        int op;
-    } ops[] = {{MPI_MAX, FAR_MAX},          {MPI_MIN, FAR_MIN},        {MPI_PROD, FAR_PRODUCT},
-               {MPI_BAND, FAR_AND},         {MPI_BOR, FAR_OR},         {MPI_BXOR, FAR_XOR},
-               {MPI_LAND, FAR_LOGICAL_AND}, {MPI_LOR, FAR_LOGICAL_OR}, {MPI_LXOR, FAR_LOGICAL_XOR},
-               {MPI_MINLOC, OP_LOCATION},   {MPI_MAXLOC, OP_LOCATION}};
-    for (size_t i = 0; i < COUNT_OF(ops); i++)
-        if (ops[i].handle == op)
-            return ops[i].op;
+    for (size_t i = 0; i < COUNT_OF(reductions); i++)
+        if (reductions[i].handle == op)
+            return reductions[i].op;
     return OP_UNKNOWN;
 }

@@ -17,7 +17,7 @@ struct element {
     bool can_compare; /* MPI_Compare_and_swap takes it */
 };
 
-/* `combiner` is one of those that a predefined type has. */
+/* `combiner` is one of those that a predefined type has. One thread calls it at a time. */
 struct element element_describe(MPI_Datatype handle, int combiner, size_t size);
 
 static inline bool elements_match(const struct element *a, const struct element *b)

@@ -59,6 +59,7 @@ static int finish(MPI_Comm comm, int key, void *value, void *extra)
     layer.has_spanned = false;
     PMPI_Comm_free_keyval(&layer.spanning_key);
     PMPI_Group_free(&layer.world_group);
+    PMPI_Comm_free(&layer.trial);
     PMPI_Comm_free(&layer.self);
     PMPI_Comm_free(&layer.world);
     return MPI_SUCCESS;
@@ -104,6 +105,7 @@ static int start(void)
     layer.is_concurrent = level == MPI_THREAD_MULTIPLE;
     REQUIRE(make_private(MPI_COMM_WORLD, &layer.world));
     REQUIRE(make_private(MPI_COMM_SELF, &layer.self));
+    REQUIRE(make_private(MPI_COMM_SELF, &layer.trial));
     REQUIRE(PMPI_Comm_group(layer.world, &layer.world_group));
     REQUIRE(PMPI_Comm_rank(layer.world, &layer.rank));
     REQUIRE(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &key, NULL));

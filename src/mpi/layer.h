@@ -15,6 +15,7 @@ struct layer {
     /* The same, or if threads call at once, NULL: one for each. */
     far_context *context;
     MPI_Comm world, self; /* private, and they return their errors */
+    MPI_Comm trial;       /* another like `self`, for the collectives of element_describe */
     MPI_Group world_group;
     _Atomic int spanning_windows; /* those with ranks on other nodes */
     _Atomic bool has_spanned;

@@ -53,6 +53,7 @@ static void wrong_epochs(const struct arena *arena)
 
     MPI_Win_post(self, 0, win);
     REFUSED(MPI_Win_post(self, 0, win), MPI_ERR_RMA_SYNC, "awaits its MPI_Win_wait");
+    REFUSED(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC, "awaits its MPI_Win_wait");
     MPI_Win_start(self, 0, win);
     REFUSED(MPI_Put(&value, 1, MPI_INT, next, at, 1, MPI_INT, win), MPI_ERR_RMA_SYNC, "epoch");
     REFUSED(MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win), MPI_ERR_RMA_SYNC, "MPI_Win_complete");
@@ -124,6 +125,12 @@ static void wrong_arguments(const struct arena *arena)
             "predefined operation");
     REFUSED(MPI_Compare_and_swap(values, values, values + 1, MPI_DOUBLE, next, at, win),
             MPI_ERR_TYPE, "only integers");
+#ifdef MPI_REAL16
+    /* The host would compute this one. */
+    if (MPI_REAL16 != MPI_DATATYPE_NULL)
+        REFUSED(MPI_Accumulate(values, 1, MPI_REAL16, next, at, 1, MPI_REAL16, MPI_BAND, win),
+                MPI_ERR_OP, "not defined");
+#endif
 }
 
 void test_errors(void)
