@@ -82,6 +82,8 @@ static int query_shared(const struct window *window, int rank, MPI_Aint *size, M
     }
     REQUIRE(window_check_rank(window, rank));
     const struct target *target = &window->targets[rank];
+    if (target->is_mapped)
+        LAYER_NOTICE(EVENT_POINTER);
     *size = target->is_mapped ? (MPI_Aint)target->size : 0;
     *unit = (MPI_Aint)target->unit;
     *(void **)base = target->base;

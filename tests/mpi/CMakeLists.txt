@@ -1,7 +1,7 @@
 # The MPI layer, under each MPI that it was built for. The programs link only their MPI.
 find_program(PYTHON3 python3 REQUIRED)
-set(cases cases.c datatypes.c epochs.c errors.c operations.c progress.c quick.c requests.c sizes.c
-          threads.c windows.c)
+set(cases cases.c datatypes.c epochs.c errors.c operations.c pointers.c progress.c quick.c
+          requests.c sizes.c threads.c windows.c)
 
 # Everything stays on loopback. The hosts leak, and are not built for the thread sanitizer.
 set(settings FARSIDE_INTERFACE=lo FI_TCP_IFACE=lo UCX_NET_DEVICES=lo UCX_LOG_LEVEL=error
@@ -51,17 +51,18 @@ foreach(mpi ${FARSIDE_MPIS})
   set(labels)
   mpi_cases(pair 2 "direct;agent;network" operations datatypes requests errors epochs quick)
   mpi_cases(crowd 4 "direct;network" windows epochs progress quick)
+  mpi_cases(crowd 3 agent progress)
   if(TARGET farside_ucx)
     mpi_cases(crowd 4 ucx2 windows epochs progress operations)
   endif()
-  mpi_cases(threads 2 "direct;network" threads)
-  mpi_cases(pair 2 lazy operations requests)
+  mpi_cases(threads 2 "direct;agent;network" threads)
+  mpi_cases(pair 2 lazy operations requests epochs pointers)
   mpi_program(mpi_inspected_${mpi} mpi_${mpi} ../profile/mpi_traffic.c)
   farside_test(mpi.${mpi}.inspected
     COMMAND ${PYTHON3} -B ${PROJECT_SOURCE_DIR}/tests/profile/with_mpi.py ${PROJECT_BINARY_DIR}
     ENV ${settings} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools MPIEXEC=${mpiexec} MPI=${mpi}
     LABELS mpi no-tsan)
-  mpi_cases(clean 3 checked operations datatypes requests epochs progress)
+  mpi_cases(clean 3 checked operations datatypes requests epochs progress pointers)
   mpi_cases(clean_threads 2 checked threads)
   set(labels no-sanitizer)
   mpi_cases(sizes 2 "direct;network" sizes)

@@ -51,5 +51,6 @@ void test_progress(void);
 void test_quick(void);
 void test_sizes(void);
 void test_threads(void);
+void test_pointers(void);
 
 #endif
