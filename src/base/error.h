@@ -15,7 +15,6 @@ COLD PRINTF_LIKE(1, 2) void error_describe_errno(const char *format, ...);
 /* Macros, so that compilers and analysers see which code comes back. */
 #define fail(code, ...) (error_describe(__VA_ARGS__), (code))
 #define fail_errno(...) (error_describe_errno(__VA_ARGS__), FAR_ERR_SYSTEM)
-#define fail_rank(rank, size) fail(FAR_ERR_RANK, "rank %d is not in a team of %d", rank, size)
 #define fail_memory(what) fail(FAR_ERR_MEMORY, "out of memory for %s", what)
 
 /* Returns from the caller if `call` failed. */

@@ -177,8 +177,8 @@ int far_fence(far_context *context, far_job *job)
 
 static int process_of(const far_team *team, int rank, int *process)
 {
-    if (rank != FAR_ALL && (unsigned)rank >= (unsigned)team->size)
-        return fail_rank(rank, team->size);
+    if (rank != FAR_ALL)
+        TRY(team_check_rank(team, rank));
     *process = rank == FAR_ALL ? FAR_ALL : team_process(team, rank);
     return FAR_OK;
 }

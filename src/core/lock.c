@@ -18,8 +18,7 @@ static int check(const far_region *region, int rank, int mode)
 {
     if (UNLIKELY(!region))
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
-    if (UNLIKELY((unsigned)rank >= region->members))
-        return fail_rank(rank, region->team->size);
+    TRY(team_check_rank(region->team, rank));
     if (UNLIKELY(mode != FAR_LOCK_EXCLUSIVE && mode != FAR_LOCK_SHARED))
         return fail(FAR_ERR_ARGUMENT, "%d is no mode of locking", mode);
     return UNLIKELY(completion_in_callback()) ? completion_forbid_in_callback("a lock") : FAR_OK;

@@ -11,8 +11,7 @@ static const struct span everything_by_command = {0, SIZE_MAX, NULL};
 int operation_set_up(struct operation *operation, far_context *context, far_region *region,
                      int rank, const far_completion *completion, bool fetches)
 {
-    if (UNLIKELY((unsigned)rank >= region->members))
-        return fail_rank(rank, region->team->size);
+    TRY(team_check_rank(region->team, rank));
     far_job *job = region->job;
     int process = region->targets[rank].process;
     if (UNLIKELY(job_is_dead(job, process)))

@@ -400,8 +400,7 @@ int far_region_query(far_region *region, int rank, far_region_info *info)
 {
     if (!region || !info)
         return fail(FAR_ERR_ARGUMENT, "far_region_query needs a region, and somewhere to answer");
-    if ((unsigned)rank >= region->members)
-        return fail_rank(rank, region->team->size);
+    TRY(team_check_rank(region->team, rank));
     const struct target *target = &region->targets[rank];
     *info = (far_region_info){
         .size = target->size,

@@ -126,8 +126,7 @@ int far_team_create(far_team *parent, const int *ranks, int count, uint64_t tag,
                     "a team needs a parent, at least one rank, and somewhere to go");
     TRY(completion_forbid_in_callback("far_team_create"));
     for (int i = 0; i < count; i++)
-        if (ranks[i] < 0 || ranks[i] >= parent->size)
-            return fail_rank(ranks[i], parent->size);
+        TRY(team_check_rank(parent, ranks[i]));
     int *processes = allocate_or_wait((size_t)count * sizeof *processes);
     uint64_t id = hash_add(hash_add(0, parent->id), tag);
     for (int i = 0; i < count; i++) {
@@ -182,8 +181,7 @@ int far_team_translate(const far_team *from, int rank, const far_team *to)
 {
     if (!from || !to || from->job != to->job)
         return fail(FAR_ERR_ARGUMENT, "ranks are translated between two teams of one job");
-    if (rank < 0 || rank >= from->size)
-        return fail_rank(rank, from->size);
+    TRY(team_check_rank(from, rank));
     int translated = team_rank_of(to, team_process(from, rank));
     return translated >= 0 ? translated
                            : fail(FAR_ERR_RANK, "member %d is not in the other team", rank);

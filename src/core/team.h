@@ -2,6 +2,7 @@
 #ifndef FARSIDE_CORE_TEAM_H
 #define FARSIDE_CORE_TEAM_H
 
+#include "base/error.h"
 #include "base/list.h"
 #include <farside.h>
 #include <stdatomic.h>
@@ -28,6 +29,13 @@ struct far_team {
 static inline int team_process(const far_team *team, int rank)
 {
     return team->processes ? team->processes[rank] : team->first + rank * team->step;
+}
+
+static inline int team_check_rank(const far_team *team, int rank)
+{
+    if (UNLIKELY((unsigned)rank >= (unsigned)team->size))
+        return fail(FAR_ERR_RANK, "rank %d is not in a team of %d", rank, team->size);
+    return FAR_OK;
 }
 
 /* The process's rank in the team, or -1. */
