@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "base/text.h"
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,11 +24,6 @@ struct setting {
 #define SETTING_ROW(field, variable, kind, choices, fallback, meaning) \
     {variable, choices, fallback, meaning, KIND_##kind, offsetof(struct settings, field)},
 static const struct setting table[] = {SETTINGS(SETTING_ROW)};
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 /* Not tolower, which obeys the locale. */
 static int lower(char letter)

@@ -3,6 +3,7 @@
 #include "boot/lineage.h"
 
 #include "base/number.h"
+#include "base/text.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +35,7 @@ static bool has_record(pid_t process, const char *file, char separator, record_t
 static bool names_parent(const char *line, void *parent)
 {
     static const char key[] = "PPid:";
-    return strncmp(line, key, strlen(key)) == 0 && number_read_whole(line + strlen(key), parent);
+    return starts_with(line, key) && number_read_whole(line + strlen(key), parent);
 }
 
 static bool is_as_here(const char *entry, void *variable)

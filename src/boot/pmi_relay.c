@@ -2,6 +2,7 @@
 #include "boot/pmi_relay.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -14,11 +15,6 @@ enum { MPI, LAUNCHER, ENDS };
 enum { TEXT_SIZE = 4096 };
 
 static struct pollfd ends[ENDS];
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool receive_from(int end, char text[TEXT_SIZE])
 {

@@ -1,6 +1,7 @@
 /* A process that Open MPI's mpirun or `srun --mpi=pmix` started: a client of libpmix, which counts
  * its users, so an MPI in the same process may start and end as it likes. */
 #include "base/error.h"
+#include "base/text.h"
 #include "boot/lineage.h"
 #include "boot/mpi_probe.h"
 #include "boot/pmi_client.h"
@@ -128,7 +129,7 @@ static void remove_its_variables(size_t first)
     for (size_t i = count_variables(); i-- > first;) {
         char name[PMIX_MAX_KEYLEN];
         snprintf(name, sizeof name, "%.*s", (int)strcspn(environ[i], "="), environ[i]);
-        if (strncmp(name, prefix, strlen(prefix)) == 0)
+        if (starts_with(name, prefix))
             unsetenv(name);
     }
 }

@@ -1,6 +1,7 @@
 /* Facts about this process, mostly from /proc. */
 #include "memory/process.h"
 
+#include "base/text.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -57,7 +58,7 @@ static bool writes_unseen(int directory, const char *name, void *unused)
     if (readlinkat(directory, name, target, sizeof target - 1) < 0)
         return false;
     for (size_t i = 0; i < COUNT_OF(writers); i++)
-        if (strncmp(target, writers[i], strlen(writers[i])) == 0)
+        if (starts_with(target, writers[i]))
             return true;
     return false;
 }

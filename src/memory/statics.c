@@ -2,6 +2,7 @@
 #include "memory/statics.h"
 
 #include "base/settings.h"
+#include "base/text.h"
 #include "memory/backing.h"
 #include "memory/fork.h"
 #include "memory/held.h"
@@ -49,7 +50,7 @@ static bool needs_farside(const struct dl_phdr_info *object, const ElfW(Phdr) * 
         names += object->dlpi_addr;
     for (const ElfW(Dyn) *entry = entries; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == DT_NEEDED &&
-            strncmp(pointer_to(names + entry->d_un.d_val), LIBRARY, strlen(LIBRARY)) == 0)
+            starts_with(pointer_to(names + entry->d_un.d_val), LIBRARY))
             return true;
     return false;
 }

@@ -1,6 +1,7 @@
 /* Looks for shmem_ calls in other objects' symbol tables. dlsym cannot tell: in a program that is
  * not position-independent it finds the program's own stub for a call, whoever defines it. */
 #include "shmem/interposer.h"
+#include "base/text.h"
 #include <dlfcn.h>
 #include <link.h>
 #include <stdint.h>
@@ -58,7 +59,7 @@ static const char *next_shmem_name(struct symbols *symbols)
     while (symbols->next < symbols->count) {
         const ElfW(Sym) *symbol = &symbols->table[symbols->next++];
         const char *name = symbols->names + symbol->st_name;
-        if (symbol->st_shndx != SHN_UNDEF && strncmp(name, "shmem_", strlen("shmem_")) == 0)
+        if (symbol->st_shndx != SHN_UNDEF && starts_with(name, "shmem_"))
             return name;
     }
     return NULL;

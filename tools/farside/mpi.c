@@ -3,6 +3,7 @@
 #include "mpi_choice.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "mpi/library_name.h"
 #include <elf.h>
 #include <errno.h>
@@ -142,7 +143,7 @@ int command_mpi(int argc, char **argv)
             setenv("FARSIDE_CHECK", "on", 1);
         } else if (strcmp(option, "--lazy") == 0) {
             setenv("FARSIDE_LAZY", "on", 1);
-        } else if (strncmp(option, "--lazy=", strlen("--lazy=")) == 0) {
+        } else if (starts_with(option, "--lazy=")) {
             setenv("FARSIDE_LAZY", option + strlen("--lazy="), 1);
         } else if (strcmp(option, "--profile") == 0 && next < argc) {
             setenv("FARSIDE_PROFILE", argv[next++], 1);

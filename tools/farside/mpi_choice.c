@@ -3,6 +3,7 @@
 #include "mpi_choice.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "mpi/library_name.h"
 #include <dirent.h>
 #include <dlfcn.h>
@@ -71,7 +72,7 @@ bool linked_mpi(const char *file, char library[PATH_MAX])
 static int is_build(const struct dirent *entry)
 {
     size_t length = strlen(entry->d_name);
-    return length > strlen(PREFIX SUFFIX) && strncmp(entry->d_name, PREFIX, strlen(PREFIX)) == 0 &&
+    return length > strlen(PREFIX SUFFIX) && starts_with(entry->d_name, PREFIX) &&
            strcmp(entry->d_name + length - strlen(SUFFIX), SUFFIX) == 0;
 }
 
@@ -158,7 +159,7 @@ static bool find_python(const char *program, char python[PATH_MAX])
     char *rest = line + 2;
     const char *word = is_script ? strsep(&rest, " \t\n") : program;
     for (; word; word = is_script ? strsep(&rest, " \t\n") : NULL) {
-        if (strncmp(file_name_of(word), "python", strlen("python")) == 0) {
+        if (starts_with(file_name_of(word), "python")) {
             snprintf(python, PATH_MAX, "%s", word);
             return true;
         }
@@ -202,8 +203,8 @@ static const struct build *build_for_launcher(const struct builds *builds)
     for (size_t i = 0; kind && i < builds->count; i++) {
         char own[PATH_MAX];
         char real[PATH_MAX];
-        if (strncmp(builds->items[i].name, kind, strlen(kind)) != 0 ||
-            !linked_mpi(builds->items[i].path, own) || !realpath(own, real))
+        if (!starts_with(builds->items[i].name, kind) || !linked_mpi(builds->items[i].path, own) ||
+            !realpath(own, real))
             continue;
         if (!best || common_length(real, launcher) > best_length) {
             best = &builds->items[i];

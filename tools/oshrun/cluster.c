@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/sleep.h"
+#include "base/text.h"
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,7 +100,7 @@ static bool is_forwarded(const char *entry, const struct options *options)
 {
     static const char *const prefixes[] = {"FARSIDE_", "SHMEM_", "SMA_", "FI_", "UCX_"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (strncmp(entry, prefixes[i], strlen(prefixes[i])) == 0)
+        if (starts_with(entry, prefixes[i]))
             return true;
     }
     for (int i = 0; i < options->exported_count; i++) {

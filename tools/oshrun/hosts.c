@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "base/text.h"
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +61,7 @@ static int parse_slots(const char *text, int *slots)
     *slots = 1;
     if (!*text)
         return FAR_OK;
-    if (strncmp(text, key, strlen(key)) == 0)
+    if (starts_with(text, key))
         sign = skip_spaces(text + strlen(key));
     if (*sign != (sign == text ? ':' : '=') || !number_read_whole(sign + 1, slots) || *slots < 1)
         return fail(FAR_ERR_ARGUMENT,
@@ -93,7 +94,7 @@ static int parse_lines(struct hosts *hosts, const char *path, char *rest)
         rest += strcspn(rest, "\r\n");
         rest += strncmp(rest, "\r\n", 2) == 0 ? 2 : *rest != '\0';
         /* On any line, since files get joined. */
-        if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        if (starts_with(line, BYTE_ORDER_MARK))
             line += strlen(BYTE_ORDER_MARK);
         line[strcspn(line, "#\r\n")] = '\0';
         int status = *skip_spaces(line) ? parse_entry(hosts, line) : FAR_OK;
