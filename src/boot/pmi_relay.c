@@ -2,11 +2,11 @@
 #include "boot/pmi_relay.h"
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -61,13 +61,10 @@ int pmi_relay_start(int inherited, int connection)
     ends[MPI] = (struct pollfd){.fd = pair[0], .events = POLLIN};
     ends[LAUNCHER] = (struct pollfd){.fd = connection, .events = POLLIN};
 
-    sigset_t all;
-    sigset_t before;
     pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigset_t before = signals_block_all();
     bool started = pthread_create(&thread, NULL, relay, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     if (started) {
         pthread_detach(thread);
         dup3(pair[1], inherited, O_CLOEXEC);

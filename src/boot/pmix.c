@@ -1,6 +1,7 @@
 /* A process that Open MPI's mpirun or `srun --mpi=pmix` started: a client of libpmix, which counts
  * its users, so an MPI in the same process may start and end as it likes. */
 #include "base/error.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "boot/lineage.h"
 #include "boot/mpi_probe.h"
@@ -12,7 +13,6 @@ const char *const pmix_variables[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
 
 #include <dlfcn.h>
 #include <pmix.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -137,13 +137,10 @@ static void remove_its_variables(size_t first)
 /* The library's thread inherits the mask, and so takes none of the program's signals. */
 static int connect_to_server(void)
 {
-    sigset_t all;
-    sigset_t before;
     size_t variables = count_variables();
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigset_t before = signals_block_all();
     int status = check("PMIx_Init", pmix.Init(&self, NULL, 0));
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     remove_its_variables(variables);
     references += status == FAR_OK;
     return status;

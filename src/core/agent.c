@@ -3,13 +3,13 @@
 #include "core/agent.h"
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "core/progress.h"
 #include "core/pulse.h"
 #include "core/roll.h"
 #include "memory/gate.h"
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #define FIRST_RETRY (20 * MICROSECOND)
@@ -153,17 +153,14 @@ static int start_locked(far_job *job)
     agent->job = job;
     agent->stand_back_ns = FIRST_STAND_BACK / 2;
     agent->retry_ns = FIRST_RETRY;
-    sigset_t every_signal;
-    sigset_t before;
-    sigfillset(&every_signal);
-    pthread_sigmask(SIG_SETMASK, &every_signal, &before);
+    sigset_t before = signals_block_all();
     /* Inside the gate, so that adoption never sees the count and the threads disagree. */
     gate_enter();
     int refusal = pthread_create(&agent->thread, NULL, run, agent);
     if (refusal == 0)
         gate_count_agent(1);
     gate_leave();
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     if (refusal != 0) {
         free(agent);
         errno = refusal;

@@ -3,6 +3,7 @@
 #include "memory/fork.h"
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "memory/alloc.h"
 #include "memory/backing.h"
 #include "memory/gate.h"
@@ -13,7 +14,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -105,9 +105,7 @@ static void before_fork(void)
     int saved = errno;
     alloc_lock();
     backing_lock();
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &forking.signals);
+    forking.signals = signals_block_all();
     forking.batches = NULL;
     forking.incomplete = false;
     copy_with(copy_statics);
@@ -136,7 +134,7 @@ static void finish(bool parent)
     }
     backing_unlock();
     alloc_unlock();
-    pthread_sigmask(SIG_SETMASK, &forking.signals, NULL);
+    signals_restore(&forking.signals);
     errno = saved;
 }
 

@@ -3,13 +3,13 @@
  * and the kernel is called directly: sanitizers and MPI libraries hook libc's wrappers. */
 #include "memory/move.h"
 
+#include "base/signals.h"
 #include "memory/backing.h"
 #include "memory/guard.h"
 #include "memory/pages.h"
 #include "memory/usage.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -30,9 +30,7 @@ struct stillness {
 
 static bool hold_still(struct writers writers, struct range step, struct stillness *still)
 {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &still->signals);
+    still->signals = signals_block_all();
     struct range quiet = range_overlap(writers.quiet, step);
     if (range_is_empty(quiet))
         quiet = (struct range){step.end, step.end};
@@ -49,7 +47,7 @@ static void let_go(struct writers writers, const struct stillness *still)
 {
     guard_lift(writers.guard, still->guarded[0]);
     guard_lift(writers.guard, still->guarded[1]);
-    pthread_sigmask(SIG_SETMASK, &still->signals, NULL);
+    signals_restore(&still->signals);
 }
 
 static bool map_over(struct range pages, int protection, int flags, int file)

@@ -3,13 +3,13 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "base/signals.h"
 #include <dirent.h>
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -203,15 +203,12 @@ static int load_and_open(int transport, const struct port_request *request, stru
 int module_open_port(int transport, const struct port_request *request,
                      const struct module **module, struct port **port)
 {
-    sigset_t every_signal;
-    sigset_t before;
-    sigfillset(&every_signal);
     pthread_mutex_lock(&loading);
-    pthread_sigmask(SIG_SETMASK, &every_signal, &before);
+    sigset_t before = signals_block_all();
     int status = request->first ? loaded[transport]->open(request, port)
                                 : load_and_open(transport, request, port);
     *module = loaded[transport];
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     pthread_mutex_unlock(&loading);
     return status;
 }
