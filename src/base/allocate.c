@@ -38,7 +38,7 @@ void *allocate_or_wait(size_t size)
         if (failures == 1)
             say("out of memory for a message of %zu bytes; waiting for some to be freed", size);
         if (failures > 0)
-            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+            sleep_for(MILLISECOND);
         spend_reserve();
     }
 }

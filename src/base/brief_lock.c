@@ -14,6 +14,6 @@ void brief_wait_and_lock(struct brief_lock *lock)
                 return;
             cpu_relax();
         }
-        nanosleep(&(struct timespec){.tv_nsec = MICROSECOND}, NULL);
+        sleep_for(MICROSECOND);
     }
 }

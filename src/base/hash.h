@@ -4,10 +4,14 @@
 
 #include "base/compiler.h"
 
+/* 2^64 over the golden ratio. The high bits of a product with it depend on all of the other factor.
+ */
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+
 static inline uint64_t hash_add(uint64_t hash, uint64_t value)
 {
     for (int round = 0; round < 2; round++) {
-        hash = ((hash ^ value) + 1) * UINT64_C(0x9e3779b97f4a7c15);
+        hash = ((hash ^ value) + 1) * HASH_MULTIPLIER;
         hash ^= hash >> 29;
     }
     return hash;

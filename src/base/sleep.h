@@ -26,6 +26,13 @@ static inline struct timespec timespec_of(int64_t ns)
     return (struct timespec){.tv_sec = ns / SECOND, .tv_nsec = ns % SECOND};
 }
 
+/* May wake early. */
+static inline void sleep_for(int64_t ns)
+{
+    struct timespec length = timespec_of(ns);
+    nanosleep(&length, NULL);
+}
+
 /* Sleeps while `*word` is `expected`, for at most `ns` (negative: no limit). May wake early. */
 static inline void sleep_on(_Atomic uint32_t *word, uint32_t expected, int64_t ns)
 {

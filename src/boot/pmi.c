@@ -200,7 +200,7 @@ static void abort_job(int status)
     snprintf(text, sizeof text, "cmd=abort exitcode=%d\n", status);
     /* If this process ends before the launcher has acted, Hydra reports that as a failure. */
     if (send_line(text) == FAR_OK)
-        nanosleep(&(struct timespec){.tv_nsec = 250 * MILLISECOND}, NULL);
+        sleep_for(250 * MILLISECOND);
 }
 
 /* This fails harmlessly if MPICH has finalized. */

@@ -50,7 +50,7 @@ static void drain_output(void)
 {
     int64_t deadline = clock_ns() + LONGEST_DRAIN;
     while ((is_unread(STDOUT_FILENO) || is_unread(STDERR_FILENO)) && clock_ns() < deadline)
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        sleep_for(MILLISECOND);
 }
 
 static void end_all(struct boot *boot, int status)

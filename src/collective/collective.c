@@ -1,5 +1,6 @@
 /* The collectives of farside.h: checks their arguments, and picks one level or two. */
 #include "base/element.h"
+#include "base/hash.h"
 #include "collective/spanning.h"
 #include "collective/staging.h"
 #include "core/observer.h"
@@ -53,10 +54,10 @@ static ALWAYS_INLINE int begin(far_team *team, enum call call, size_t size, unsi
     if (UNLIKELY(collective->failure))
         return fail(collective->failure, "%s is impossible, because %s of its team has failed",
                     call_names[call], collective->forum.call);
-    const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
     collective->forum.call = call_names[call];
     collective->forum.signature =
-        (uint32_t)((size * mixer + ((uint64_t)detail << 3 | call)) * mixer >> 32);
+        (uint32_t)((size * HASH_MULTIPLIER + ((uint64_t)detail << 3 | call)) * HASH_MULTIPLIER >>
+                   32);
     return FAR_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Works out which of a team's members share a node. */
 #include "collective/layout.h"
+#include "base/allocate.h"
 #include "core/job.h"
 #include "core/note.h"
 #include <stdlib.h>
@@ -89,11 +90,9 @@ static void layout_free(struct collective *collective)
 int layout_create(far_team *team)
 {
     /* Threads on different teams write to no common cache line. */
-    struct collective *collective =
-        aligned_alloc(CACHE_PAIR, round_up(sizeof *collective, CACHE_PAIR));
+    struct collective *collective = allocate_apart(sizeof *collective);
     if (!collective)
         return note_agree(team, fail_memory("a team's collectives"));
-    *collective = (struct collective){0};
     int status = note_agree(team, lay_out(collective, team));
     if (status == FAR_OK)
         status = forum_open(&collective->forum);

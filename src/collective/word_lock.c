@@ -1,6 +1,7 @@
 /* The lock in a word: tickets where every member is direct, and a queue of members elsewhere. */
 #include "collective/word_lock.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/order.h"
 #include "core/job.h"
 #include "core/observer.h"
@@ -62,7 +63,7 @@ static ALWAYS_INLINE int find(far_context *context, far_region *region, size_t o
     if (UNLIKELY((uintptr_t)word % sizeof(uint64_t) != 0))
         return fail(FAR_ERR_ALIGNMENT, "the lock at %p is not aligned to 8 bytes", (void *)word);
     /* Different locks have different homes, so that no one member serves them all. */
-    uint64_t hash = offset * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    uint64_t hash = offset * HASH_MULTIPLIER >> 32;
     int home = (int)(hash * (uint64_t)region->team->size >> 32);
     *lock = (struct lock){.context = context, .region = region, .offset = offset, .home = home};
     if (LIKELY(region->all_direct)) {

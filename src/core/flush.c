@@ -109,7 +109,7 @@ int contexts_complete(far_job *job, int process, bool private_too)
              context = context->older) {
             int status =
                 private_too || !context->is_private ? context_complete(context, process) : FAR_OK;
-            first_failure = first_failure != FAR_OK ? first_failure : status;
+            first_failure = first_failure_of(first_failure, status);
         }
     order_completion();
     return first_failure;

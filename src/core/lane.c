@@ -376,7 +376,7 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
         last->next = NULL;
         brief_unlock(&context->lock);
         int unreported = finish(lane, done, &answers);
-        failure = failure != FAR_OK ? failure : unreported;
+        failure = first_failure_of(failure, unreported);
         brief_lock(&context->lock);
         last->next = context->spare_pendings;
         context->spare_pendings = done;

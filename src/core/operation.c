@@ -275,7 +275,7 @@ static void use_lane(struct operation *operation)
 {
     /* Only a change in a dynamic region since the check leaves this to be done now. */
     while (UNLIKELY(!operation->lane) && find_lane(operation) != FAR_OK)
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        sleep_for(MILLISECOND);
     take_lock(operation);
     if (!operation->report &&
         (operation->completion ? completion_reports(operation->completion) : operation->fetches))

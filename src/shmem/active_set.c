@@ -1,5 +1,6 @@
 /* A cache of teams, read without a lock. An entry stays until the library is finalized. */
 #include "shmem/active_set.h"
+#include "base/hash.h"
 #include "shmem/symmetric.h"
 #include "shmem/teams.h"
 #include <stdlib.h>
@@ -21,7 +22,7 @@ static struct active_set *_Atomic *bucket_of(const struct active_set *key)
 {
     uint64_t bits = (uintptr_t)key->sync ^ (uint64_t)key->start << 40 ^ (uint64_t)key->size << 20 ^
                     (uint64_t)key->log_stride;
-    return &buckets[bits * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BUCKET_BITS)];
+    return &buckets[bits * HASH_MULTIPLIER >> (64 - BUCKET_BITS)];
 }
 
 static COLD far_team *add(const char *call, const struct active_set *key)

@@ -1,6 +1,7 @@
 /* The blocks in use form a treap, ordered by offset. Each knows the widest gap between the blocks
  * of its subtree, so free space needs no records and never has to be merged. */
 #include "shmem/arena.h"
+#include "base/hash.h"
 #include <stdlib.h>
 
 struct block {
@@ -14,7 +15,7 @@ static uint64_t priority(const struct block *block)
 {
     uint64_t bits = block->start;
     for (int round = 0; round < 2; round++)
-        bits = (bits ^ bits >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+        bits = (bits ^ bits >> 32) * HASH_MULTIPLIER;
     return bits;
 }
 

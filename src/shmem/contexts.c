@@ -1,5 +1,6 @@
 /* Contexts, and the order and completion of their operations. */
 #include "shmem/contexts.h"
+#include "base/allocate.h"
 #include "base/order.h"
 #include "core/context.h"
 #include <stdlib.h>
@@ -13,11 +14,11 @@ static int create(struct far_shmem_team *team, long options, shmem_ctx_t *ctx)
     if (options & ~(SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE))
         return FAR_ERR_ARGUMENT;
     /* Every operation reads it, so it shares its lines with nothing that a thread may write. */
-    struct context *context = aligned_alloc(CACHE_PAIR, round_up(sizeof *context, CACHE_PAIR));
+    struct context *context = allocate_apart(sizeof *context);
     if (!context)
         return FAR_ERR_MEMORY;
     const far_team *core = team->core;
-    *context = (struct context){.team = team};
+    context->team = team;
     if (!core->processes)
         context->handle = (struct far_shmem_ctx){core->first, core->step, (unsigned)core->size};
     uint64_t flags = options & SHMEM_CTX_PRIVATE ? FAR_CONTEXT_PRIVATE : 0;

@@ -105,7 +105,7 @@ void end_job(int status)
         flush_output();
         last_call_make(job);
         /* The launcher may drop what it has not yet read from their pipes. */
-        nanosleep(&(struct timespec){.tv_nsec = FORWARDING_TIME}, NULL);
+        sleep_for(FORWARDING_TIME);
     }
     end_all(find_launcher(), status);
 }
