@@ -2,7 +2,7 @@
 #ifndef FARSIDE_TOOL_COMMANDS_H
 #define FARSIDE_TOOL_COMMANDS_H
 
-enum { EXIT_USAGE = 2 };
+#include "../common.h"
 
 int command_info(int argc, char **argv);
 int command_mpi(int argc, char **argv);

@@ -13,8 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-
 static const char usage[] =
     "Usage: mpiexec -n N farside mpi [OPTION...] PROGRAM [ARGUMENT...]\n\n"
     "Runs an MPI program with its one-sided calls served by Farside.\n\n"

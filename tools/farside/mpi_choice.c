@@ -2,6 +2,7 @@
  * and the launcher that started this process. */
 #include "mpi_choice.h"
 
+#include "../common.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "mpi/library_name.h"
@@ -82,10 +83,8 @@ void builds_find(struct builds *builds)
     char folder[PATH_MAX + sizeof "/lib"];
     struct dirent **entries = NULL;
     builds->count = 0;
-    if (!realpath("/proc/self/exe", prefix))
+    if (find_prefix(prefix) != FAR_OK)
         return;
-    for (int level = 0; level < 2 && strrchr(prefix, '/'); level++)
-        *strrchr(prefix, '/') = '\0';
     snprintf(folder, sizeof folder, "%s/lib", prefix);
     int count = scandir(folder, &entries, is_build, alphasort);
     for (int i = 0; i < count; i++) {

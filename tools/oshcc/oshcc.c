@@ -1,5 +1,6 @@
 /* oshcc and oshc++: run the compiler with what it needs to find Farside.
  * The build defines COMPILER_SETTING, a field of the settings, and may define SANITIZE_FLAG. */
+#include "../common.h"
 #include "base/error.h"
 #include "base/number.h"
 #include "base/settings.h"
@@ -9,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_OWN_WORDS = 16, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+enum { MOST_OWN_WORDS = 16 };
 enum action { RUN, SHOW_COMMAND, SHOW_COMPILE_FLAGS, SHOW_LINK_FLAGS };
 
 static const char **words;
@@ -21,17 +22,10 @@ static void add(const char *word)
     words[word_count++] = word;
 }
 
-/* The install is wherever this program really is, so it may be moved or linked to. */
 static int find_install(void)
 {
     char prefix[PATH_MAX];
-    if (!realpath("/proc/self/exe", prefix))
-        return fail_errno("cannot find the install through /proc/self/exe");
-    for (int level = 0; level < 2; level++) {
-        char *slash = strrchr(prefix, '/');
-        if (slash)
-            *slash = '\0';
-    }
+    TRY(find_prefix(prefix));
     snprintf(include_flag, sizeof include_flag, "-I%s/include", prefix);
     snprintf(library_flag, sizeof library_flag, "-L%s/lib", prefix);
     return FAR_OK;

@@ -215,7 +215,7 @@ static int run_with_time_out(const struct command *command, int64_t ns)
     }
     int status = 0;
     if (await(launcher, &signals, ns, &status))
-        return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+        return exit_status_of(status);
     say("the job timed out after %g s", (double)ns / SECOND);
     kill(launcher, SIGTERM);
     if (!await(launcher, &signals, GRACE, &status))

@@ -2,16 +2,8 @@
 #ifndef FARSIDE_OSHRUN_OPTIONS_H
 #define FARSIDE_OSHRUN_OPTIONS_H
 
+#include "../common.h"
 #include "hosts.h"
-
-/* oshrun's own exit statuses are those of timeout(1) and the shell. */
-enum {
-    EXIT_USAGE = 2,
-    EXIT_TIMED_OUT = 124,
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_BY_SIGNAL = 128
-};
 
 enum bind_to { BIND_IF_THEY_FIT, BIND_TO_CORE, BIND_TO_NONE };
 

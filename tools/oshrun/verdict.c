@@ -32,15 +32,9 @@ static void note_failure(struct job *job, int status)
 
 #define SET_VERDICT(job, ...) snprintf((job)->verdict, sizeof(job)->verdict, __VA_ARGS__)
 
-static int status_of(int wait_status)
-{
-    return WIFSIGNALED(wait_status) ? EXIT_BY_SIGNAL + WTERMSIG(wait_status)
-                                    : WEXITSTATUS(wait_status);
-}
-
 static void describe_death(struct job *job, int pe, int wait_status, bool wrapped)
 {
-    int status = status_of(wait_status);
+    int status = exit_status_of(wait_status);
     int signal = status - EXIT_BY_SIGNAL;
     note_failure(job, status ? status : EXIT_FAILURE);
     if (signal == SIGPIPE && output_lost_its_reader())
@@ -61,7 +55,7 @@ static void describe_death(struct job *job, int pe, int wait_status, bool wrappe
 void verdict_on_exit(struct job *job, int pe, int wait_status)
 {
     struct board *board = job->board;
-    int status = status_of(wait_status);
+    int status = exit_status_of(wait_status);
     bool killed = WIFSIGNALED(wait_status);
     if (killed || board->slots[pe].jobs > 0)
         board_claim(board, CAUSE_DEATH, pe, status ? status : EXIT_FAILURE);
