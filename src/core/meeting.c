@@ -6,6 +6,7 @@
 #include "core/handover.h"
 #include "core/roll.h"
 #include "memory/pool.h"
+#include "transport/choice.h"
 #include "transport/loader.h"
 #include <errno.h>
 #include <sched.h>

@@ -4,6 +4,7 @@
 #include "core/meeting.h"
 #include "core/network.h"
 #include "core/pulse.h"
+#include "transport/choice.h"
 #include "transport/loader.h"
 
 struct offer {

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/signals.h"
-#include <dirent.h>
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
@@ -34,45 +33,6 @@ static const struct module *loaded[COUNT_OF(modules)];
 const char *transport_name(int transport)
 {
     return modules[transport].name;
-}
-
-int transport_choices(int setting, bool has_hardware,
-                      struct transport_choice choices[MAX_TRANSPORT_CHOICES])
-{
-    int count = 0;
-    if (setting != TRANSPORT_AUTO) {
-        choices[count++] =
-            (struct transport_choice){setting, false, "FARSIDE_TRANSPORT asks for it"};
-        return count;
-    }
-    if (has_hardware) {
-        choices[count++] =
-            (struct transport_choice){TRANSPORT_UCX, true, "it drives the RDMA hardware"};
-        choices[count++] =
-            (struct transport_choice){TRANSPORT_OFI, true, "it drives the RDMA hardware"};
-    }
-    choices[count++] = (struct transport_choice){TRANSPORT_OFI, false,
-                                                 "no RDMA hardware is usable, and libfabric is"};
-    choices[count++] = (struct transport_choice){TRANSPORT_UCX, false,
-                                                 "neither RDMA hardware nor libfabric is usable"};
-    return count;
-}
-
-static bool has_entries(const char *path)
-{
-    DIR *folder = opendir(path);
-    if (!folder)
-        return false;
-    const struct dirent *entry;
-    while ((entry = readdir(folder)) && entry->d_name[0] == '.')
-        continue;
-    closedir(folder);
-    return entry != NULL;
-}
-
-bool machine_has_rdma(void)
-{
-    return has_entries("/sys/class/infiniband") || has_entries("/sys/class/cxi");
 }
 
 static bool is_in(const char *folder, const char *below, const char *name, char path[PATH_MAX])

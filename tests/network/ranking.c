@@ -1,6 +1,7 @@
 /* The order in which transports are tried, also on hardware that this machine may lack. */
 #include "base/settings.h"
 #include "support/check.h"
+#include "transport/choice.h"
 #include "transport/loader.h"
 #include <string.h>
 

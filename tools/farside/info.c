@@ -7,6 +7,7 @@
 #include "memory/budget.h"
 #include "memory/guard.h"
 #include "memory/pages.h"
+#include "transport/choice.h"
 #include "transport/loader.h"
 #include <dlfcn.h>
 #include <sched.h>
