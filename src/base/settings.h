@@ -80,6 +80,7 @@ struct settings {
 /* Reads the environment as it is now. A bad value leaves its default in place, and the first is
  * reported as FAR_ERR_SETTING with the variable's name. */
 int settings_read(struct settings *settings);
+bool settings_ask_for_lazy(const struct settings *settings);
 /* Warns of each FARSIDE_ variable that is no setting, with the nearest name that is. */
 void settings_warn_of_unknown(void);
 /* Every setting, with its value and meaning. */

@@ -17,7 +17,7 @@
 
 struct hello {
     int32_t status;
-    uint8_t way, transport, has_rdma, unused;
+    uint8_t way, transport, has_rdma, observers;
     uint64_t machine; /* processes with the same share cores */
     uint64_t host;    /* these share a loopback interface too */
     uint64_t node;    /* and these can share memory */
@@ -25,6 +25,31 @@ struct hello {
     uint64_t inbox;
     cpu_set_t cores;
 };
+
+/* Each is on in every process or in none, since they work together. A hello has a bit for each. */
+static const char *const observer_variables[] = {"FARSIDE_CHECK", "FARSIDE_LAZY", "FARSIDE_PROFILE",
+                                                 "FARSIDE_TRACE"};
+
+static uint8_t observers_asked_for(const struct settings *settings)
+{
+    return (uint8_t)(settings->check | settings_ask_for_lazy(settings) << 1 |
+                     (*settings->profile != '\0') << 2 | (*settings->trace != '\0') << 3);
+}
+
+static int compare_observers(const struct hello *hellos, int count)
+{
+    for (int i = 1; i < count; i++) {
+        unsigned differences = hellos[i].observers ^ hellos[0].observers;
+        if (differences == 0)
+            continue;
+        int bit = __builtin_ctz(differences);
+        int asker = hellos[0].observers >> bit & 1 ? 0 : i;
+        return fail(FAR_ERR_SETTING,
+                    "%s is given to process %d, but not to process %d: give it to all or to none",
+                    observer_variables[bit], asker, i - asker);
+    }
+    return FAR_OK;
+}
 
 static int identify_machine(uint64_t *machine)
 {
@@ -73,6 +98,7 @@ static int prepare(far_job *job, struct hello *hello, int *listener)
     hello->secret = random[1];
     hello->way = (uint8_t)job->settings.way;
     hello->transport = (uint8_t)job->settings.transport;
+    hello->observers = observers_asked_for(&job->settings);
     hello->has_rdma = machine_has_rdma();
     TRY(identify_machine(&hello->machine));
     hello->host = identify_host(hello->machine);
@@ -250,7 +276,7 @@ static int greet(struct boot *boot, const struct hello *mine, struct hello *hell
                         transport_name(hellos[i].transport), i);
         asker = i;
     }
-    return FAR_OK;
+    return compare_observers(hellos, boot->size);
 }
 
 /* What any process asks for holds for all. */

@@ -71,10 +71,14 @@ static int make_private(MPI_Comm comm, MPI_Comm *copy)
     return PMPI_Comm_set_errhandler(*copy, MPI_ERRORS_RETURN);
 }
 
-/* A run that is made for the sake of one of these is of no use without the layer. */
+/* Collective. A run that is made for the sake of one of these is of no use without the layer. */
 static bool is_inspected(void)
 {
-    return getenv("FARSIDE_PROFILE") || getenv("FARSIDE_TRACE") || getenv("FARSIDE_LAZY");
+    int is_here = getenv("FARSIDE_CHECK") || getenv("FARSIDE_PROFILE") || getenv("FARSIDE_TRACE") ||
+                  getenv("FARSIDE_LAZY");
+    int is_anywhere = is_here;
+    PMPI_Allreduce(&is_here, &is_anywhere, 1, MPI_INT, MPI_MAX, layer.world);
+    return is_anywhere;
 }
 
 static int join(void)
@@ -82,7 +86,7 @@ static int join(void)
     far_job_options options = {.rank = layer.rank, .allgather = gather_by_host, .idle = move_host};
     PMPI_Comm_size(layer.world, &options.size);
     int status = far_job_join(&options, &layer.job);
-    if (status == FAR_ERR_SETTING && is_inspected())
+    if (status != FAR_OK && is_inspected())
         return from_core(status);
     if (status != FAR_OK && layer.rank == 0)
         layer_say("warning: every window is left to the host MPI: %s", far_error_message());

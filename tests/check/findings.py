@@ -157,6 +157,21 @@ class Waits(Scenes):
         self.expect_waits(result)
 
 
+class Settings(Case):
+    def test_one_that_only_some_pes_have_is_refused(self):
+        for name, value, pe in (("CHECK", "on", 0), ("LAZY", 0, 2), ("PROFILE", "/dev/null", 1),
+                                ("TRACE", "/dev/null", 0)):
+            script = f'case $FARSIDE_OSHRUN in {pe},*) export FARSIDE_{name}={value}; esac; exec "$@"'
+            result = oshrun(3, "sh", "-c", script, "sh", SHMEM, "interleaved")
+            self.assertEqual(result.returncode, 1)
+            self.assertRegex(result.stderr, f"^[^\n]*FARSIDE_{name} is given to process {pe}, but "
+                             f"not to process {int(pe == 0)}: give it to all or to none\n$")
+
+    def test_off_is_the_same_as_not_given(self):
+        script = 'case $FARSIDE_OSHRUN in 1,*) export FARSIDE_LAZY=off FARSIDE_CHECK=0; esac; exec "$@"'
+        self.expect(oshrun(3, "sh", "-c", script, "sh", SHMEM, "interleaved"))
+
+
 class Mpi(Scenes):
     def play(self, scene):
         return run(os.environ["MPIEXEC"], "-n", 3, BUILD / "bin/farside", "mpi", "--check",
@@ -166,6 +181,15 @@ class Mpi(Scenes):
         self.finds("one_fence_epoch", "race on PE 1, at offset 8",
                    "PE 0 writes in MPI_Put at {mpi_put}", "PE 2 reads in MPI_Get at {mpi_get}")
         self.finds("shared_locks", "{mpi_locked_put}")
+
+    def test_checking_only_one_rank_is_refused(self):
+        launch = [BUILD / "bin/farside", "mpi"]
+        scene = [os.environ["MPI_SCENES"], "in_order"]
+        result = run(os.environ["MPIEXEC"], "-n", 2, *launch, *scene, ":",
+                     "-n", 1, *launch, "--check", *scene)
+        self.assertNotEqual(result.returncode, 0)
+        self.expect_said(result, "FARSIDE_CHECK is given to process 2, but not to process 0")
+        self.assertNotIn("left to the host", result.stderr)
 
     def test_messages_and_locks_order(self):
         self.expect(self.play("in_order"))

@@ -232,7 +232,7 @@ static int agree_on_seed(far_job *job, int *seed)
 int lazy_attach(far_job *job)
 {
     int seed = 0;
-    if (is_among(job->settings.lazy, (const char *[]){"", "off", "no", "false", NULL}))
+    if (!settings_ask_for_lazy(&job->settings))
         return FAR_OK;
     TRY(agree_on_seed(job, &seed));
     struct lazy *lazy = allocate_or_wait(sizeof *lazy);
