@@ -4,6 +4,7 @@
 #include "collective/spanning.h"
 #include "collective/staging.h"
 #include "core/observer.h"
+#include "core/roll.h"
 
 enum call { BARRIER, BROADCAST, REDUCTION, SCAN, GATHER, ALLTOALL };
 
@@ -51,9 +52,11 @@ static ALWAYS_INLINE int begin(far_team *team, enum call call, size_t size, unsi
     if (UNLIKELY(!team->collective))
         TRY(layout_create(team));
     struct collective *collective = team->collective;
-    if (UNLIKELY(collective->failure))
+    if (UNLIKELY(collective->failure)) {
+        TRY(roll_check_team(team));
         return fail(collective->failure, "%s is impossible, because %s of its team has failed",
                     call_names[call], collective->forum.call);
+    }
     collective->forum.call = call_names[call];
     collective->forum.signature =
         (uint32_t)((size * HASH_MULTIPLIER + ((uint64_t)detail << 3 | call)) * HASH_MULTIPLIER >>
