@@ -23,7 +23,8 @@ enum { KNOWN_BITS = 14, PROBES = 4, WORD_BITS = 16, USERS = 0, DEEPEST = 12 };
  * since an entry is all in one word. */
 static _Atomic uint64_t known[1 << KNOWN_BITS];
 
-/* The entries of this thread's latest walk. While the next is like it, no step waits for a look-up. */
+/* The entries of this thread's latest walk. While the next is like it, no step waits for a look-up.
+ */
 static FAST_THREAD_LOCAL uint64_t latest_walk[DEEPEST];
 
 static _Atomic uint64_t *entry_for(uintptr_t address, size_t probe)
@@ -67,7 +68,8 @@ static int visit_object(struct dl_phdr_info *info, size_t size, void *argument)
 {
     (void)size;
     struct object *object = argument;
-    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++)
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
+         part++)
         if (part->p_type == PT_LOAD &&
             object->address - (info->dlpi_addr + part->p_vaddr) < part->p_memsz) {
             object->base = info->dlpi_addr;

@@ -108,7 +108,9 @@ int check_attach(far_job *job)
         return status;
     }
     if (!checker->sees_all && job->rank == 0)
-        say("check: warning: races and deadlock are looked for only in a job on one node");
+        say("check: warning: this job spans %d nodes, so races and deadlock will NOT be found; run "
+            "it on one node for those",
+            job->node_count);
     observer_add(job, &checker->observer);
     return FAR_OK;
 }

@@ -10,6 +10,13 @@ static struct checker *checker_of(struct observer *observer)
     return CONTAINER_OF(observer, struct checker, observer);
 }
 
+/* Streams and kernels store to their peers' memory by themselves, as through a pointer. */
+static void notice_devices(struct checker *checker)
+{
+    if (UNLIKELY(checker->observer.job->copy_anywhere) && !checker->first_desk->has_pointers_out)
+        checker->first_desk->has_pointers_out = true;
+}
+
 /* ---- Operations ---- */
 
 static void touch(struct checker *checker, const struct access *access)
@@ -114,6 +121,7 @@ int watch_posting(struct observer *observer, const struct posting *posting)
     struct checker *checker = checker_of(observer);
     int process = posting->region->targets[posting->rank].process;
     uintptr_t site = site_of_caller();
+    notice_devices(checker);
     brief_lock(&checker->lock);
     struct access access =
         access_of(checker, posting, call_note(checker, posting_call(posting), site));
@@ -264,6 +272,7 @@ static void explain_mistake(struct checker *checker, const struct event *event)
 void watch_beginning(struct observer *observer, const struct event *event)
 {
     struct checker *checker = checker_of(observer);
+    notice_devices(checker);
     if (event->kind == EVENT_COLLECTIVE) {
         begin_collective(checker, event);
     } else if (event->kind == EVENT_MISTAKE) {
