@@ -10,7 +10,7 @@ target_compile_options(check_shmem PRIVATE -g)
 target_compile_options(check_shmem_bare PRIVATE -g0)
 target_compile_options(check_core PRIVATE -g)
 
-foreach(class Races Allocations Collectives Waits)
+foreach(class Races Allocations Collectives Waits Settings)
   string(TOLOWER ${class} name)
   farside_test(check.${name} COMMAND ${findings} ${class} ENV ${libdw})
 endforeach()
@@ -18,18 +18,11 @@ endforeach()
 farside_test(check.deadlock COMMAND ${findings} Deadlock ENV ${libdw} LABELS no-tsan)
 farside_test(check.memory COMMAND ${findings} Memory ENV ${libdw} LABELS no-sanitizer)
 
-# Left out are the programs that make mistakes on purpose.
-set(checked ENV FARSIDE_CHECK=on LABELS no-tsan)
-foreach(name atomics collectives contexts exchanges locks progress reductions rma signals statics
-             teams threads transfers waits)
-  farside_job_test(check.clean.shmem.${name} PROGRAM shmem_${name} PES 3 WAYS direct ${checked})
-endforeach()
-foreach(name core_beside_shmem core_completions core_features core_locks collective_locks
-             collective_values)
-  farside_job_test(check.clean.${name} PROGRAM ${name} PES 2 WAYS direct ${checked})
-endforeach()
-farside_job_test(check.clean.core_model PROGRAM core_model ARGS 1 30 PES 3 WAYS direct ${checked})
-foreach(name ring hash_table work_queue)
-  farside_job_test(check.clean.${name} PROGRAM ${name} PES 3 WAYS direct agent ${checked})
-endforeach()
-farside_job_test(check.clean.stencil PROGRAM stencil ARGS 51 PES 4 WAYS direct agent ofi2 ${checked})
+if(TARGET farside_ofi)
+  farside_test(check.on_two_nodes ENV ${way_ofi2} LABELS ofi2 no-sanitizer
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/../shmem/expect 1
+            1 "spans 2 nodes, so races and deadlock will NOT be found" 1 "disagree on a collective"
+            -- ${PROJECT_BINARY_DIR}/bin/oshrun -n 3 --check $<TARGET_FILE:check_shmem> unequal_roots)
+endif()
+
+include(clean.cmake)

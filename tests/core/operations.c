@@ -259,7 +259,7 @@ int main(void)
         RUN(hot_words_lose_no_update(kind));
         RUN(owner_spins_on_its_own_counter(kind));
         RUN(wide_elements_need_the_lock(kind));
-        RUN(refusal_changes_nothing(kind));
+        UNLESS_CHECKED(RUN(refusal_changes_nothing(kind)));
         RUN(data_comes_before_its_signal(kind, ALLOCATED));
         RUN(data_comes_before_its_signal(kind, NOT_DIRECT));
     }

@@ -133,7 +133,7 @@ static void private_context_is_left_alone(void)
 }
 
 static _Atomic size_t flooded;
-static unsigned char source[SIZE / 2], sink[SIZE / 2];
+static unsigned char source[SIZE / 2], sink[SIZE / 2 - 8];
 
 static void flood_or_watch(int watches)
 {
@@ -158,7 +158,7 @@ static void flood(int thread)
 {
     for (int i = 0; i < 1000; i++) {
         if (thread)
-            CHECK_OK(far_get(NULL, area.region, previous, 0, sink, sizeof sink, FAR_BY_FLUSH));
+            CHECK_OK(far_get(NULL, area.region, previous, 8, sink, sizeof sink, FAR_BY_FLUSH));
         else
             CHECK_OK(far_put(NULL, area.region, next, SIZE / 2, source, sizeof source, NULL));
         for (int j = 0; j < 100; j++)

@@ -46,7 +46,8 @@ static void expose(unsigned char *room, size_t misalignment, size_t size)
     check_query(region, next, theirs);
     CHECK_OK(far_get(NULL, region, next, 0, buffer, theirs, NULL));
     CHECK(is_filled(buffer, theirs, (uint64_t)next));
-    CHECK_FAILS(far_put(NULL, region, next, theirs, buffer, 1, NULL), FAR_ERR_RANGE, "outside");
+    UNLESS_CHECKED(CHECK_FAILS(far_put(NULL, region, next, theirs, buffer, 1, NULL), FAR_ERR_RANGE,
+                               "outside"));
     fill(buffer, theirs, 99);
     CHECK_OK(far_put(NULL, region, next, 0, buffer, theirs, NULL));
     CHECK_OK(far_region_destroy(region));
@@ -164,12 +165,12 @@ static void very_many_attachments(void)
 
     far_strides over_gaps = {8, ATTACHMENTS, 8, 16};
     CHECK_OK(far_put_strided(NULL, region, next, starts[next], values, &over_gaps, NULL));
-    put_is_refused(region, starts[next] + 8);
+    UNLESS_CHECKED(put_is_refused(region, starts[next] + 8));
     settle();
     for (size_t i = 0; i < ATTACHMENTS; i += 2)
         CHECK_OK(far_region_detach(region, pairs[i]));
     barrier();
-    put_is_refused(region, starts[next] + 32);
+    UNLESS_CHECKED(put_is_refused(region, starts[next] + 32));
     CHECK_OK(far_get(NULL, region, next, starts[next] + 48, values, 8, NULL));
     CHECK_EQUAL(values[0], 4);
     CHECK_OK(far_region_destroy(region));
@@ -293,7 +294,7 @@ int main(void)
     RUN(creation_fails_on_every_member());
     RUN(very_many_attachments());
     RUN(attachments_change_under_traffic());
-    RUN(a_shrunken_attachment_takes_no_part_of_a_write());
+    UNLESS_CHECKED(RUN(a_shrunken_attachment_takes_no_part_of_a_write()));
     RUN(in_threads(2, use_sibling_team));
     RUN(ranks_count_within_the_parent());
     RUN(thousands_of_regions());

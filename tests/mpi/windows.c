@@ -243,8 +243,8 @@ static void attachments_come_and_go(void)
         settle(arena.win);
         CHECK_EQUAL(MPI_Win_detach(arena.win, cells), MPI_SUCCESS);
         meet();
-        CHECK_EQUAL((round == 2 ? get_and_wait : put_and_flush)(arena.win, there),
-                    MPI_ERR_RMA_RANGE);
+        UNLESS_CHECKED(CHECK_EQUAL((round == 2 ? get_and_wait : put_and_flush)(arena.win, there),
+                                   MPI_ERR_RMA_RANGE));
         meet();
         CHECK_EQUAL(cells[600], round);
         free(cells);

@@ -126,7 +126,9 @@ static void exhaustion_is_null_and_the_job_goes_on(void)
 static void unequal_sizes_get_the_largest(void)
 {
     size_t largest = (size_t)pes * 10 * KIB;
-    char *block = shmem_calloc((size_t)me + 1, 10 * KIB);
+    size_t count = (size_t)pes;
+    UNLESS_CHECKED(count = (size_t)me + 1);
+    char *block = shmem_calloc(count, 10 * KIB);
     char *next = shmem_malloc(largest);
     CHECK(block && next && all_bytes_are(block, largest, 0));
     CHECK(next >= block + largest || next + largest <= block);

@@ -30,6 +30,14 @@ enum { EXIT_SKIPPED = 77 };
             FAIL("%s is %lld, not %lld", #actual, actual_, expected_); \
     } while (0)
 
+/* For a step that breaks the rules on purpose: --check would be right to fail the job for it. */
+#define UNLESS_CHECKED(...)             \
+    do {                                \
+        if (!getenv("FARSIDE_CHECK")) { \
+            __VA_ARGS__;                \
+        }                               \
+    } while (0)
+
 /* For calls of farside.h. */
 #define CHECK_OK(call)                                                           \
     do {                                                                         \
