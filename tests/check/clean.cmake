@@ -15,7 +15,7 @@ function(clean program)
     set(clean_WAYS direct agent)
   endif()
   set(labels no-sanitizer)
-  if(program MATCHES "^(shmem_threads|shmem_locks|core_locks|work_queue)$")
+  if(program MATCHES "^(shmem_threads|shmem_locks|work_queue)$")
     set(labels)
   endif()
   farside_job_test(check.clean.${name} PROGRAM ${program} WAYS ${clean_WAYS} ENV FARSIDE_CHECK=on
