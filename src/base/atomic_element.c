@@ -17,6 +17,12 @@
             memcpy(&value, operand, sizeof value);                                             \
         if (op == FAR_SUM && element_is_integer(type))                                         \
             before = __atomic_fetch_add(element, value, ORDER);                                \
+        else if (op == FAR_XOR)                                                                \
+            before = __atomic_fetch_xor(element, value, ORDER);                                \
+        else if (op == FAR_OR)                                                                 \
+            before = __atomic_fetch_or(element, value, ORDER);                                 \
+        else if (op == FAR_AND)                                                                \
+            before = __atomic_fetch_and(element, value, ORDER);                                \
         else if (op == FAR_READ)                                                               \
             before = __atomic_load_n(element, ORDER);                                          \
         else if (op == FAR_REPLACE)                                                            \

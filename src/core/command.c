@@ -44,6 +44,21 @@ static bool is_well_formed(const struct command *command)
     }
 }
 
+/* A stream is mostly commands of one word each, which differ only in their offsets and words. */
+enum { WORD_COMMAND = sizeof(struct command) + sizeof(uint64_t) };
+
+static bool is_word_command(const struct command *command)
+{
+    return (command->kind == COMMAND_PUT || command->kind == COMMAND_ACCUMULATE) &&
+           command->flags == 0 && command_length(command) == WORD_COMMAND;
+}
+
+/* Whether the `room` bytes at `bytes` begin with another such command. */
+static bool is_alike(const struct command *command, const char *bytes, size_t room)
+{
+    return room >= WORD_COMMAND && memcmp(bytes, command, offsetof(struct command, offset)) == 0;
+}
+
 bool batch_is_well_formed(const struct message *batch, size_t size)
 {
     size_t reply_length = 0;
@@ -54,6 +69,9 @@ bool batch_is_well_formed(const struct message *batch, size_t size)
             return false;
         reply_length += command_answer_length(command);
         at += command_length(command);
+        if (is_word_command(command))
+            while (is_alike(command, (const char *)batch + at, size - at))
+                at += WORD_COMMAND;
     }
     return reply_length <= MAX_BODY;
 }
@@ -170,6 +188,35 @@ static int run_on_memory(far_region *region, const struct command *command, char
     else
         return run_atomic(region, command, fetched);
     return FAR_OK;
+}
+
+size_t command_run_words(far_region *region, const struct command *first, size_t room)
+{
+    enum { AHEAD = 16 * WORD_COMMAND };
+    const struct command like = *first;
+    bool is_put = like.kind == COMMAND_PUT;
+    if (!is_word_command(&like) || region->is_dynamic || region->device ||
+        (!is_put && (region->locks_atomics || like.size != element_size(like.type))))
+        return 0;
+    const char *bytes = (const char *)first;
+    size_t done = 0;
+    for (; is_alike(&like, bytes + done, room - done); done += WORD_COMMAND) {
+        const struct command *command = (const void *)(bytes + done);
+        if (!range_fits(command->offset, like.size, region->size))
+            break;
+        char *element = region->base + command->offset;
+        /* If what lies ahead is not alike, this asks for nonsense, which does no harm. */
+        if (room - done >= AHEAD + WORD_COMMAND)
+            command_prefetch(region, (const void *)(bytes + done + AHEAD));
+        order_payload_before_flag(); /* as in command_run */
+        if (is_put)
+            copy_bytes(element, command + 1, like.size);
+        else if (update_can_be_lock_free(element, like.type))
+            atomic_element_update(element, like.type, like.op, command + 1, NULL);
+        else
+            break;
+    }
+    return done;
 }
 
 int command_run_wire(far_region *region, int origin, const struct command *command,

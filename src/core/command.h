@@ -16,4 +16,14 @@ struct wire_transfer;
 int command_run_wire(far_region *region, int origin, const struct command *command,
                      struct wire_transfer **transfer);
 
+/* Carries out the writes of one word with which the `room` bytes begin, as long as they are alike
+ * and need no answer, no lock and no refusal. Returns how many of the bytes that was. */
+size_t command_run_words(far_region *region, const struct command *first, size_t room);
+
+/* So that the cache misses of scattered updates overlap. A bad address does nothing. */
+static inline void command_prefetch(const far_region *region, const struct command *command)
+{
+    __builtin_prefetch((const void *)((uintptr_t)region->base + command->offset), 1);
+}
+
 #endif

@@ -127,14 +127,13 @@ static void answer(struct run *run, const struct command *command, int64_t statu
     run->reply_length += length;
 }
 
-/* Asks for the memory of a command some way ahead, so that the cache misses of scattered updates
- * overlap. Returns where the one after it is. A prefetch of a bad address does nothing. */
+/* Asks for the memory of the commands some way ahead. Returns where the one after them is. */
 static size_t look_ahead(const struct run *run, size_t at, const far_region *region)
 {
     while (at < run->size && at < run->done + LOOK_AHEAD) {
         const struct command *command = (const void *)((const char *)run->batch + at);
         if (command->region == region->id)
-            __builtin_prefetch((const void *)((uintptr_t)region->base + command->offset), 1);
+            command_prefetch(region, command);
         at += command_length(command);
     }
     return at;
@@ -181,7 +180,13 @@ static bool run_commands(far_job *job, struct run *run)
                 region = NULL;
         }
         if (region)
-            ahead = look_ahead(run, ahead, region);
+            ahead = look_ahead(run, max_size(ahead, run->done), region);
+        if (region && !listener && !job->unsettled_device && !run->batch->is_ordered) {
+            size_t words = command_run_words(region, command, run->size - run->done);
+            run->done += words;
+            if (words > 0)
+                continue;
+        }
         if (UNLIKELY(listener) && region)
             listener->command(listener, region, origin, command);
         if (UNLIKELY(job->unsettled_device) && !stays_on_device(job, region, command))

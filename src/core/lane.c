@@ -234,18 +234,6 @@ struct pending *lane_new_report(struct lane *lane, const far_completion *complet
     return report;
 }
 
-/* Into an open batch that has room. Returns where the payload goes. */
-static ALWAYS_INLINE void *write_command(struct lane *lane, const struct command *command,
-                                         size_t length)
-{
-    char *place = (char *)lane->batch + lane->length;
-    memset(place + length - 8, 0, 8); /* the padding, so that no stale byte is sent */
-    memcpy(place, command, sizeof *command);
-    lane->length += length;
-    lane->posted += length;
-    return place + sizeof *command;
-}
-
 void *lane_append(struct lane *lane, const struct command *command, const struct landing *landing,
                   struct pending *report)
 {
@@ -254,7 +242,7 @@ void *lane_append(struct lane *lane, const struct command *command, const struct
     if (UNLIKELY(lane->length == 0 || lane->length + length > lane->capacity ||
                  lane->reply_length + answer_length > MAX_BODY))
         make_room(lane, length, answer_length);
-    void *payload = write_command(lane, command, length);
+    void *payload = lane_write_command(lane, command, length);
     lane->posted += answer_length;
     if (answer_length) {
         struct pending *answer = new_pending(lane->context);
@@ -286,24 +274,6 @@ void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
     send_batch(lane, is_in_stream || lane->flush_follows);
     lane->waits_at_last_send = this_thread.waits;
     lane->flush_follows = false;
-}
-
-bool lane_join_stream(far_context *context, int process, struct command command,
-                      const void *payload)
-{
-    size_t length = sizeof command + round_up(command.size, 8);
-    if (!atomic_load_explicit(&context->is_busy, memory_order_relaxed))
-        return false;
-    brief_lock(&context->lock);
-    struct lane *lane = context->lane_of[process];
-    bool joins = lane && lane->length > 0 && lane->length + length <= lane->capacity &&
-                 lane->asked > atomic_load_explicit(&lane->completed, memory_order_relaxed);
-    if (joins) {
-        copy_bytes(write_command(lane, &command, length), payload, command.size);
-        this_thread.left_batch_open = true;
-    }
-    brief_unlock(&context->lock);
-    return joins;
 }
 
 struct answers {

@@ -6,6 +6,7 @@
 #ifndef FARSIDE_CORE_LANE_H
 #define FARSIDE_CORE_LANE_H
 
+#include "base/kernels.h"
 #include "core/context.h"
 #include "core/message.h"
 
@@ -65,6 +66,18 @@ void lane_ask(struct lane *lane);
 void lane_settle(struct lane *lane);
 void lanes_shed_memory(far_context *context);
 
+/* Into an open batch that has room. Returns where the payload goes. */
+static ALWAYS_INLINE void *lane_write_command(struct lane *lane, const struct command *command,
+                                              size_t length)
+{
+    char *place = (char *)lane->batch + lane->length;
+    memset(place + length - 8, 0, 8); /* the padding, so that no stale byte is sent */
+    memcpy(place, command, sizeof *command);
+    lane->length += length;
+    lane->posted += length;
+    return place + sizeof *command;
+}
+
 static inline bool lane_is_complete(const struct lane *lane)
 {
     return atomic_load_explicit(&lane->completed, memory_order_relaxed) == lane->posted;
@@ -77,9 +90,25 @@ void lane_fail(struct lane *lane);
 void lanes_free(far_context *context);
 
 /* The quick path of a stream: adds a small command that needs no answer to a batch that is open
- * and will leave by itself. False if there is no such batch, or no room in it. */
+ * and will leave by itself. False if there is no such batch, or no room in it. `size` is that of
+ * the payload, with or without its padding. */
 enum { LARGEST_QUICK_PAYLOAD = 64 };
-bool lane_join_stream(far_context *context, int process, struct command command,
-                      const void *payload);
+static ALWAYS_INLINE bool lane_join_stream(far_context *context, int process,
+                                           struct command command, const void *payload, size_t size)
+{
+    size_t length = sizeof command + round_up(size, 8);
+    if (!atomic_load_explicit(&context->is_busy, memory_order_relaxed))
+        return false;
+    brief_lock(&context->lock);
+    struct lane *lane = context->lane_of[process];
+    bool joins = lane && lane->length > 0 && lane->length + length <= lane->capacity &&
+                 lane->asked > atomic_load_explicit(&lane->completed, memory_order_relaxed);
+    if (LIKELY(joins)) {
+        copy_bytes(lane_write_command(lane, &command, length), payload, size);
+        this_thread.left_batch_open = true;
+    }
+    brief_unlock(&context->lock);
+    return joins;
+}
 
 #endif

@@ -95,7 +95,7 @@ static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region
     command.region = target->id;
     return context && context->job == region->job && target->direct_size == 0 && command.size > 0 &&
            range_fits(command.offset, command.size, target->size) &&
-           lane_join_stream(context, target->process, command, payload);
+           lane_join_stream(context, target->process, command, payload, command.size);
 }
 
 /* For the quick path: an operation that was carried out in the call that posted it. */

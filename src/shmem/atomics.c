@@ -78,10 +78,15 @@ static ALWAYS_INLINE void carry_out(const char *call, shmem_ctx_t ctx, const voi
                                     uint64_t expected, void *old, const far_completion *completion)
 {
     void *mapped;
-    if (!find_element(ctx, address, size, pe, &mapped))
-        by_core(&(struct atomic){call, ctx, address, size, pe, op, value, compares, expected, old,
-                                 completion});
-    else if (compares)
+    if (!find_element(ctx, address, size, pe, &mapped)) {
+        struct command command = {.kind = COMMAND_ACCUMULATE,
+                                  .type = (uint8_t)integer_type(size, false),
+                                  .op = (uint8_t)op,
+                                  .size = (uint16_t)size};
+        if (old || compares || op == FAR_READ || !stream_word(ctx, address, pe, command, value))
+            by_core(&(struct atomic){call, ctx, address, size, pe, op, value, compares, expected,
+                                     old, completion});
+    } else if (compares)
         word_to(old, size, compare_swap(mapped, size, expected, value));
     else if (old)
         word_to(old, size, apply(mapped, size, op, value));

@@ -128,6 +128,9 @@ static NOINLINE void put_word_slowly(shmem_ctx_t ctx, void *dest, uint64_t value
                                      int pe, const char *call)
 {
     uint64_t element;
+    if (stream_word(ctx, dest, pe, (struct command){.kind = COMMAND_PUT, .size = (uint16_t)size},
+                    value))
+        return;
     word_to(&element, size, value);
     put(ctx, dest, &element, size, pe, call);
 }

@@ -1,9 +1,11 @@
 /* The symmetric areas, which are the heap and the static segments, and the tables made of them. */
 #include "shmem/symmetric.h"
+#include "core/lane.h"
 #include "core/region.h"
 #include "memory/statics.h"
 #include "shmem/device.h"
 #include "shmem/interposer.h"
+#include "shmem/word.h"
 #include <stdlib.h>
 
 struct area {
@@ -168,6 +170,27 @@ static const struct area *area_holding(const void *address, size_t size)
             return area;
     }
     return NULL;
+}
+
+bool stream_word(shmem_ctx_t ctx, const void *address, int pe, struct command command,
+                 uint64_t value)
+{
+    /* The table is empty while there are observers or devices, and outside the job. */
+    unsigned index = (unsigned)far_shmem_world_pe(ctx, pe);
+    const struct area *area = area_holding(address, command.size);
+    if (UNLIKELY(index >= face.table.pes || !area ||
+                 ((uintptr_t)address & (command.size - 1U)) != 0))
+        return false;
+    const struct target *target = &area->region->targets[index];
+    const struct context *context = ctx == SHMEM_CTX_DEFAULT
+                                        ? &face.default_context
+                                        : CONTAINER_OF(ctx, struct context, handle);
+    uint64_t payload = 0;
+    word_to(&payload, command.size, value);
+    command.region = target->id;
+    command.offset = (uintptr_t)address - area->start;
+    return target->direct_size == 0 && range_fits(command.offset, command.size, target->size) &&
+           lane_join_stream(context->core, (int)index, command, &payload, sizeof payload);
 }
 
 static _Noreturn COLD void refuse(const char *call, const void *address, size_t size)

@@ -2,6 +2,7 @@
 #ifndef FARSIDE_SHMEM_SYMMETRIC_H
 #define FARSIDE_SHMEM_SYMMETRIC_H
 
+#include "core/message.h"
 #include "shmem/face.h"
 
 /* Collective. Exposes the heap and `segment_count` static segments, and fills the tables. */
@@ -60,6 +61,11 @@ static ALWAYS_INLINE bool find_element(shmem_ctx_t ctx, const void *address, siz
     return LIKELY(far_shmem_find(&face.table, face.table.pes, address, size,
                                  far_shmem_world_pe(ctx, pe), mapped));
 }
+
+/* For a put or an update of an element that is not mapped: true if it has joined a stream of
+ * commands. The command's kind, type, operation and size are set. */
+bool stream_word(shmem_ctx_t ctx, const void *address, int pe, struct command command,
+                 uint64_t value);
 
 static ALWAYS_INLINE bool span_holds(const struct far_shmem_span *span, const void *address,
                                      size_t size, void **mapped)
