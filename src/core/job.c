@@ -171,13 +171,19 @@ int far_job_leave(far_job *job)
     far_team leavers = {
         .job = job, .rank = job->rank, .size = job->size, .id = LEAVING_TEAM_ID, .step = 1};
     int status = note_agree(&leavers, FAR_OK);
+    char cause[ERROR_MESSAGE_SIZE] = "";
+    if (status != FAR_OK || flushed != FAR_OK) /* the time-outs that follow have messages too */
+        snprintf(cause, sizeof cause, "%s", far_error_message());
+    if (status != FAR_OK)
+        note_await_survivors(job);
     if (job->network)
         note_linger(job->world);
     struct boot *launcher = job->launcher;
     free_job(job, status == FAR_OK);
     if (launcher && launcher->count_job)
         launcher->count_job(launcher, -1);
-    return status != FAR_OK ? status : flushed;
+    status = first_failure_of(status, flushed);
+    return status == FAR_OK ? FAR_OK : fail(status, "%s", cause);
 }
 
 const far_features *far_job_features(const far_job *job)

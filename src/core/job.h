@@ -55,6 +55,7 @@ struct far_job {
 
     _Atomic int deaths;     /* zero, or changes whenever there is more to clear up after */
     _Atomic uint8_t *fates; /* for each process */
+    _Atomic int first_dead; /* 1 + the process, whose death may be the cause of later ones */
     _Atomic bool leaving;
     void (*_Atomic on_last_call)(void);
     _Atomic int last_answers;

@@ -5,11 +5,13 @@
 #include "base/hash.h"
 #include "core/network.h"
 #include "core/post.h"
+#include "core/pulse.h"
 #include "core/roll.h"
 #include "core/wait.h"
 
-enum { PIGEONHOLES = 64, FAREWELL_TAG = 0 };
+enum { PIGEONHOLES = 64, FAREWELL_TAG = 0, SURVIVORS_TAG = LEAVING_TEAM_ID + 1 };
 #define LINGER (2 * SECOND)
+#define PATIENCE_WITH_SURVIVORS (5 * SECOND)
 
 struct piece {
     struct link in_pigeonhole;
@@ -67,6 +69,8 @@ void note_arrived(far_job *job, const struct message *message, size_t size)
     list_append(pigeonhole(mailbox, piece->process, piece->tag), &piece->in_pigeonhole);
     atomic_fetch_add(&mailbox->arrivals, 1);
     pthread_mutex_unlock(&mailbox->lock);
+    if (message->tag == FAREWELL_TAG && job->network)
+        pulse_take_farewell(job, (int)message->from);
 }
 
 static struct piece *take(struct mailbox *mailbox, int process, uint64_t tag, uint64_t *arrivals)
@@ -120,9 +124,14 @@ int note_receive_tagged(const far_team *team, int process, uint64_t tag, void *d
         struct piece *piece = NULL;
         uint64_t arrivals = 0;
         int status;
+        bool is_last = tag == LEAVING_TEAM_ID && job->network;
+        if (is_last)
+            atomic_store(&job->network->pulse->awaited, 1 + process);
         WAIT_UNTIL(status, (piece = take(job->mailbox, process, tag, &arrivals)) != NULL,
                    .job = job, .team = team, .what = "a peer's part in a collective",
                    .peer_after = 1 + process, .is_on_others = true);
+        if (is_last)
+            atomic_store(&job->network->pulse->awaited, 0);
         TRY(status);
         if (piece->size > 0 && range_fits(received, piece->size, size))
             memcpy((char *)data + received, piece->data, piece->size);
@@ -222,30 +231,60 @@ int note_agree(far_team *team, int status)
     return fail(verdict.status, "on process %d: %s", team_process(team, verdict.rank), message);
 }
 
+/* False if the process has gone first, or the time has passed. */
+static bool await_word(far_job *job, int process, uint64_t tag, int64_t deadline_ns)
+{
+    struct piece *piece = NULL;
+    uint64_t arrivals = 0;
+    int64_t left = deadline_ns - clock_ns();
+    int status;
+    WAIT_UNTIL(status,
+               (piece = take(job->mailbox, process, tag, &arrivals)) || job_is_dead(job, process) || roll_has_left(job, process),
+               .job = job, .what = "a farewell", .timed = true, .timeout_ns = left > 0 ? left : 0);
+    (void)status;
+    bool has_come = piece != NULL;
+    free(piece);
+    return has_come;
+}
+
+static void send_word(far_job *job, int process, uint64_t tag)
+{
+    struct message word = {.kind = MESSAGE_NOTE, .tag = tag};
+    post_send(job, process, &word, sizeof word);
+}
+
+/* The first living process hears from all the others, and then lets them go. The wait is bounded,
+ * because another may be waiting for something that this one will never do. */
+void note_await_survivors(far_job *job)
+{
+    int64_t deadline = clock_ns() + PATIENCE_WITH_SURVIVORS;
+    for (int leader = 0; leader < job->rank; leader++) {
+        send_word(job, leader, SURVIVORS_TAG);
+        if (await_word(job, leader, SURVIVORS_TAG, deadline) || !job_is_dead(job, leader))
+            return;
+    }
+    for (int process = job->rank + 1; process < job->size; process++)
+        await_word(job, process, SURVIVORS_TAG, deadline);
+    for (int process = job->rank + 1; process < job->size; process++)
+        send_word(job, process, SURVIVORS_TAG);
+}
+
 /* Each member thanks those that `spread` had it hear from, and waits for the thanks of the others.
  */
 void note_linger(far_team *team)
 {
     far_job *job = team->job;
     int members = team->size;
-    int status = FAR_OK;
     network_prepare_to_close(job);
-    for (int distance = 1; distance < members; distance *= 2) {
-        struct message thanks = {.kind = MESSAGE_NOTE, .tag = FAREWELL_TAG};
-        post_send(job, team_process(team, (team->rank - distance + members) % members), &thanks,
-                  sizeof thanks);
-    }
-    for (int distance = 1; distance < members && status == FAR_OK; distance *= 2) {
-        int process = team_process(team, (team->rank + distance) % members);
-        struct piece *piece = NULL;
-        uint64_t arrivals = 0;
-        WAIT_UNTIL(status,
-                   (piece = take(job->mailbox, process, FAREWELL_TAG, &arrivals)) ||
-                       job_is_dead(job, process),
-                   .job = job, .what = "a farewell", .timed = true, .timeout_ns = LINGER);
-        free(piece);
-    }
-    if (status == FAR_OK)
-        WAIT_UNTIL(status, post_backlog(job) == 0 && !network_is_sending(job), .job = job,
-                   .what = "the last messages to leave", .timed = true, .timeout_ns = LINGER / 8);
+    for (int distance = 1; distance < members; distance *= 2)
+        send_word(job, team_process(team, (team->rank - distance + members) % members),
+                  FAREWELL_TAG);
+    int64_t deadline = clock_ns() + LINGER;
+    for (int distance = 1; distance < members; distance *= 2)
+        await_word(job, team_process(team, (team->rank + distance) % members), FAREWELL_TAG,
+                   deadline);
+    int status;
+    WAIT_UNTIL(status, post_backlog(job) == 0 && !network_is_sending(job), .job = job,
+               .what = "the last messages to leave", .timed = true, .timeout_ns = LINGER / 8);
+    (void)status;
 }

@@ -16,6 +16,9 @@ int note_allgather(far_team *team, const void *mine, void *all, size_t size);
  * code and message of the lowest rank that failed. */
 int note_agree(far_team *team, int status);
 
+/* When a death has failed a job's last note_agree: gives the other survivors a few seconds to begin
+ * leaving too, since this one's going would fail what they are still doing. */
+void note_await_survivors(far_job *job);
 /* After a job's last note_agree: waits a little, until its notes are known to have arrived, since
  * closing a network's endpoint may lose those still on their way. */
 void note_linger(far_team *team);

@@ -16,6 +16,7 @@ enum { PRESENT = 1, LEFT, DEAD };
 struct roll_file {
     _Atomic int64_t called_ns;
     _Atomic int deaths;
+    _Atomic int first_dead; /* the earliest of the neighbours' own */
     _Atomic uint8_t states[];
 };
 
@@ -84,6 +85,12 @@ void roll_close(far_job *job, bool cleanly)
     free(roll);
 }
 
+bool roll_has_left(const far_job *job, int process)
+{
+    int neighbour = job->neighbour_of[process];
+    return neighbour >= 0 && atomic_load(&job->roll->file->states[neighbour]) == LEFT;
+}
+
 static void find_the_dead(far_job *job)
 {
     struct roll_file *file = job->roll->file;
@@ -114,22 +121,41 @@ void roll_call(far_job *job, int64_t now_ns)
     atomic_store_explicit(&roll->deaths_seen, deaths, memory_order_relaxed);
 }
 
-void roll_mark_dead(far_job *job, int process)
+static void mark(far_job *job, int process)
 {
     if (atomic_compare_exchange_strong(&job->fates[process], &(uint8_t){FATE_ALIVE}, FATE_DEAD))
         atomic_fetch_add(&job->deaths, 1);
 }
 
+void roll_mark_dead(far_job *job, int process)
+{
+    /* A neighbour that ended because of a death has written down whose it was. */
+    int first = 0;
+    if (atomic_compare_exchange_strong(&job->roll->file->first_dead, &first, 1 + process) ||
+        first == 1 + job->rank)
+        first = 1 + process;
+    atomic_compare_exchange_strong(&job->first_dead, &(int){0}, first);
+    mark(job, first - 1);
+    mark(job, process);
+}
+
 void roll_describe_death(const far_job *job, int process)
 {
-    error_describe("process %d of the job %s", process,
-                   job->neighbour_of[process] >= 0 ? "has died" : "has died or cannot be reached");
+    int first = atomic_load(&job->first_dead) - 1;
+    int named = first >= 0 ? first : process;
+    error_describe("process %d of the job %s", named,
+                   job->neighbour_of[named] >= 0 ? "has died" : "has died or cannot be reached");
+    if (named != process)
+        error_describe("%s, and process %d has gone since", far_error_message(), process);
 }
 
 int roll_check_team(const far_team *team)
 {
     if (LIKELY(atomic_load(&team->job->deaths) == 0))
         return FAR_OK;
+    int first = atomic_load(&team->job->first_dead) - 1;
+    if (first >= 0 && team_rank_of(team, first) >= 0)
+        return roll_fail(team->job, first);
     for (int rank = 0; rank < team->size; rank++)
         if (job_is_dead(team->job, team_process(team, rank)))
             return roll_fail(team->job, team_process(team, rank));

@@ -9,6 +9,8 @@
 int roll_create_file(int neighbour_count);
 int roll_sign(far_job *job, int descriptor);
 void roll_close(far_job *job, bool cleanly);
+/* Whether a neighbour has closed it cleanly. */
+bool roll_has_left(const far_job *job, int process);
 
 /* Looks for dead neighbours, unless somebody on the node has done so lately. */
 void roll_call(far_job *job, int64_t now_ns);
@@ -23,7 +25,7 @@ static inline int roll_fail(const far_job *job, int process)
     return FAR_ERR_PEER;
 }
 
-/* The same for the first dead member of the team, or FAR_OK. */
+/* The same for the first member to have died in the team, or FAR_OK. */
 int roll_check_team(const far_team *team);
 
 #endif

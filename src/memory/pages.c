@@ -2,6 +2,7 @@
 #include "memory/pages.h"
 
 #include "base/settings.h"
+#include "memory/process.h"
 #include <errno.h>
 #include <unistd.h>
 
@@ -31,10 +32,12 @@ char *pages_place(size_t size, size_t alignment)
 
 bool pages_map_sparse(char *place, size_t size, int file, uint64_t offset)
 {
-    if (mmap(place, size, PROT_NONE, MAP_SHARED | MAP_FIXED, file, (off_t)offset) != MAP_FAILED) {
+    /* Closed at first, or mlockall would back it all. Valgrind would take seconds to open it. */
+    int first = process_under_valgrind() ? PROT_READ | PROT_WRITE : PROT_NONE;
+    if (mmap(place, size, first, MAP_SHARED | MAP_FIXED, file, (off_t)offset) != MAP_FAILED) {
         munlock(place, size);
         madvise(place, size, MADV_DONTDUMP);
-        if (mprotect(place, size, PROT_READ | PROT_WRITE) == 0)
+        if (first != PROT_NONE || mprotect(place, size, PROT_READ | PROT_WRITE) == 0)
             return true;
     }
     int cause = errno;

@@ -28,10 +28,13 @@ static int allgather(const void *mine, void *all, size_t size, void *argument)
     CHECK(argument == shared && size <= LARGEST_BLOCK);
     memcpy(shared->blocks[own_rank], mine, size);
     meet_outside();
-    for (int i = 0; i < process_count; i++)
+    int absent = 0;
+    for (int i = 0; i < process_count; i++) {
+        absent += shared->meetings[i] < shared->meetings[own_rank];
         memcpy((char *)all + (size_t)i * size, shared->blocks[i], size);
+    }
     meet_outside();
-    return 0;
+    return absent;
 }
 
 far_job_options forked_options(void)
