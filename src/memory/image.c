@@ -1,6 +1,7 @@
 /* Reads the executable's program headers. */
 #include "memory/image.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include <dlfcn.h>
 #include <link.h>
@@ -29,10 +30,26 @@ static bool needs_farside(const struct dl_phdr_info *object, const ElfW(Phdr) * 
     return false;
 }
 
+/* The layout, and the notes, among which linkers put a digest of the whole file. */
+static uint64_t identify(const struct dl_phdr_info *object)
+{
+    uint64_t hash = 0;
+    const ElfW(Phdr) *end = object->dlpi_phdr + object->dlpi_phnum;
+    for (const ElfW(Phdr) *header = object->dlpi_phdr; header < end; header++) {
+        struct range range = range_of(object, header);
+        if (header->p_type == PT_LOAD)
+            hash = hash_add(hash_add(hash, header->p_vaddr), header->p_memsz);
+        for (uintptr_t at = range.begin; header->p_type == PT_NOTE && at < range.end; at++)
+            hash = hash_add(hash, (unsigned char)*pointer_to(at));
+    }
+    return hash;
+}
+
 static int read_executable(struct dl_phdr_info *object, size_t size, void *argument)
 {
     (void)size;
     struct image *image = argument;
+    image->identity = identify(object);
     const ElfW(Phdr) *end = object->dlpi_phdr + object->dlpi_phnum;
     for (const ElfW(Phdr) *header = object->dlpi_phdr; header < end; header++)
         if (header->p_type == PT_GNU_RELRO)

@@ -13,6 +13,7 @@ struct image {
     struct range constants[MAX_STATIC_SEGMENTS];
     int constant_count;
     struct range relocated; /* read-only once the loader has finished */
+    uint64_t identity;      /* the same in processes that run the same executable */
     bool is_linked;         /* to this library, which therefore loads before the program starts */
     bool has_allocator, has_writable_code;
 };

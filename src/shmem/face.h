@@ -52,7 +52,8 @@ struct face {
     struct far_shmem_table table; /* like the inline table, but never emptied while in use */
     far_job *job;                 /* NULL unless initialised */
     bool was_finalized;
-    bool concurrent; /* some PE runs SHMEM_THREAD_MULTIPLE */
+    bool concurrent;         /* some PE runs SHMEM_THREAD_MULTIPLE */
+    bool *runs_same_program; /* for each PE */
     struct context default_context;
     struct far_shmem_team world, shared;
 };

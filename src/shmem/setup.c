@@ -1,6 +1,6 @@
 /* Initialisation and finalisation, which nest and repeat, and questions about the library. */
 #include "core/note.h"
-#include "memory/statics.h"
+#include "memory/image.h"
 #include "shmem/active_set.h"
 #include "shmem/heap.h"
 #include "shmem/symmetric.h"
@@ -19,6 +19,7 @@ static pid_t owner;
 struct terms {
     size_t natural_capacity, least_capacity;
     int segment_count, thread_level, huge_pages;
+    uint64_t program; /* this alone may differ */
 };
 
 static int max_int(int a, int b)
@@ -35,8 +36,10 @@ static int settle_terms(far_job *job, int level, struct terms *terms)
     terms->segment_count = statics_segments(segments);
     terms->thread_level = level;
     terms->huge_pages = job->settings.huge_pages;
+    terms->program = image()->identity;
 
-    struct terms *all = calloc((size_t)job->size, sizeof *all);
+    face.runs_same_program = calloc((size_t)job->size, sizeof(bool));
+    struct terms *all = face.runs_same_program ? calloc((size_t)job->size, sizeof *all) : NULL;
     if (!all)
         return fail_memory("the table of PEs");
     int status = note_allgather(job->world, terms, all, sizeof *terms);
@@ -46,6 +49,7 @@ static int settle_terms(far_job *job, int level, struct terms *terms)
         terms->segment_count = max_int(terms->segment_count, other->segment_count);
         terms->thread_level = max_int(terms->thread_level, other->thread_level);
         terms->huge_pages &= other->huge_pages;
+        face.runs_same_program[other - all] = other->program == terms->program;
     }
     free(all);
     return status;
@@ -113,6 +117,7 @@ static void close_face(const char *call)
     active_sets_forget();
     teams_forget();
     ending_unwatch();
+    free(face.runs_same_program);
     face = (struct face){.was_finalized = true};
 }
 

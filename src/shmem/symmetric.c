@@ -296,6 +296,8 @@ static void *pointer_to(const char *call, shmem_team_t handle, const void *addre
     NOTICE(face.job, EVENT_POINTER);
     if (area == &areas[HEAP])
         return span_holds(&face.table.targets[process].heap, address, 1, &mapped) ? mapped : NULL;
+    if (!face.runs_same_program[process])
+        return NULL;
     /* The object may be of any size, so all that follows it has to be mapped too. */
     far_region_info info;
     size_t offset = (uintptr_t)address - area->start;
@@ -318,12 +320,14 @@ DEFINE(void *, _team_ptr, shmem_team_t team, const void *dest, int pe)
 
 DEFINE(int, _pe_accessible, int pe)
 {
-    return pe < require_job(CALL)->size && pe >= 0;
+    return pe < require_job(CALL)->size && pe >= 0 && face.runs_same_program[pe];
 }
 
 DEFINE(int, _addr_accessible, const void *addr, int pe)
 {
-    return pe < require_job(CALL)->size && pe >= 0 &&
-           (area_holding(addr, 1) || device_place_of(addr, 1, &(struct place){0}) ||
-            is_constant(addr));
+    if (pe >= require_job(CALL)->size || pe < 0)
+        return 0;
+    if (area_holds(&areas[HEAP], addr, 1) || device_place_of(addr, 1, &(struct place){0}))
+        return 1;
+    return face.runs_same_program[pe] && (area_holding(addr, 1) || is_constant(addr));
 }
