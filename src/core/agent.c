@@ -164,7 +164,7 @@ static int start_locked(far_job *job)
     if (refusal != 0) {
         free(agent);
         errno = refusal;
-        return fail_errno("cannot start the agent's thread");
+        return fail_errno("cannot start the agent's thread (see ulimit -u and -v)");
     }
     atomic_store(&job->agent, agent);
     return FAR_OK;

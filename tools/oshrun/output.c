@@ -255,7 +255,7 @@ int output_start(void)
         errno = pthread_create(&thread, NULL, relay, NULL);
         started = errno == 0;
     }
-    return started ? FAR_OK : fail_errno("cannot start the relay of output");
+    return started ? FAR_OK : fail_errno("cannot start the relay of output (see ulimit -u and -v)");
 }
 
 int output_finish(int64_t patience_ns)
