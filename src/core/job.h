@@ -82,7 +82,7 @@ struct far_job {
     _Alignas(CACHE_PAIR) pthread_mutex_t lock; /* guards what follows; never held across a wait */
     struct link teams, region_list, queues, spare_queues, counters;
     far_context *spare_contexts;
-    uint32_t teams_led;
+    uint64_t teams_led;
 
     struct link in_process; /* this and `visitors` are guarded by the list of living jobs */
     int visitors;

@@ -9,7 +9,7 @@
 #include "core/roll.h"
 #include "core/wait.h"
 
-enum { PIGEONHOLES = 64, FAREWELL_TAG = 0, SURVIVORS_TAG = LEAVING_TEAM_ID + 1 };
+enum { PIGEONHOLES = 64, FAREWELL_TAG = 0 };
 #define LINGER (2 * SECOND)
 #define PATIENCE_WITH_SURVIVORS (5 * SECOND)
 
@@ -126,12 +126,12 @@ int note_receive_tagged(const far_team *team, int process, uint64_t tag, void *d
         int status;
         bool is_last = tag == LEAVING_TEAM_ID && job->network;
         if (is_last)
-            atomic_store(&job->network->pulse->awaited, 1 + process);
+            pulse_await_last(job, process);
         WAIT_UNTIL(status, (piece = take(job->mailbox, process, tag, &arrivals)) != NULL,
                    .job = job, .team = team, .what = "a peer's part in a collective",
                    .peer_after = 1 + process, .is_on_others = true);
         if (is_last)
-            atomic_store(&job->network->pulse->awaited, 0);
+            pulse_await_last(job, job->rank);
         TRY(status);
         if (piece->size > 0 && range_fits(received, piece->size, size))
             memcpy((char *)data + received, piece->data, piece->size);
@@ -239,7 +239,8 @@ static bool await_word(far_job *job, int process, uint64_t tag, int64_t deadline
     int64_t left = deadline_ns - clock_ns();
     int status;
     WAIT_UNTIL(status,
-               (piece = take(job->mailbox, process, tag, &arrivals)) || job_is_dead(job, process) || roll_has_left(job, process),
+               (piece = take(job->mailbox, process, tag, &arrivals)) || job_is_dead(job, process) ||
+                   roll_has_left(job, process),
                .job = job, .what = "a farewell", .timed = true, .timeout_ns = left > 0 ? left : 0);
     (void)status;
     bool has_come = piece != NULL;
@@ -259,14 +260,14 @@ void note_await_survivors(far_job *job)
 {
     int64_t deadline = clock_ns() + PATIENCE_WITH_SURVIVORS;
     for (int leader = 0; leader < job->rank; leader++) {
-        send_word(job, leader, SURVIVORS_TAG);
-        if (await_word(job, leader, SURVIVORS_TAG, deadline) || !job_is_dead(job, leader))
+        send_word(job, leader, SURVIVORS_TEAM_ID);
+        if (await_word(job, leader, SURVIVORS_TEAM_ID, deadline) || !job_is_dead(job, leader))
             return;
     }
     for (int process = job->rank + 1; process < job->size; process++)
-        await_word(job, process, SURVIVORS_TAG, deadline);
+        await_word(job, process, SURVIVORS_TEAM_ID, deadline);
     for (int process = job->rank + 1; process < job->size; process++)
-        send_word(job, process, SURVIVORS_TAG);
+        send_word(job, process, SURVIVORS_TEAM_ID);
 }
 
 /* Each member thanks those that `spread` had it hear from, and waits for the thanks of the others.

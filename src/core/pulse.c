@@ -67,6 +67,17 @@ static void keep_vigil(far_job *job, int port, int process, bool may_ping)
     }
 }
 
+void pulse_await_last(far_job *job, int process)
+{
+    atomic_store(&job->network->pulse->awaited, 1 + process);
+}
+
+void pulse_take_farewell(far_job *job, int process)
+{
+    if (process == next_living(job))
+        atomic_store(&job->network->pulse->next_has_left, true);
+}
+
 void pulse_beat(far_job *job, int64_t now_ns)
 {
     struct pulse *pulse = job->network->pulse;
@@ -75,11 +86,17 @@ void pulse_beat(far_job *job, int64_t now_ns)
     pulse->last_beat_ns = now_ns;
     bool may_ping = ++pulse->beats % BEATS_BETWEEN_PINGS == 0;
     int next = next_living(job);
+    int awaited = atomic_load(&pulse->awaited) - 1;
+    if (awaited >= 0 && atomic_load(&pulse->next_has_left))
+        next = awaited;
     if (job->neighbour_of[next] < 0)
         pulse_expect(job, 0, next);
+    if (awaited >= 0 && job->neighbour_of[awaited] < 0)
+        pulse_expect(job, 0, awaited);
     for (int port = 0; port < atomic_load(&job->network->port_count); port++)
         for (int process = 0; process < job->size; process++)
-            if (!job_is_dead(job, process))
+            if (!job_is_dead(job, process) &&
+                (awaited < 0 || process == awaited || process == next))
                 keep_vigil(job, port, process, may_ping);
 }
 

@@ -11,6 +11,8 @@ struct vigil {
 };
 
 struct pulse {
+    _Atomic int awaited; /* 1 + the process of pulse_await_last, or 0 */
+    _Atomic bool next_has_left;
     int64_t beat_ns, last_beat_ns;
     unsigned beats;
     struct vigil vigils[]; /* for each port and process */
@@ -33,6 +35,11 @@ static inline void pulse_expect(far_job *job, int port, int process)
 
 /* The transport has given up on the process. */
 void pulse_lose(far_job *job, int process);
+
+/* In a job's last collective, those who are silent may have left. From now on only this process is
+ * watched (nobody, if it is the caller), and the next until it has said farewell. */
+void pulse_await_last(far_job *job, int process);
+void pulse_take_farewell(far_job *job, int process);
 
 /* For the agent, at least once a beat. */
 void pulse_beat(far_job *job, int64_t now_ns);

@@ -108,7 +108,7 @@ static int agree_on_id(far_team *team)
         reach *= 2;
     if (team->rank == 0) {
         pthread_mutex_lock(&job->lock);
-        id = (uint64_t)(job->rank + 1) << 32 | job->teams_led++;
+        id = FIRST_MADE_TEAM_ID + job->teams_led++ * (uint64_t)job->size + (uint64_t)job->rank;
         pthread_mutex_unlock(&job->lock);
     } else {
         TRY(note_receive(team, team->rank - reach / 2, &id, sizeof id));

@@ -7,8 +7,8 @@
 #include <farside.h>
 #include <stdatomic.h>
 
-/* Other ids hold the first member's process + 1 above its count of teams, so never these. */
-enum { WORLD_TEAM_ID = 1, NODE_TEAM_ID = 2, LEAVING_TEAM_ID = 3 };
+/* From the last on, ids are dealt to the processes in turn, for the teams that they lead. */
+enum { WORLD_TEAM_ID = 1, NODE_TEAM_ID, LEAVING_TEAM_ID, SURVIVORS_TEAM_ID, FIRST_MADE_TEAM_ID };
 
 struct far_team {
     far_job *job;
