@@ -41,14 +41,18 @@ static void gather(size_t unit)
     CHECK(memory_equals(destination + at, "\x55\x55\x55\x55", 4));
 }
 
+static uint64_t seed_of(int from, int to)
+{
+    return (uint64_t)from * MOST_MEMBERS + (uint64_t)to;
+}
+
 static void alltoall(void)
 {
     for (int rank = 0; rank < members; rank++)
-        memory_fill(source + rank * BYTES, BYTES, (uint64_t)(me * MOST_MEMBERS + rank));
+        memory_fill(source + rank * BYTES, BYTES, seed_of(me, rank));
     CHECK_OK(far_alltoall(team, destination, source, BYTES));
     for (int rank = 0; rank < members; rank++)
-        CHECK(memory_is_filled(destination + rank * BYTES, BYTES,
-                               (uint64_t)(rank * MOST_MEMBERS + me)));
+        CHECK(memory_is_filled(destination + rank * BYTES, BYTES, seed_of(rank, me)));
 }
 
 static void each_call(enum place source_place, enum place destination_place)
