@@ -23,4 +23,4 @@ file(GLOB pages RELATIVE ${CPACK_FARSIDE_BINARY_DIR} ${CPACK_FARSIDE_BINARY_DIR}
 foreach(file ${pages} share/doc/farside)
   link_to(${file} ${file})
 endforeach()
-file(COPY ${CPACK_FARSIDE_BINARY_DIR}/debian/pkgconfig DESTINATION ${usr}/share NO_SOURCE_PERMISSIONS)
+file(COPY ${CPACK_FARSIDE_BINARY_DIR}/debian/pkgconfig DESTINATION ${usr}/share)

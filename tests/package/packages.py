@@ -40,7 +40,9 @@ class User(Case):
         return (self.folder / "installed").rename(self.folder / "moved")
 
     def cpack(self, *words):
-        output(CMAKE.with_name("cpack"), "-B", self.folder / "made", *words, cwd=BUILD)
+        # For Makefiles it would first run make, in the folder that other tests are using.
+        output(CMAKE.with_name("cpack"), "-B", self.folder / "made", "-D",
+               "CPACK_CMAKE_GENERATOR=Ninja", *words, cwd=BUILD, umask=int(os.environ["UMASK"], 8))
         made, = (path for path in (self.folder / "made").iterdir() if path.is_file())
         return made
 
