@@ -76,8 +76,8 @@ class User(Case):
         build = project / "build"
         output(CMAKE, "-S", project, "-B", build, *options)
         output(CMAKE, "--build", build, "--parallel", 2)
-        self.assertIn("0 tests failed out of 3",
-                      output(CMAKE.with_name("ctest"), "--output-on-failure", cwd=build))
+        report = output(CMAKE.with_name("ctest"), "--output-on-failure", cwd=build)
+        self.assertEqual(report.count(" Passed "), 3, report)
         self.expect_library(build / "ring_static", None)
         return build
 
@@ -170,7 +170,7 @@ class Packages(User):
             if not path.is_dir() and not path.is_relative_to(prefix):
                 self.assertRegex(path.name, "farside|^far_", "another package may own this name")
 
-        ring, source = self.folder / "ring", root / "usr/share/doc/farside/examples/ring.c"
+        ring, source = self.folder / "ring", examples_in(prefix) / "ring.c"
         output(root / "usr/bin/oshcc.farside", source, "-o", ring)
         self.assertEqual(output(root / "usr/bin/oshrun.farside", "-n", 2, ring), RING)
         self.expect_library(ring, prefix)
