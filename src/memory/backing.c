@@ -100,9 +100,9 @@ void backing_abandon(void)
     descriptor = -1;
 }
 
-void backing_punch(struct range pages)
+bool backing_punch(struct range pages)
 {
-    if (!range_is_empty(pages) && backing_descriptor() >= 0)
-        fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)pages.begin,
-                  (off_t)range_size(pages));
+    return !range_is_empty(pages) && backing_descriptor() >= 0 &&
+           fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)pages.begin,
+                     (off_t)range_size(pages)) == 0;
 }

@@ -21,8 +21,8 @@ bool backing_is(dev_t device, ino_t inode);
 /* Lets go of the file, and leaves its contents to whoever else has it. */
 void backing_abandon(void);
 
-/* Frees these pages of the file. */
-void backing_punch(struct range pages);
+/* Frees these pages of the file. False if it could not. */
+bool backing_punch(struct range pages);
 
 /* Offsets are far above any limit on file size, and writing there would raise SIGXFSZ. */
 bool file_limit_lift(struct rlimit *saved);

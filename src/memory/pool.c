@@ -121,11 +121,17 @@ void pool_discard(void *base, size_t size)
     if (range_is_empty(pages))
         return;
     char *first = pointer_to(pages.begin);
-    if (!pool_holds(base, size))
+    if (!pool_holds(base, size)) {
         (void)mmap(first, range_size(pages), PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
-    else if (pages_advise(pages, MADV_REMOVE) != 0)
-        memset(first, 0, range_size(pages)); /* the program has locked them */
+        return;
+    }
+    /* Not by MADV_REMOVE, which qemu-user accepts and ignores. */
+    backing_lock();
+    bool is_freed = backing_punch(pages);
+    backing_unlock();
+    if (!is_freed)
+        memset(first, 0, range_size(pages));
 }
 
 bool pool_holds(const void *base, size_t size)
