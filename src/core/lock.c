@@ -96,11 +96,12 @@ static NOINLINE void nudge(far_region *region, int rank)
     post_send(region->job, region->targets[rank].process, &message, sizeof message);
 }
 
-/* The ticket's return publishes the holder's stores by itself. */
+/* The ticket's return publishes the holder's stores, but only on x86 does it complete them. */
 static ALWAYS_INLINE void unlock_directly(far_region *region, int rank,
                                           struct region_header *header, int mode)
 {
     ticket_return(header, mode);
+    order_completion_after_atomic();
     if (UNLIKELY(atomic_load(&header->lock_waiters_by_agent) != 0))
         nudge(region, rank);
 }
