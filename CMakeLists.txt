@@ -59,6 +59,9 @@ target_compile_options(farside_source INTERFACE
   -Wformat=2 -Wundef -Wvla -Wwrite-strings)
 target_link_libraries(farside_source INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
+# Only on x86 does the linker make such calls direct again where they stay inside a library.
+set(no_plt $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-fno-plt>)
+
 add_subdirectory(src)
 add_subdirectory(src/mpi)
 add_subdirectory(tools)

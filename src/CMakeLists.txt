@@ -9,7 +9,7 @@ foreach(folder base boot memory transport core collective inspect shmem)
   add_library(farside_${folder} OBJECT ${sources})
   target_link_libraries(farside_${folder} PUBLIC farside_source)
   # No link-time optimisation, because the static library is made from machine code.
-  target_compile_options(farside_${folder} PRIVATE -fno-semantic-interposition -fno-plt
+  target_compile_options(farside_${folder} PRIVATE -fno-semantic-interposition ${no_plt}
     -ffp-contract=off -fno-lto)
   set_target_properties(farside_${folder} PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)

@@ -48,7 +48,7 @@ function(add_layer compiler trouble)
   target_link_libraries(farside-mpi-${name} PRIVATE farside_source farside mpi_${name})
   # The host's own dependencies are no business of this link.
   target_link_options(farside-mpi-${name} PRIVATE LINKER:-z,nodelete LINKER:--allow-shlib-undefined)
-  target_compile_options(farside-mpi-${name} PRIVATE -fno-plt)
+  target_compile_options(farside-mpi-${name} PRIVATE ${no_plt})
   set_target_properties(farside-mpi-${name} PROPERTIES
     C_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS farside-mpi-${name} LIBRARY DESTINATION lib)
