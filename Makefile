@@ -4,6 +4,7 @@
 #   make demo               run an example on 4 PEs
 #   make test               build and run the tests; CTEST_FLAGS='-R tools' picks some
 #   make test-gpu           the tests and the benchmark that need a GPU; skipped if there is none
+#   make test-aarch64       cross-compile, and run the tests of one node under qemu-user
 #   make lint               formatters, analysers, and warnings as errors with gcc and clang
 #   make sanitize           the tests under the address, undefined and thread sanitizers
 #   make bench              compare with the other libraries on this machine
@@ -29,7 +30,8 @@ endef
 # $(call run_tests,FOLDER,CTEST FLAGS)
 run_tests = cd "$(1)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
 
-.PHONY: all demo test test-gpu lint sanitize sanitize-address sanitize-thread bench install clean
+.PHONY: all demo test test-gpu test-aarch64 lint sanitize sanitize-address sanitize-thread bench \
+	install clean
 .NOTPARALLEL:
 
 all:
@@ -55,6 +57,12 @@ test-gpu:
 	else \
 		test $$? = 77 && echo "The GPU tests and the benchmark were skipped: nothing has passed"; \
 	fi
+
+AARCH64 = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake
+test-aarch64:
+	@$(NEED) build aarch64
+	@$(call compile,$(BUILD)-aarch64,-DBUILD_TESTING=ON $(AARCH64))
+	@$(call run_tests,$(BUILD)-aarch64)
 
 UNOPTIMISED = -DCMAKE_BUILD_TYPE=None
 lint:
@@ -85,7 +93,8 @@ install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 clean:
-	for folder in "$(BUILD)" "$(BUILD)-clang" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-gpu"; do \
+	for folder in "$(BUILD)" "$(BUILD)-clang" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-gpu" \
+			"$(BUILD)-aarch64"; do \
 		if [ -f "$$folder/CMakeCache.txt" ] && [ ! -f "$$folder/CMakeLists.txt" ]; then \
 			rm -rf "$$folder"; \
 		fi; \

@@ -55,6 +55,14 @@ survey() {
         want gfortran has gfortran
         want python3-mpi4py has_package python3-mpi4py
         want iproute2 has ip
+        want spin has spin
+        want valgrind has valgrind
+        ;;
+    aarch64)
+        need python3 has python3
+        need gcc-aarch64-linux-gnu has aarch64-linux-gnu-gcc
+        need libc6-dev-arm64-cross test -f /usr/aarch64-linux-gnu/include/stdio.h
+        need qemu-user has qemu-aarch64
         ;;
     lint)
         for program in clang clang-format clang-tidy shellcheck mypy; do
