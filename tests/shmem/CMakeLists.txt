@@ -70,8 +70,6 @@ include(limits.cmake)
 include(outcomes.cmake)
 
 farside_test(shmem.all_called COMMAND ${here}/all-called $<TARGET_FILE:farside> ${programs})
-farside_test(shmem.quiet_fences LABELS no-sanitizer
-  COMMAND python3 ${here}/quiet_fences.py $<TARGET_FILE:farside>)
 
 farside_job_test(example.ring PROGRAM ring PES 1 4 WAYS ${local_ways})
 farside_job_test(example.stencil PROGRAM stencil ARGS 51 PES 1 3 4 WAYS direct agent ${one_way_each})

@@ -1,0 +1,12 @@
+# The checks of memory ordering, which docs/ordering.md describes.
+if(FARSIDE_SANITIZE)
+  farside_skip(order "a sanitizer changes the machine code, and hides reordering")
+  return()
+endif()
+include(litmus/litmus.cmake)
+include(fences/fences.cmake)
+if(CMAKE_CROSSCOMPILING)
+  farside_skip(order.model "the models are the same for every architecture")
+else()
+  include(models/models.cmake)
+endif()
