@@ -1,0 +1,33 @@
+# The quick paths, guarded by counts of instructions, which no load on the machine changes.
+if(FARSIDE_SANITIZE)
+  farside_skip(speed "a sanitizer adds instructions")
+  return()
+endif()
+
+function(count_test group)
+  set(build "${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION} ${CMAKE_SYSTEM_PROCESSOR}")
+  if(NOT "${CMAKE_BUILD_TYPE} ${CMAKE_C_FLAGS_RELEASE}${CMAKE_C_FLAGS}" STREQUAL "Release -O2")
+    farside_skip(speed.${group} "the ceilings are for -O2, and no other flag")
+  elseif(NOT build MATCHES "^GNU 12\\..* x86_64$")
+    farside_skip(speed.${group} "the ceilings are for GCC 12 on x86-64, not ${build}")
+  else()
+    find_program(PYTHON3 python3 REQUIRED)
+    farside_test(speed.${group}
+      COMMAND ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/counts.py ${group} ${ARGN})
+  endif()
+endfunction()
+
+foreach(face core shmem)
+  farside_test_program(speed_${face} ${face}.c)
+  target_compile_options(speed_${face} PRIVATE -O2)
+  count_test(${face} -- $<TARGET_FILE:speed_${face}> ENV ${way_direct})
+endforeach()
+count_test(batched -- $<TARGET_FILE:speed_core> batched ENV ${way_agent})
+
+if(test_mpi)
+  mpi_program(speed_mpi "farside-mpi-${test_mpi};mpi_${test_mpi}" mpi.c)
+  target_compile_options(speed_mpi PRIVATE -O2)
+  count_test(mpi ${test_mpiexec} -n 1 -- $<TARGET_FILE:speed_mpi> ENV ${test_mpi_settings} LABELS mpi)
+else()
+  farside_skip(speed.mpi "there is no MPI")
+endif()
