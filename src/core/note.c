@@ -92,6 +92,12 @@ static struct piece *take(struct mailbox *mailbox, int process, uint64_t tag, ui
     return found;
 }
 
+static void watch_if_last(far_job *job, uint64_t tag, int process)
+{
+    if (tag == LEAVING_TEAM_ID && job->network)
+        pulse_await_last(job, process);
+}
+
 int note_send_tagged(far_job *job, int process, uint64_t tag, const void *data, size_t size)
 {
     struct {
@@ -99,6 +105,7 @@ int note_send_tagged(far_job *job, int process, uint64_t tag, const void *data, 
         char body[MAX_BODY];
     } note;
     size_t sent = 0;
+    watch_if_last(job, tag, process);
     do {
         size_t part = min_size(size - sent, MAX_BODY);
         note.header =
@@ -124,14 +131,11 @@ int note_receive_tagged(const far_team *team, int process, uint64_t tag, void *d
         struct piece *piece = NULL;
         uint64_t arrivals = 0;
         int status;
-        bool is_last = tag == LEAVING_TEAM_ID && job->network;
-        if (is_last)
-            pulse_await_last(job, process);
+        watch_if_last(job, tag, process);
         WAIT_UNTIL(status, (piece = take(job->mailbox, process, tag, &arrivals)) != NULL,
                    .job = job, .team = team, .what = "a peer's part in a collective",
                    .peer_after = 1 + process, .is_on_others = true);
-        if (is_last)
-            pulse_await_last(job, job->rank);
+        watch_if_last(job, tag, job->rank);
         TRY(status);
         if (piece->size > 0 && range_fits(received, piece->size, size))
             memcpy((char *)data + received, piece->data, piece->size);
