@@ -66,8 +66,9 @@ static uint64_t digit_at(const struct decimal *number, long place)
 static bool multiply_up(const struct decimal *number, uint64_t scale, uint64_t *value)
 {
     long point = number->whole_digits + number->exponent;
+    long digits = number->whole_digits + number->fraction_digits;
     uint64_t total = 0;
-    for (long place = 0; place < point; place++) {
+    for (long place = 0; place < point && (place < digits || total > 0); place++) {
         if (__builtin_mul_overflow(total, 10, &total) ||
             __builtin_add_overflow(total, digit_at(number, place), &total))
             return false;
@@ -75,7 +76,7 @@ static bool multiply_up(const struct decimal *number, uint64_t scale, uint64_t *
     /* Long multiplication of the fraction, from its last digit. */
     uint64_t carry = 0;
     bool inexact = false;
-    for (long place = number->whole_digits + number->fraction_digits; place > point; place--) {
+    for (long place = digits; place > point && (place > 0 || carry > 0); place--) {
         carry += digit_at(number, place - 1) * scale;
         inexact |= carry % 10 != 0;
         carry /= 10;
