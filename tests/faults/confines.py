@@ -13,21 +13,23 @@ SCARCITY = BUILD / "tests/lib/libscarcity.so"
 WAYS = [{"FARSIDE_WAY": way} for way in ("auto", "agent")]
 LACK = "memory|Too many open files|No space left|temporarily unavailable"
 MIB = 1 << 20
+REFUSED = 3  # the program's own status, after a call that may fail has failed
+UNBOUND = "--bind-to", "none"  # keeps hwloc, and how it bears a lack, out of this
 
 
 class Confined(Case):
     def works(self, result, lack=LACK, case=None):
         said = [line for line in result.stderr.splitlines() if not line.startswith("scarcity: ")]
-        if result.returncode == 0:
-            self.assertEqual([line for line in said if "warning" not in line], [], case)
-            return True
+        if result.returncode in (0, REFUSED):
+            self.assertEqual(said, [], case)
+            return result.returncode == 0
         self.assertIn(result.returncode, (1, 2, 126), (case, said))
         self.assertEqual(len(said), 1, (case, said))
         self.assertRegex(said[0], f"^farside: .*({lack})", case)
         return False
 
-    def raise_until_it_works(self, which, values, lack, job=(OSHRUN, "-n", 3, PROGRAM), env=None,
-                             **options):
+    def raise_until_it_works(self, which, values, lack, job=(OSHRUN, *UNBOUND, "-n", 3, PROGRAM),
+                             env=None, **options):
         for way in WAYS:
             outcomes = []
             for value in values:
@@ -46,8 +48,9 @@ class Ulimits(Confined):
 
     def test_descriptors_of_the_pes_alone(self):
         """The hard limit stays, so oshrun raises its own."""
-        outcomes = [self.works(run("sh", "-c", f'ulimit -S -n {most}; exec "$@"', "sh", OSHRUN, "-n",
-                                   3, PROGRAM), "Too many open files", most) for most in range(5, 16)]
+        outcomes = [self.works(run("sh", "-c", f'ulimit -S -n {most}; exec "$@"', "sh", OSHRUN,
+                                   *UNBOUND, "-n", 3, PROGRAM), "Too many open files", most)
+                    for most in range(5, 16)]
         self.assertEqual((outcomes[0], outcomes[-1]), (False, True))
 
     def test_addresses(self):
@@ -64,7 +67,7 @@ class User(Confined):
         self.folder.chmod(0o755)
         for file in OSHRUN, PROGRAM, *BUILD.glob("lib/libfarside.so.?"):
             Path(shutil.copy(file, self.folder)).chmod(0o755)
-        self.job = self.folder / "oshrun", "-n", 3, self.folder / PROGRAM.name
+        self.job = self.folder / "oshrun", *UNBOUND, "-n", 3, self.folder / PROGRAM.name
         self.env = {"LD_LIBRARY_PATH": str(self.folder)}
         try:
             run(self.job[0], "--help", **self.user)
@@ -76,6 +79,9 @@ class User(Confined):
             self.assertTrue(self.works(run(*self.job, env={**way, **self.env}, **self.user)))
 
     def test_processes(self):
+        if run("sh", "-c", "true & wait", **self.user,
+               preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NPROC, (1, 1))).returncode == 0:
+            self.skipTest("this system does not enforce ulimit -u")
         self.raise_until_it_works(resource.RLIMIT_NPROC, range(1, 200), "ulimit -u", self.job,
                                   self.env, **self.user)
 
@@ -84,13 +90,11 @@ class Refusals(Confined):
     def refuse_each(self, who, way):
         failures = 0
         for number in range(1, sys.maxsize):
-            result = run(OSHRUN, "-n", 2, "env", PROGRAM,
+            result = run(OSHRUN, *UNBOUND, "-n", 2, PROGRAM,
                          env={**way, "LD_PRELOAD": str(SCARCITY), "SCARCITY": f"{who},{number}"})
             if "scarcity: refused" not in result.stderr:
                 break
-            # shmem_malloc, a split and a context may fail, and the program then says so.
-            if "inspected.c:" not in result.stderr:
-                failures += not self.works(result, case=(who, number, result.stderr))
+            failures += not self.works(result, case=(who, number, result.stderr))
         self.assertGreater(failures, 3)
 
     def test_of_oshrun(self):

@@ -3,16 +3,25 @@
 #include "support/check.h"
 #include <shmem.h>
 
-enum { WORDS = 5000 };
+enum { WORDS = 5000, EXIT_REFUSED = 3 };
 
 static long zeroed[WORDS], filled[WORDS] = {1};
+
+/* For the calls that may fail without ending the job. */
+static void need(int was_granted)
+{
+    if (was_granted)
+        return;
+    shmem_global_exit(EXIT_REFUSED);
+    FAIL("shmem_global_exit returned");
+}
 
 static void exchange(long *symmetric, size_t overrun)
 {
     int me = shmem_my_pe();
     int next = (me + 1) % shmem_n_pes();
     long *own = malloc(WORDS * sizeof *own);
-    CHECK(own && symmetric);
+    need(own && symmetric);
     for (size_t i = 0; i < WORDS + overrun; i++)
         own[i] = next + (long)i;
     shmem_long_put(symmetric, own, WORDS, next);
@@ -36,8 +45,8 @@ int main(int argc, char **argv)
     exchange(zeroed, argc > 1 && shmem_my_pe() == 1);
     exchange(filled, 0);
     exchange(shmem_malloc(sizeof zeroed), 0);
-    CHECK_EQUAL(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, shmem_n_pes(), NULL, 0, &team), 0);
-    CHECK_EQUAL(shmem_team_create_ctx(team, 0, &context), 0);
+    need(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, shmem_n_pes(), NULL, 0, &team) == 0);
+    need(shmem_team_create_ctx(team, 0, &context) == 0);
     shmem_ctx_long_p(context, zeroed, 1, 0);
     shmem_finalize();
     return 0;
