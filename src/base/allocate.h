@@ -1,4 +1,4 @@
-/* Two kinds of allocation that malloc lacks. Both are given back with free. */
+/* Kinds of allocation that malloc lacks. All are given back with free. */
 #ifndef FARSIDE_BASE_ALLOCATE_H
 #define FARSIDE_BASE_ALLOCATE_H
 
@@ -21,5 +21,10 @@ static inline void *allocate_apart(size_t size)
 __attribute__((malloc, returns_nonnull)) void *allocate_or_wait(size_t size);
 /* Sets the reserve aside, unless it is there already. False if memory is too short for that. */
 bool allocate_reserve(void);
+
+static inline void *allocate_zeroed(size_t size)
+{
+    return memset(allocate_or_wait(size), 0, size);
+}
 
 #endif

@@ -301,3 +301,10 @@ void executor_listen(far_job *job, struct observer *listener)
     atomic_store(&job->executor->listener, listener);
     progress_let_finish(job);
 }
+
+void executor_tell_listener(far_job *job, const struct message *message, size_t size)
+{
+    struct observer *listener = atomic_load(&job->executor->listener);
+    if (listener)
+        listener->message(listener, message, size);
+}

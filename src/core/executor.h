@@ -17,5 +17,7 @@ bool executor_has_put_off(const far_job *job);
 
 /* Shows each command to this observer, or to none. Once this returns, the one before is free. */
 void executor_listen(far_job *job, struct observer *listener);
+/* For the progressing thread. */
+void executor_tell_listener(far_job *job, const struct message *message, size_t size);
 
 #endif

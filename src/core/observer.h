@@ -39,6 +39,7 @@ enum event_kind {
     EVENT_BLOCK,      /* region, offset, size: a face's heap has this block now; size 0: not now */
     EVENT_POINTER,    /* the program has been given a pointer to another process's memory */
     EVENT_HOST,       /* a call of the host MPI's that may bring news of other processes */
+    EVENT_ENDING,     /* this process is about to end the job without leaving it */
     EVENT_MISTAKE     /* a face is about to refuse a call; region (or NULL), offset, size */
 };
 
@@ -76,6 +77,7 @@ struct event {
 
 enum wait_phase { WAIT_BEGINS, WAIT_GOES_ON, WAIT_ENDS };
 struct command;
+struct message;
 struct waiter;
 
 /* Any hook may be NULL, and is called by any thread. What a hook itself asks of the core is not
@@ -94,6 +96,8 @@ struct observer {
     /* After executor_listen: another process's command is about to be carried out here. */
     void (*command)(struct observer *self, const far_region *region, int origin,
                     const struct command *command);
+    /* And a MESSAGE_OBSERVER has come. Neither may wait. */
+    void (*message)(struct observer *self, const struct message *message, size_t size);
     /* Whether the job should fail, although the program ends it with status zero. */
     bool (*objects)(struct observer *self);
     /* After COLLECTIVE_LEAVE has ended, while the job still stands. Frees the observer. */
@@ -146,7 +150,7 @@ struct observation {
     struct observed_thread before;
 };
 
-/* All but the first only if observer_is_due. */
+/* All but the first only if observer_is_due. EVENT_ENDING needs only an observer. */
 void observer_name_call(const char *call);
 void observer_begin(far_job *job, struct observation *observation);
 int observer_end(far_job *job, struct observation *observation, int status);

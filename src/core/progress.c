@@ -28,6 +28,8 @@ static void deliver(void *owner, const void *bytes, size_t size)
         note_arrived(job, message, size);
     else if (message->kind == MESSAGE_LAST_CALL)
         last_call_take(job, message);
+    else if (message->kind == MESSAGE_OBSERVER)
+        executor_tell_listener(job, message, size);
     else if (job->network)
         pulse_take(job, message);
 }

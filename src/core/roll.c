@@ -121,6 +121,12 @@ void roll_call(far_job *job, int64_t now_ns)
     atomic_store_explicit(&roll->deaths_seen, deaths, memory_order_relaxed);
 }
 
+void roll_call_now(far_job *job)
+{
+    find_the_dead(job);
+    roll_call(job, clock_ns());
+}
+
 static void mark(far_job *job, int process)
 {
     if (atomic_compare_exchange_strong(&job->fates[process], &(uint8_t){FATE_ALIVE}, FATE_DEAD))

@@ -14,6 +14,7 @@ bool roll_has_left(const far_job *job, int process);
 
 /* Looks for dead neighbours, unless somebody on the node has done so lately. */
 void roll_call(far_job *job, int64_t now_ns);
+void roll_call_now(far_job *job);
 void roll_mark_dead(far_job *job, int process);
 
 COLD void roll_describe_death(const far_job *job, int process);

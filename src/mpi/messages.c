@@ -163,3 +163,9 @@ INTERPOSE(Barrier, COMM)
         return observe_barrier(comm);
     return layer.has_spanned ? barrier_beside_windows(comm) : HOST(Barrier)(comm);
 }
+
+INTERPOSE(Abort, COMM, int status)
+{
+    LAYER_NOTICE(EVENT_ENDING);
+    return HOST(Abort)(comm, status);
+}

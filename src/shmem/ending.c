@@ -65,6 +65,8 @@ static struct boot *find_launcher(void)
 
 static _Noreturn void end_all(struct boot *launcher, int status)
 {
+    if (face.job && face.job->observer)
+        observer_notice(face.job, &(struct event){.kind = EVENT_ENDING});
     if (launcher->end_all) {
         /* Some launchers kill this process too. */
         flush_output();

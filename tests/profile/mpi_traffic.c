@@ -1,4 +1,5 @@
-/* Two ranks with known traffic, and a missing flush. It prints whether that has shown. */
+/* Two ranks with known traffic, and a missing flush. It prints whether that has shown. With
+ * an argument it ends by MPI_Abort. */
 #include "support/check.h"
 #include <mpi.h>
 
@@ -28,5 +29,7 @@ int main(int argc, char **argv)
     MPI_Win_unlock_all(win);
     CHECK_EQUAL(got[1], 2);
     MPI_Win_free(&win);
+    if (argc > 1 && me == 1)
+        MPI_Abort(MPI_COMM_WORLD, 7);
     return MPI_Finalize();
 }

@@ -43,10 +43,10 @@ class Profiled(Case):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def profile(self, pes, *words, **options):
+    def profile(self, pes, *words, status=0, **options):
         result = oshrun(pes, "--profile", "p.html", "--trace", "t.json", *words, cwd=self.folder,
                         errors="replace", **options)
-        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertEqual(result.returncode, status, result.stderr)
         self.summary = result.stderr.split("\n")[:-1]
         return Page(self.folder / "p.html")
 
@@ -99,6 +99,18 @@ class Counts(Profiled):
         self.assertEqual(puts, {(me, pe): (me + 1) * (pe + 2) for me, pe in known_traffic(4)})
         self.assertEqual(len(self.summary), 10)
         self.assertIn("148 puts (2.58 KiB), 4 gets (3.91 KiB), 10 atomics (80 B)", self.summary[1])
+
+    def test_a_job_that_ends_early(self):
+        endings = [("global_exit", 7), ("no_finalize", 7), ("mistake", 1), ("overrun", 1)]
+        for case, status in endings[:2] if NODE_SIZE < 4 else endings:
+            with self.subTest(case=case):
+                (self.folder / "p.html").unlink(missing_ok=True)
+                checking = ["--check"] * (case == "overrun")
+                page = self.profile(4, *checking, TRAFFIC, case, status=status)
+                self.assertEqual(page.traffic(), known_traffic(4))
+                self.assertEqual((page.report["ended_early"], page.report["missing_pes"]), (1, 0))
+                self.assertEqual(len(self.events("M")), 4)
+                self.assertEqual(sum("ended early" in line for line in self.summary), 1)
 
     def test_waiting_is_charged_to_the_late_pe(self):
         self.profile(3, TRAFFIC, "barrier", "flag", "lock")
@@ -165,7 +177,7 @@ class Files(Profiled):
                     "farside: the profile and the trace cannot both go to ./x\n")
         self.assertEqual(list(self.folder.iterdir()), [])
 
-    def test_a_job_that_fails_leaves_the_old_page(self):
+    def test_a_job_that_never_starts_leaves_the_old_page(self):
         (self.folder / "p.html").write_text("old")
         self.expect(oshrun(1, "--profile", self.folder / "p.html", "false"), 1)
         self.assertEqual((self.folder / "p.html").read_text(), "old")

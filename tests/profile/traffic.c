@@ -100,6 +100,60 @@ static void flood(void)
     }
 }
 
+/* After the known traffic PE 0 computes and PE 1 waits, until the others end the job. */
+static void end_early(void (*end)(void))
+{
+    known();
+    shmem_barrier_all();
+    if (me > 1)
+        end();
+    if (me == 1)
+        shmem_barrier_all();
+    for (;;)
+        usleep(1000);
+}
+
+static void exit_all(void)
+{
+    shmem_global_exit(7);
+}
+
+static void exit_alone(void)
+{
+    exit(7);
+}
+
+static void put_to_nobody(void)
+{
+    shmem_long_p(heap, 1, -1);
+}
+
+static void put_past_the_end(void)
+{
+    if (me == 2)
+        shmem_long_p(heap + 1024, 1, 0);
+}
+
+static void global_exit(void)
+{
+    end_early(exit_all);
+}
+
+static void no_finalize(void)
+{
+    end_early(exit_alone);
+}
+
+static void mistake(void)
+{
+    end_early(put_to_nobody);
+}
+
+static void overrun(void)
+{
+    end_early(put_past_the_end);
+}
+
 static void odd_name(void);
 
 int main(int argc, char **argv)
@@ -107,9 +161,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"known", known},         {"threads", threads},     {"barrier", late_to_barrier},
-                 {"flag", late_with_flag}, {"lock", late_with_lock}, {"flood", flood},
-                 {"odd_name", odd_name}};
+    } cases[] = {
+        {"known", known},         {"threads", threads},         {"barrier", late_to_barrier},
+        {"flag", late_with_flag}, {"lock", late_with_lock},     {"flood", flood},
+        {"odd_name", odd_name},   {"global_exit", global_exit}, {"no_finalize", no_finalize},
+        {"mistake", mistake},     {"overrun", overrun}};
     for (int i = 1; i < argc; i++) {
         size_t found = 0;
         while (strcmp(cases[found].name, argv[i]) != 0)

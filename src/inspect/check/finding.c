@@ -103,6 +103,7 @@ void finding_end_job(struct checker *checker)
 {
     struct boot *launcher = checker->observer.job->launcher;
     fflush(NULL);
+    observer_notice(checker->observer.job, &(struct event){.kind = EVENT_ENDING});
     if (launcher && launcher->end_all)
         launcher->end_all(launcher, EXIT_FAILURE);
     _exit(EXIT_FAILURE);

@@ -305,7 +305,8 @@ void watch_end(struct observer *observer, const struct event *event, int status)
     bool is_completion = event->kind == EVENT_FENCE || event->kind == EVENT_FLUSH;
     if (event->kind == EVENT_HOST)
         deadlock_end_wait(checker, event);
-    if (!checker->sees_all || (status != FAR_OK && !is_completion))
+    /* A finding ends the job with the lock held. */
+    if (!checker->sees_all || event->kind == EVENT_ENDING || (status != FAR_OK && !is_completion))
         return;
     struct access watched = {0};
     bool is_in_region =

@@ -1,10 +1,9 @@
-/* The first PE takes the parcels in turn, adds each to the report and the trace, and frees it. */
+/* One PE takes the parcels in turn, adds each to the report and the trace, and frees it. */
 #include "inspect/profile/gather.h"
 
 #include "base/allocate.h"
 #include "core/job.h"
 #include "core/note.h"
-#include "inspect/profile/parcel.h"
 #include "inspect/profile/rows.h"
 #include "inspect/profile/trace.h"
 #include <errno.h>
@@ -77,31 +76,6 @@ static void add_parcel(struct collector *collector, int pe, const char *at)
         add_ledger(collector, pe, head->origin_ns, &at, &trace_room);
 }
 
-static int send_parcel(far_team *world, const char *parcel, size_t size)
-{
-    if (world->rank > PARCELS_AT_ONCE)
-        TRY(note_receive(world, 0, NULL, 0));
-    TRY(note_send(world, 0, &size, sizeof size));
-    return note_send(world, 0, parcel, size);
-}
-
-static int receive_parcels(struct collector *collector, far_team *world)
-{
-    for (int pe = 1; pe < world->size; pe++) {
-        size_t size;
-        if (pe + PARCELS_AT_ONCE < world->size)
-            TRY(note_send(world, pe + PARCELS_AT_ONCE, NULL, 0));
-        TRY(note_receive(world, pe, &size, sizeof size));
-        char *parcel = allocate_or_wait(size);
-        int status = note_receive(world, pe, parcel, size);
-        if (status == FAR_OK)
-            add_parcel(collector, pe, parcel);
-        free(parcel);
-        TRY(status);
-    }
-    return FAR_OK;
-}
-
 /* An old file is cut short only after writing: emptying it first takes ext4 milliseconds. */
 static FILE *open_file(const char *path)
 {
@@ -142,63 +116,96 @@ static void write_page(struct collector *collector, const char *path)
     close_file(collector, file, error, path);
 }
 
-static int collect(struct collector *collector, const struct gathering *gathering, const char *own)
+static void collect(struct collector *collector, parcel_source *source, void *argument,
+                    const struct records *own)
 {
     struct report *report = &collector->report;
     struct trace *trace = &collector->trace;
-    *trace = (struct trace){gathering->trace_path ? open_file(gathering->trace_path) : NULL,
-                            report->pes, 0};
+    *trace = (struct trace){.file = own->trace_path ? open_file(own->trace_path) : NULL,
+                            .pes = report->pes};
     int trace_error = errno;
     if (trace->file)
         trace_begin(trace, report->program);
-    add_parcel(collector, 0, own);
-    int status = receive_parcels(collector, gathering->job->world);
+    for (int pe = 0; pe < report->pes; pe++) {
+        char *parcel = source(pe, argument);
+        if (parcel)
+            add_parcel(collector, pe, parcel);
+        report->missing_pes += !parcel;
+        free(parcel);
+    }
     if (trace->file)
         trace_end(trace);
 
     report->sites = rows_sort(&collector->rows);
     report->site_count = collector->rows.count;
-    if (gathering->page_path && status == FAR_OK)
-        write_page(collector, gathering->page_path);
-    if (gathering->trace_path)
-        close_file(collector, trace->file, trace_error, gathering->trace_path);
+    if (own->page_path)
+        write_page(collector, own->page_path);
+    if (own->trace_path)
+        close_file(collector, trace->file, trace_error, own->trace_path);
     size_t used = strlen(collector->written);
     if (trace->calls_left_out > 0)
         snprintf(collector->written + used, sizeof collector->written - used,
                  " (full: the last %" PRIu64 " calls are left out)", trace->calls_left_out);
-    if (status == FAR_OK)
-        summary_print(report, collector->written);
-    return status;
+    summary_print(report, collector->written);
 }
 
-int gather_and_write(const struct gathering *gathering)
+void gather_from(parcel_source *source, void *argument, const struct records *own, int64_t ended_ns,
+                 bool is_early)
 {
-    far_job *job = gathering->job;
+    const far_job *job = own->job;
     int group_size = (job->size + MOST_GROUPS - 1) / MOST_GROUPS;
+    int groups = (job->size + group_size - 1) / group_size;
     struct collector collector = {
         .report = {.program = program_invocation_short_name,
                    .pes = job->size,
                    .nodes = job->node_count,
                    .group_size = group_size,
-                   .groups = (job->size + group_size - 1) / group_size,
-                   .run_ns = (uint64_t)(gathering->ended_ns - gathering->origin_ns)}};
-    struct report *report = &collector.report;
-    if (job->rank == 0) {
-        report->cells =
-            calloc((size_t)report->groups * (size_t)report->groups, sizeof(struct cell));
-        report->times = calloc((size_t)report->pes, sizeof *report->times);
-    }
-    size_t size = 0;
-    char *parcel = parcel_pack(gathering->ledgers, job->size, gathering->origin_ns, &size);
-    bool has_memory = parcel && (job->rank > 0 || (report->cells && report->times));
-    int status = note_agree(job->world, has_memory ? FAR_OK : fail_memory("the profile"));
-    if (status == FAR_OK && has_memory)
-        status = job->rank == 0 ? collect(&collector, gathering, parcel)
-                                : send_parcel(job->world, parcel, size);
+                   .groups = groups,
+                   .has_ended_early = is_early,
+                   .run_ns = (uint64_t)(ended_ns - own->origin_ns),
+                   .cells = allocate_zeroed((size_t)groups * (size_t)groups * sizeof(struct cell)),
+                   .times = allocate_zeroed((size_t)job->size * sizeof(struct pe_times))}};
+    collect(&collector, source, argument, own);
     rows_free(&collector.rows);
-    free(report->sites);
-    free(report->times);
-    free(report->cells);
+    free(collector.report.sites);
+    free(collector.report.times);
+    free(collector.report.cells);
+}
+
+static char *receive_parcel(int pe, void *argument)
+{
+    struct records *own = argument;
+    far_team *world = own->job->world;
+    size_t size;
+    if (pe == 0)
+        return parcel_pack(own, &size);
+    if (pe + PARCELS_AT_ONCE < world->size)
+        (void)note_send(world, pe + PARCELS_AT_ONCE, NULL, 0);
+    if (note_receive(world, pe, &size, sizeof size) != FAR_OK || size == 0)
+        return NULL;
+    char *parcel = allocate_or_wait(size);
+    if (note_receive(world, pe, parcel, size) == FAR_OK)
+        return parcel;
     free(parcel);
-    return status;
+    return NULL;
+}
+
+/* The first PE says so if a parcel does not reach it. */
+static void send_parcel(struct records *own)
+{
+    far_team *world = own->job->world;
+    size_t size;
+    char *parcel = parcel_pack(own, &size);
+    if ((world->rank <= PARCELS_AT_ONCE || note_receive(world, 0, NULL, 0) == FAR_OK) &&
+        note_send(world, 0, &size, sizeof size) == FAR_OK && parcel)
+        (void)note_send(world, 0, parcel, size);
+    free(parcel);
+}
+
+void gather_at_first_pe(struct records *own, int64_t ended_ns)
+{
+    if (own->job->rank == 0)
+        gather_from(receive_parcel, own, own, ended_ns, false);
+    else
+        send_parcel(own);
 }

@@ -1,17 +1,15 @@
-/* Bringing every PE's ledgers to the first, which writes the page, the trace and the summary. */
+/* Bringing every PE's ledgers to one, which writes the page, the trace and the summary. */
 #ifndef FARSIDE_INSPECT_PROFILE_GATHER_H
 #define FARSIDE_INSPECT_PROFILE_GATHER_H
 
-#include "inspect/profile/ledger.h"
+#include "inspect/profile/parcel.h"
 
-struct gathering {
-    far_job *job;
-    const struct ledger *ledgers;
-    int64_t origin_ns, ended_ns;
-    const char *page_path, *trace_path; /* for the first PE; either may be NULL */
-};
+/* Asked for each PE in turn. Returns a parcel to be freed, or NULL if it cannot be had. */
+typedef char *parcel_source(int pe, void *argument);
 
+void gather_from(parcel_source *source, void *argument, const struct records *own, int64_t ended_ns,
+                 bool is_early);
 /* Collective. */
-int gather_and_write(const struct gathering *gathering);
+void gather_at_first_pe(struct records *own, int64_t ended_ns);
 
 #endif

@@ -11,11 +11,6 @@ enum { SLICES_IN_FULL = 1000 };
 #define SHORT MICROSECOND
 enum { QUICK_STEPS_TIMED_AT_FIRST = 64, QUICK_STEPS_FOR_EACH_TIMED = 31 };
 
-static void *zeroed(size_t size)
-{
-    return memset(allocate_or_wait(size), 0, size);
-}
-
 static uint32_t *index_entry(const struct ledger *ledger, uintptr_t address, const char *call)
 {
     uint64_t at = (address ^ (uintptr_t)call) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
@@ -30,9 +25,9 @@ static uint32_t *index_entry(const struct ledger *ledger, uintptr_t address, con
 /* There is room for half as many sites as the index has entries. */
 static COLD void resize_sites(struct ledger *ledger, uint32_t index_size)
 {
-    struct call_site *sites = zeroed(index_size / 2 * sizeof *sites);
+    struct call_site *sites = allocate_zeroed(index_size / 2 * sizeof *sites);
     free(ledger->index);
-    ledger->index = zeroed(index_size * sizeof *ledger->index);
+    ledger->index = allocate_zeroed(index_size * sizeof *ledger->index);
     ledger->index_size = index_size;
     for (uint32_t i = 0; i < ledger->site_count; i++) {
         sites[i] = ledger->sites[i];
@@ -42,12 +37,14 @@ static COLD void resize_sites(struct ledger *ledger, uint32_t index_size)
     ledger->sites = sites;
 }
 
-struct ledger *ledger_create(int processes, int number, _Atomic int64_t *slice_allowance)
+struct ledger *ledger_create(int processes, int number, pthread_mutex_t *lock,
+                             _Atomic int64_t *slice_allowance)
 {
-    struct ledger *ledger = zeroed(sizeof *ledger + CACHE_PAIR);
+    struct ledger *ledger = allocate_zeroed(sizeof *ledger + CACHE_PAIR);
     ledger->thread = pthread_self();
+    ledger->lock = lock;
     ledger->number = number;
-    ledger->cells = zeroed((size_t)processes * sizeof *ledger->cells + CACHE_PAIR);
+    ledger->cells = allocate_zeroed((size_t)processes * sizeof *ledger->cells + CACHE_PAIR);
     ledger->slice_allowance = slice_allowance;
     ledger->latest_site = MIXED_SITES;
     resize_sites(ledger, FIRST_INDEX_SIZE);
@@ -63,17 +60,23 @@ void ledger_free(struct ledger *ledger)
     free(ledger);
 }
 
+static COLD uint32_t add_site(struct ledger *ledger, struct call_site site)
+{
+    pthread_mutex_lock(ledger->lock);
+    if (ledger->site_count == ledger->index_size / 2)
+        resize_sites(ledger, 2 * ledger->index_size);
+    ledger->sites[ledger->site_count] = site;
+    *index_entry(ledger, site.address, site.call) = ++ledger->site_count;
+    pthread_mutex_unlock(ledger->lock);
+    return ledger->site_count - 1;
+}
+
 static uint32_t find_site(struct ledger *ledger, const char *call, bool is_bare_wait)
 {
     uintptr_t address = site_of_caller();
-    if (UNLIKELY(ledger->site_count == ledger->index_size / 2))
-        resize_sites(ledger, 2 * ledger->index_size);
-    uint32_t *entry = index_entry(ledger, address, call);
-    if (UNLIKELY(!*entry)) {
-        ledger->sites[ledger->site_count] = (struct call_site){address, call, is_bare_wait, {0}, 0};
-        *entry = ++ledger->site_count;
-    }
-    return *entry - 1;
+    uint32_t entry = *index_entry(ledger, address, call);
+    return entry ? entry - 1
+                 : add_site(ledger, (struct call_site){address, call, is_bare_wait, {0}, 0});
 }
 
 struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind, bool is_bare_wait)
@@ -108,12 +111,14 @@ static COLD bool make_room_for_slices(struct ledger *ledger)
     if (left <= 0)
         return false;
     size_t room = ledger->slice_room + min_size((size_t)left, SLICES_AT_A_TIME);
+    pthread_mutex_lock(ledger->lock);
     struct slice *slices = realloc(ledger->slices, room * sizeof *slices);
-    if (!slices)
-        return false;
-    ledger->slices = slices;
-    ledger->slice_room = room;
-    return true;
+    if (slices) {
+        ledger->slices = slices;
+        ledger->slice_room = room;
+    }
+    pthread_mutex_unlock(ledger->lock);
+    return slices != NULL;
 }
 
 static bool join_last_slice(struct ledger *ledger, const struct step *step, int64_t now)
@@ -141,12 +146,15 @@ static void add_slice(struct ledger *ledger, const struct step *step, int64_t no
 {
     if (join_last_slice(ledger, step, now))
         return;
-    if (ledger->slice_count == ledger->slice_room && !make_room_for_slices(ledger)) {
+    size_t count = ledger->slice_count;
+    if (count == ledger->slice_room && !make_room_for_slices(ledger)) {
         ledger->calls_left_out += step->begins_call;
         return;
     }
-    ledger->slices[ledger->slice_count++] = (struct slice){
-        step->began_ns, now, step->bytes, step->site, step->begins_call, step->target};
+    ledger->slices[count] = (struct slice){step->began_ns,    now,         step->bytes, step->site,
+                                           step->begins_call, step->target};
+    /* Release pairs with the load in pack_ledger. */
+    atomic_store_explicit(&ledger->slice_count, count + 1, memory_order_release);
     ledger->ends_in_short_calls = now - step->began_ns < SHORT;
 }
 

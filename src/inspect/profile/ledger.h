@@ -1,4 +1,5 @@
-/* A ledger: what one thread has recorded. Only that thread writes to it. */
+/* A ledger: what one thread has recorded. Only that thread writes to it. If the job ends early
+ * another reads it meanwhile, under the lock, and takes the counts as they happen to stand. */
 #ifndef FARSIDE_INSPECT_PROFILE_LEDGER_H
 #define FARSIDE_INSPECT_PROFILE_LEDGER_H
 
@@ -38,6 +39,7 @@ struct step {
 struct ledger {
     struct ledger *next;
     pthread_t thread;
+    pthread_mutex_t *lock; /* held while a site is added, or the slices move */
     int number;
     struct totals totals;
     struct cell *cells; /* for each process */
@@ -49,7 +51,8 @@ struct ledger {
 
     _Atomic int64_t *slice_allowance; /* the process's, or NULL with no trace */
     struct slice *slices;
-    size_t slice_count, slice_room;
+    _Atomic size_t slice_count;
+    size_t slice_room;
     uint64_t calls_left_out;
     bool ends_in_short_calls;
 
@@ -58,7 +61,8 @@ struct ledger {
     int first_kind;
 };
 
-struct ledger *ledger_create(int processes, int number, _Atomic int64_t *slice_allowance);
+struct ledger *ledger_create(int processes, int number, pthread_mutex_t *lock,
+                             _Atomic int64_t *slice_allowance);
 void ledger_free(struct ledger *ledger);
 
 /* An event's kind of step is made of its own kind and its collective. A quick posting is a small,

@@ -84,6 +84,8 @@ void page_write(FILE *file, const struct report *report)
     json_number(file, ",\"pes\":", (uint64_t)report->pes);
     json_number(file, ",\"nodes\":", (uint64_t)report->nodes);
     json_number(file, ",\"group_size\":", (uint64_t)report->group_size);
+    json_number(file, ",\"missing_pes\":", (uint64_t)report->missing_pes);
+    json_number(file, ",\"ended_early\":", report->has_ended_early);
     json_number(file, ",\"run_ns\":", report->run_ns);
     write_cells(file, report);
     write_times(file, report);

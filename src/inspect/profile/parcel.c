@@ -1,6 +1,9 @@
 /* Packing a parcel. */
 #include "inspect/profile/parcel.h"
 
+#include "base/allocate.h"
+#include "core/job.h"
+#include "core/unwatched.h"
 #include "inspect/site.h"
 #include <stdlib.h>
 #include <string.h>
@@ -26,35 +29,41 @@ static void pack_ledger(FILE *file, const struct ledger *ledger, int processes)
                                .calls_left_out = ledger->calls_left_out,
                                .sites = ledger->site_count,
                                .slices = ledger->slice_count};
-    for (int process = 0; process < processes; process++)
-        head.cells += !cell_is_empty(&ledger->cells[process]);
-    fwrite(&head, sizeof head, 1, file);
+    struct parcel_cell *cells = allocate_or_wait((size_t)processes * sizeof *cells);
     for (int process = 0; process < processes; process++) {
-        struct parcel_cell packed = {(uint64_t)process, ledger->cells[process]};
-        if (!cell_is_empty(&packed.cell))
-            fwrite(&packed, sizeof packed, 1, file);
+        cells[head.cells] = (struct parcel_cell){(uint64_t)process, ledger->cells[process]};
+        head.cells += !cell_is_empty(&cells[head.cells].cell);
     }
-    for (uint32_t i = 0; i < ledger->site_count; i++)
+    fwrite(&head, sizeof head, 1, file);
+    fwrite(cells, sizeof *cells, head.cells, file);
+    free(cells);
+    for (uint32_t i = 0; i < head.sites; i++)
         pack_site(file, &ledger->sites[i]);
-    if (ledger->slice_count > 0)
-        fwrite(ledger->slices, sizeof *ledger->slices, ledger->slice_count, file);
+    if (head.slices > 0)
+        fwrite(ledger->slices, sizeof *ledger->slices, head.slices, file);
 }
 
-char *parcel_pack(const struct ledger *ledgers, int processes, int64_t origin_ns, size_t *size)
+char *parcel_pack(struct records *records, size_t *size)
 {
     char *parcel = NULL;
+    *size = 0;
     FILE *file = open_memstream(&parcel, size);
     if (!file)
         return NULL;
-    struct parcel_head head = {origin_ns, 0};
-    for (const struct ledger *ledger = ledgers; ledger; ledger = ledger->next)
+    pthread_mutex_lock(&records->lock);
+    unwatched_begin();
+    struct parcel_head head = {records->origin_ns, 0};
+    for (const struct ledger *ledger = records->ledgers; ledger; ledger = ledger->next)
         head.ledgers++;
     fwrite(&head, sizeof head, 1, file);
-    for (const struct ledger *ledger = ledgers; ledger; ledger = ledger->next)
-        pack_ledger(file, ledger, processes);
+    for (const struct ledger *ledger = records->ledgers; ledger; ledger = ledger->next)
+        pack_ledger(file, ledger, records->job->size);
+    unwatched_end();
+    pthread_mutex_unlock(&records->lock);
     bool has_failed = ferror(file);
     if (fclose(file) == 0 && !has_failed)
         return parcel;
     free(parcel);
+    *size = 0;
     return NULL;
 }

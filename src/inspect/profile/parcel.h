@@ -7,6 +7,15 @@
 
 #include "inspect/profile/ledger.h"
 
+/* All that a PE has recorded, and where that is to go. */
+struct records {
+    far_job *job;
+    char *page_path, *trace_path; /* either may be NULL */
+    int64_t origin_ns;
+    pthread_mutex_t lock; /* guards the list, and is each ledger's lock */
+    struct ledger *ledgers;
+};
+
 struct parcel_head {
     int64_t origin_ns;
     uint64_t ledgers;
@@ -28,8 +37,8 @@ struct parcel_site {
     uint64_t offset, text_size; /* the text is the call, then the path of the program or library */
 };
 
-/* To be freed. NULL if memory has run out. */
-char *parcel_pack(const struct ledger *ledgers, int processes, int64_t origin_ns, size_t *size);
+/* To be freed. NULL, with no size, if memory has run out. */
+char *parcel_pack(struct records *records, size_t *size);
 
 static inline const void *parcel_take(const char **at, size_t size)
 {

@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "base/writable.h"
+#include "core/agent.h"
 #include "core/executor.h"
 #include "core/note.h"
 #include "core/region.h"
@@ -11,6 +12,7 @@
 #include "inspect/mpi_calls.h"
 #include "inspect/profile/arrivals.h"
 #include "inspect/profile/gather.h"
+#include "inspect/profile/rescue.h"
 #include "inspect/profile/trace.h"
 #include "inspect/profile/wakers.h"
 #include "memory/gate.h"
@@ -35,18 +37,17 @@ struct recorder {
 
 struct profile {
     struct observer observer;
-    char *page_path, *trace_path;
-    int64_t origin_ns;
     struct wakers wakers;
     bool is_tracing;
+    bool is_leaving;
     int leaving_status;
 
     _Alignas(CACHE_PAIR) struct arrivals arrivals;
     _Atomic bool has_failed_collective;
     _Atomic int64_t slice_allowance;
-    pthread_mutex_t lock; /* guards the lists */
-    struct recorder *recorders;
-    struct ledger *ledgers;
+    struct records records;
+    struct recorder *recorders; /* guarded by the records' lock */
+    struct rescue rescue;
 };
 
 static FAST_THREAD_LOCAL struct {
@@ -62,21 +63,22 @@ static struct profile *profile_of(struct observer *self)
 /* A new thread takes over the recorder of one that has ended, if it has been given its id. */
 static COLD struct recorder *find_recorder(struct profile *profile)
 {
-    pthread_mutex_lock(&profile->lock);
+    struct records *records = &profile->records;
+    pthread_mutex_lock(&records->lock);
     struct recorder *recorder = profile->recorders;
     while (recorder && !pthread_equal(recorder->ledger->thread, pthread_self()))
         recorder = recorder->next;
     if (!recorder) {
         struct ledger *ledger = ledger_create(
-            profile->observer.job->size, profile->ledgers ? profile->ledgers->number + 1 : 0,
-            profile->is_tracing ? &profile->slice_allowance : NULL);
-        ledger->next = profile->ledgers;
-        profile->ledgers = ledger;
+            profile->observer.job->size, records->ledgers ? records->ledgers->number + 1 : 0,
+            &records->lock, profile->is_tracing ? &profile->slice_allowance : NULL);
+        ledger->next = records->ledgers;
+        records->ledgers = ledger;
         recorder = allocate_or_wait(sizeof *recorder + CACHE_PAIR);
         *recorder = (struct recorder){.next = profile->recorders, .ledger = ledger};
         profile->recorders = recorder;
     }
-    pthread_mutex_unlock(&profile->lock);
+    pthread_mutex_unlock(&records->lock);
     return recorder;
 }
 
@@ -184,6 +186,11 @@ static void on_command(struct observer *self, const far_region *region, int orig
         wakers_sign(wakers, region, region->team->rank, command->offset, command->size, origin);
 }
 
+static void on_message(struct observer *self, const struct message *message, size_t size)
+{
+    rescue_take(&profile_of(self)->rescue, message, size);
+}
+
 /* ---- Events and waits ---- */
 
 static bool is_timed(const struct event *event)
@@ -196,6 +203,8 @@ static bool is_timed(const struct event *event)
 static void on_begin(struct observer *self, const struct event *event)
 {
     struct profile *profile = profile_of(self);
+    if (event->kind == EVENT_ENDING)
+        rescue_run(&profile->rescue);
     if (!is_timed(event))
         return;
     push(own_recorder(profile), event_call(self->job, event),
@@ -203,11 +212,13 @@ static void on_begin(struct observer *self, const struct event *event)
     if (event->kind == EVENT_UNLOCK)
         wakers_sign_lock(&profile->wakers, event);
     /* The wait for the last PE belongs to this call. */
-    if (event->kind == EVENT_COLLECTIVE && event->collective == COLLECTIVE_LEAVE)
+    if (event->kind == EVENT_COLLECTIVE && event->collective == COLLECTIVE_LEAVE) {
+        profile->is_leaving = true;
         profile->leaving_status =
             note_agree(self->job->world, profile->has_failed_collective
                                              ? fail(FAR_ERR_STATE, "a collective call has failed")
                                              : FAR_OK);
+    }
 }
 
 static bool waits_for_everybody(const struct event *event)
@@ -243,11 +254,11 @@ static void end_collective(struct profile *profile, struct recorder *recorder, s
 static void on_end(struct observer *self, const struct event *event, int status)
 {
     struct profile *profile = profile_of(self);
-    struct recorder *recorder = own_recorder(profile);
     if (event->kind == EVENT_TEAM)
-        arrivals_end_team(&profile->arrivals, event->team, recorder->ledger);
+        arrivals_end_team(&profile->arrivals, event->team, own_recorder(profile)->ledger);
     if (!is_timed(event))
         return;
+    struct recorder *recorder = own_recorder(profile);
     struct frame *frame = top_frame(recorder);
     if (frame && event->kind == EVENT_COLLECTIVE) {
         end_collective(profile, recorder, frame, event, status);
@@ -311,6 +322,8 @@ static void on_wait(struct observer *self, const struct waiter *waiter, enum wai
 
 static void free_profile(struct profile *profile)
 {
+    executor_listen(profile->records.job, NULL);
+    rescue_close(&profile->rescue);
     for (struct recorder *recorder = profile->recorders, *next; recorder; recorder = next) {
         next = recorder->next;
         ledger_free(recorder->ledger);
@@ -318,27 +331,22 @@ static void free_profile(struct profile *profile)
     }
     arrivals_close(&profile->arrivals);
     wakers_close(&profile->wakers);
-    pthread_mutex_destroy(&profile->lock);
-    free(profile->page_path);
-    free(profile->trace_path);
+    pthread_mutex_destroy(&profile->records.lock);
+    free(profile->records.page_path);
+    free(profile->records.trace_path);
     free(profile);
 }
 
 static void on_close(struct observer *self)
 {
     struct profile *profile = profile_of(self);
-    far_job *job = self->job;
-    int status = profile->leaving_status;
-    if (status == FAR_OK) {
+    if (profile->is_leaving && profile->leaving_status == FAR_OK) {
         int64_t ended_ns = clock_ns();
         arrivals_end_all(&profile->arrivals, own_recorder(profile)->ledger);
-        status = gather_and_write(&(struct gathering){job, profile->ledgers, profile->origin_ns,
-                                                      ended_ns, profile->page_path,
-                                                      profile->trace_path});
+        gather_at_first_pe(&profile->records, ended_ns);
+    } else if (profile->is_leaving) {
+        rescue_run(&profile->rescue);
     }
-    if (status != FAR_OK && job->rank == 0)
-        say("no profile is written: %s", far_error_message());
-    executor_listen(job, NULL);
     free_profile(profile);
 }
 
@@ -360,23 +368,25 @@ static int choose_path(const char *given, int job_number, char **path)
     return *path ? FAR_OK : fail_memory("the profile");
 }
 
-static int choose_paths(struct profile *profile, const struct settings *settings)
+/* The files are numbered by the first PE's count of jobs. Time starts when the PEs have met, and on
+ * one host by the first one's clock. */
+static int start_records(struct records *records)
 {
     static _Atomic int jobs;
-    int number = atomic_fetch_add(&jobs, 1) + 1;
-    TRY(choose_path(settings->profile, number, &profile->page_path));
-    TRY(choose_path(settings->trace, number, &profile->trace_path));
-    return writable_check_reports(profile->page_path, profile->trace_path);
-}
-
-/* Time starts when the PEs have met, and on one host by the first one's clock. */
-static int start_clock(struct profile *profile, far_job *job)
-{
-    int64_t *clocks = allocate_or_wait((size_t)job->size * sizeof *clocks);
-    int status = note_allgather(job->world, &(int64_t){clock_ns()}, clocks, sizeof *clocks);
-    profile->origin_ns = job->on_one_host && status == FAR_OK ? clocks[0] : clock_ns();
-    free(clocks);
-    return status;
+    far_job *job = records->job;
+    struct start {
+        int64_t ns, job_number;
+    } own = {clock_ns(), job->rank == 0 ? atomic_fetch_add(&jobs, 1) + 1 : 0};
+    struct start *all = allocate_zeroed((size_t)job->size * sizeof *all);
+    int status = note_allgather(job->world, &own, all, sizeof own);
+    struct start first = all[0];
+    free(all);
+    TRY(status);
+    records->origin_ns = job->on_one_host ? first.ns : clock_ns();
+    TRY(choose_path(job->settings.profile, (int)first.job_number, &records->page_path));
+    TRY(choose_path(job->settings.trace, (int)first.job_number, &records->trace_path));
+    return job->rank == 0 ? writable_check_reports(records->page_path, records->trace_path)
+                          : FAR_OK;
 }
 
 int profile_attach(far_job *job)
@@ -386,29 +396,32 @@ int profile_attach(far_job *job)
     struct profile *profile;
     while (!(profile = allocate_apart(sizeof *profile)))
         free(allocate_or_wait(sizeof *profile));
-    profile->observer = (struct observer){.post = on_post,
+    profile->observer = (struct observer){.job = job,
+                                          .post = on_post,
                                           .begin = on_begin,
                                           .end = on_end,
                                           .wait = on_wait,
                                           .command = on_command,
+                                          .message = on_message,
                                           .close = on_close};
     profile->is_tracing = *job->settings.trace;
     profile->slice_allowance = MOST_SLICES / job->size;
-    profile->leaving_status = FAR_ERR_STATE;
-    pthread_mutex_init(&profile->lock, NULL);
+    profile->records.job = job;
+    pthread_mutex_init(&profile->records.lock, NULL);
+    rescue_open(&profile->rescue, &profile->records);
     arrivals_open(&profile->arrivals);
-    int status = wakers_open(&profile->wakers, job);
-    if (status == FAR_OK && job->rank == 0)
-        status = choose_paths(profile, &job->settings);
-    status = note_agree(job->world, status);
+    int status = start_records(&profile->records);
+    status = first_failure_of(status, wakers_open(&profile->wakers, job));
     if (status == FAR_OK)
-        status = start_clock(profile, job);
+        status = agent_start(job);
+    if (status == FAR_OK)
+        executor_listen(job, &profile->observer);
+    status = note_agree(job->world, status);
     if (status != FAR_OK) {
         free_profile(profile);
         return status;
     }
     observer_add(job, &profile->observer);
-    executor_listen(job, &profile->observer);
     own_recorder(profile);
     return FAR_OK;
 }

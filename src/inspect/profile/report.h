@@ -1,4 +1,4 @@
-/* A whole job's profile, as its first PE has gathered it, and the two ways to show it. */
+/* A whole job's profile, as one PE has gathered it, and the two ways to show it. */
 #ifndef FARSIDE_INSPECT_PROFILE_REPORT_H
 #define FARSIDE_INSPECT_PROFILE_REPORT_H
 
@@ -45,6 +45,8 @@ struct site_row {
 struct report {
     const char *program;
     int pes, nodes, group_size, groups;
+    int missing_pes; /* whose own calls could not be had */
+    bool has_ended_early;
     uint64_t run_ns;
     struct cell *cells; /* a row for each origin */
     struct pe_times *times;

@@ -137,9 +137,14 @@ static void print_waiting(const struct report *report)
 
 void summary_print(const struct report *report, const char *files)
 {
-    print_line("profile of %s: %d PE%s on %d node%s, %s", report->program, report->pes,
+    char missing[64] = "";
+    if (report->missing_pes > 0)
+        snprintf(missing, sizeof missing, "; the calls of %d PE%s are missing", report->missing_pes,
+                 report->missing_pes == 1 ? "" : "s");
+    print_line("profile of %s: %d PE%s on %d node%s, %s%s%s", report->program, report->pes,
                report->pes == 1 ? "" : "s", report->nodes, report->nodes == 1 ? "" : "s",
-               in_time(report->run_ns).text);
+               in_time(report->run_ns).text, report->has_ended_early ? ", ended early" : "",
+               missing);
     print_traffic(report);
     print_sizes_and_ways(&report->totals);
     print_waiting(report);

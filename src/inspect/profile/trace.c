@@ -38,7 +38,8 @@ size_t trace_add_pe(struct trace *trace, int pe)
 {
     fprintf(trace->file,
             "%s\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":\"PE %d\"}}",
-            pe ? "," : "", pe + 1, pe);
+            trace->has_records ? "," : "", pe + 1, pe);
+    trace->has_records = true;
     size_t share = (LARGEST_TRACE - HEADER_SIZE) / (size_t)trace->pes;
     return share - min_size(share, PE_SIZE);
 }
@@ -75,7 +76,7 @@ void trace_add_thread(struct trace *trace, const struct timeline *timeline, size
     static char mixed_text[] = ",\"name\":\"short calls\",\"args\":{";
     const struct label mixed = {mixed_text, sizeof mixed_text - 1};
     size_t size = (timeline->site_count + 1) * sizeof(struct label);
-    struct label *labels = memset(allocate_or_wait(size), 0, size);
+    struct label *labels = allocate_zeroed(size);
     for (size_t i = 0; i < timeline->site_count; i++)
         labels[i] = make_label(timeline->sites[i]);
 

@@ -11,6 +11,7 @@ enum { MOST_SLICES = 250000 };
 struct trace {
     FILE *file;
     int pes;
+    bool has_records;
     uint64_t calls_left_out;
 };
 

@@ -1,0 +1,39 @@
+/* Rescuing the profile of a job that ends early. Every PE that knows of the end asks the others'
+ * agents for their parcels, in order. Each gives its own once, so the first answer picks the
+ * writer, and the other askers wait for that one to finish. */
+#ifndef FARSIDE_INSPECT_PROFILE_RESCUE_H
+#define FARSIDE_INSPECT_PROFILE_RESCUE_H
+
+#include "base/list.h"
+#include "core/message.h"
+#include "inspect/profile/parcel.h"
+
+struct rescue {
+    struct records *records;
+    struct link in_process; /* for the handler at exit */
+    pid_t owner;
+    pthread_mutex_t running; /* held by the thread that rescues */
+    bool has_run;
+    int64_t patience_ns;
+    int taker; /* of this PE's parcel. The progressing thread's. */
+    _Atomic bool is_written;
+
+    pthread_mutex_t lock; /* guards the answer that is on its way */
+    struct answer {
+        int pe, taker; /* the latter if it is a refusal */
+        bool is_whole;
+        char *parcel;
+        size_t size, room;
+    } answer;
+};
+
+/* From then on, a process that exits rescues the profile first. */
+void rescue_open(struct rescue *rescue, struct records *records);
+void rescue_close(struct rescue *rescue);
+
+/* Returns once some PE has written the profile, or none can. The agent must be running. */
+void rescue_run(struct rescue *rescue);
+/* For the progressing thread. */
+void rescue_take(struct rescue *rescue, const struct message *message, size_t size);
+
+#endif
