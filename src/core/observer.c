@@ -3,6 +3,8 @@
 
 #include "base/element.h"
 #include "base/error.h"
+#include "base/kernels.h"
+#include "base/order.h"
 #include "core/operation.h"
 #include "core/update.h"
 #include "core/wait.h"
@@ -35,6 +37,21 @@ void observer_add(far_job *job, struct observer *observer)
 
 /* ---- Operations ---- */
 
+/* For the quick path, which is closed to the program while it is observed. NULL if that is no way.
+ */
+static ALWAYS_INLINE char *quick_place(const struct posting *posting)
+{
+    const far_region *region = posting->region;
+    const far_job *job = region->job;
+    if ((unsigned)posting->rank >= region->members || posting->size == 0 ||
+        completion_reports(posting->completion) || job->ordered || devices_in_use() ||
+        atomic_load_explicit(&job->deaths, memory_order_relaxed) != 0)
+        return NULL;
+    const struct target *target = &region->targets[posting->rank];
+    size_t at = posting->offset - target->direct_offset;
+    return range_fits(at, posting->size, target->direct_size) ? target->pointer + at : NULL;
+}
+
 static int carry_out_put(const struct posting *put)
 {
     far_context *context = put->context;
@@ -50,8 +67,12 @@ static int carry_out_put(const struct posting *put)
     if (put->notice)
         return far_put_notify(context, put->region, put->rank, put->offset, put->local, put->size,
                               *put->notice, put->completion);
-    return far_put(context, put->region, put->rank, put->offset, put->local, put->size,
-                   put->completion);
+    char *remote = quick_place(put);
+    if (!remote || !put->local)
+        return far_put(context, put->region, put->rank, put->offset, put->local, put->size,
+                       put->completion);
+    copy_bytes(remote, put->local, put->size);
+    return FAR_OK;
 }
 
 static int carry_out_get(const struct posting *get)
@@ -62,27 +83,24 @@ static int carry_out_get(const struct posting *get)
     if (get->pieces || get->count)
         return far_get_list(get->context, get->region, get->rank, get->pieces, get->count,
                             get->completion);
-    return far_get(get->context, get->region, get->rank, get->offset, (void *)get->local, get->size,
-                   get->completion);
+    const char *remote = quick_place(get);
+    if (!remote || !get->local)
+        return far_get(get->context, get->region, get->rank, get->offset, (void *)get->local,
+                       get->size, get->completion);
+    copy_bytes((void *)get->local, remote, get->size);
+    order_after_flag();
+    return FAR_OK;
 }
 
-/* The quick path, which is closed to the program while it is observed. */
 static bool update_quickly(const struct posting *update)
 {
-    const far_region *region = update->region;
-    const far_job *job = region->job;
-    if ((unsigned)update->rank >= region->members || update->count != 1 || update->size == 0 ||
-        update->size > LARGEST_LOCK_FREE || (!update->local && update->op != FAR_READ) ||
-        completion_reports(update->completion) || region->locks_atomics || job->ordered ||
-        devices_in_use() || atomic_load_explicit(&job->deaths, memory_order_relaxed) != 0)
-        return false;
-    const struct target *target = &region->targets[update->rank];
-    size_t at = update->offset - target->direct_offset;
-    if (!range_fits(at, update->size, target->direct_size) ||
-        ((uintptr_t)(target->pointer + at) & (update->size - 1)) != 0)
+    char *element = quick_place(update);
+    if (!element || update->count != 1 || update->size > LARGEST_LOCK_FREE ||
+        (!update->local && update->op != FAR_READ) || update->region->locks_atomics ||
+        ((uintptr_t)element & (update->size - 1)) != 0)
         return false;
     update_lock_free(
-        target->pointer + at,
+        element,
         &(struct update){update->type, update->op, update->local, update->expected, update->old},
         update->size);
     return true;
@@ -144,6 +162,7 @@ static bool measure(struct posting *posting)
 int observer_post(struct posting *posting)
 {
     far_job *job = posting->region->job;
+    posting->frame = __builtin_frame_address(0);
     if ((unsigned)posting->rank >= posting->region->members || !measure(posting))
         return pass_to(NULL, posting);
     TRY(context_resolve(job, &posting->context));

@@ -26,6 +26,7 @@ struct posting {
     const void *expected;
     void *old;
     const far_completion *completion;
+    const void *frame; /* of a call on the way from the user's, until the `post` hook returns */
 };
 
 enum event_kind {

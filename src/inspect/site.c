@@ -155,9 +155,9 @@ static NOINLINE uintptr_t unwind(void)
 }
 
 /* A frame whose size varies leads to a word that is no known address, and so to the unwinder. */
-NOINLINE __attribute__((no_sanitize("address", "thread"))) uintptr_t site_of_caller(void)
+__attribute__((no_sanitize("address", "thread"))) uintptr_t site_above(const void *frame)
 {
-    const uintptr_t *slot = (const uintptr_t *)__builtin_frame_address(0) + 1;
+    const uintptr_t *slot = (const uintptr_t *)frame + 1;
     for (size_t depth = 0; RETURN_ADDRESS_TOPS_A_FRAME; depth++) {
         uint64_t *entry = &latest_walk[min_size(depth, DEEPEST - 1)];
         if (*entry >> WORD_BITS != *slot)
@@ -169,6 +169,11 @@ NOINLINE __attribute__((no_sanitize("address", "thread"))) uintptr_t site_of_cal
         slot += (uint16_t)*entry;
     }
     return unwind();
+}
+
+NOINLINE uintptr_t site_of_caller(void)
+{
+    return site_above(__builtin_frame_address(0));
 }
 
 void site_locate(uintptr_t site, struct site_place *place)

@@ -8,6 +8,8 @@ enum { SITE_PATH_SIZE = 1024, SITE_TEXT_SIZE = 400 };
 
 /* The return address of the call by which this thread entered Farside or MPI, or zero. */
 uintptr_t site_of_caller(void);
+/* The same, but quicker: it starts at the __builtin_frame_address(0) of a call in progress. */
+uintptr_t site_above(const void *frame);
 
 /* The same in a form that means something to other processes. The path is empty if unknown. */
 struct site_place {

@@ -120,7 +120,7 @@ int watch_posting(struct observer *observer, const struct posting *posting)
 {
     struct checker *checker = checker_of(observer);
     int process = posting->region->targets[posting->rank].process;
-    uintptr_t site = site_of_caller();
+    uintptr_t site = site_above(posting->frame);
     notice_devices(checker);
     brief_lock(&checker->lock);
     struct access access =

@@ -13,6 +13,7 @@
 
 /* Later PEs wait to be asked, so that a large job's parcels do not all pile up in one process. */
 enum { PARCELS_AT_ONCE = 64 };
+enum { BUFFER_SIZE = 64 * 1024 };
 
 struct collector {
     struct report report;
@@ -77,12 +78,14 @@ static void add_parcel(struct collector *collector, int pe, const char *at)
 }
 
 /* An old file is cut short only after writing: emptying it first takes ext4 milliseconds. */
-static FILE *open_file(const char *path)
+static FILE *open_file(const char *path, char *buffer)
 {
     int descriptor = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
     FILE *file = descriptor >= 0 ? fdopen(descriptor, "w") : NULL;
     if (!file && descriptor >= 0)
         close(descriptor);
+    if (file)
+        setvbuf(file, buffer, _IOFBF, BUFFER_SIZE);
     return file;
 }
 
@@ -109,11 +112,13 @@ static void close_file(struct collector *collector, FILE *file, int error, const
 
 static void write_page(struct collector *collector, const char *path)
 {
-    FILE *file = open_file(path);
+    char *buffer = allocate_or_wait(BUFFER_SIZE);
+    FILE *file = open_file(path, buffer);
     int error = errno;
     if (file)
         page_write(file, &collector->report);
     close_file(collector, file, error, path);
+    free(buffer);
 }
 
 static void collect(struct collector *collector, parcel_source *source, void *argument,
@@ -121,7 +126,8 @@ static void collect(struct collector *collector, parcel_source *source, void *ar
 {
     struct report *report = &collector->report;
     struct trace *trace = &collector->trace;
-    *trace = (struct trace){.file = own->trace_path ? open_file(own->trace_path) : NULL,
+    char *buffer = allocate_or_wait(BUFFER_SIZE);
+    *trace = (struct trace){.file = own->trace_path ? open_file(own->trace_path, buffer) : NULL,
                             .pes = report->pes};
     int trace_error = errno;
     if (trace->file)
@@ -142,6 +148,7 @@ static void collect(struct collector *collector, parcel_source *source, void *ar
         write_page(collector, own->page_path);
     if (own->trace_path)
         close_file(collector, trace->file, trace_error, own->trace_path);
+    free(buffer);
     size_t used = strlen(collector->written);
     if (trace->calls_left_out > 0)
         snprintf(collector->written + used, sizeof collector->written - used,

@@ -1,23 +1,31 @@
 /* JSON's numbers and strings. A trace has millions of them, so printf is kept for rare cases. */
 #include "inspect/profile/json.h"
 
-void json_number(FILE *file, const char *syntax, uint64_t number)
+#include <string.h>
+
+char *json_put_number(char *at, const char *syntax, uint64_t number)
 {
-    char digits[20];
-    size_t first = sizeof digits;
-    do {
-        digits[--first] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number > 0);
-    fputs_unlocked(syntax, file);
-    fwrite_unlocked(digits + first, 1, sizeof digits - first, file);
+    at = stpcpy(at, syntax);
+    char *end = at + 1;
+    for (uint64_t rest = number; rest >= 10; rest /= 10)
+        end++;
+    for (char *digit = end; digit > at; number /= 10)
+        *--digit = (char)('0' + number % 10);
+    return end;
 }
 
-void json_thousandths(FILE *file, const char *syntax, uint64_t number)
+char *json_put_thousandths(char *at, const char *syntax, uint64_t number)
 {
     uint64_t fraction = number % 1000;
-    json_number(file, syntax, number / 1000);
-    json_number(file, fraction < 10 ? ".00" : fraction < 100 ? ".0" : ".", fraction);
+    at = json_put_number(at, syntax, number / 1000);
+    return json_put_number(at, fraction < 10 ? ".00" : fraction < 100 ? ".0" : ".", fraction);
+}
+
+void json_number(FILE *file, const char *syntax, uint64_t number)
+{
+    char digits[JSON_NUMBER_SIZE];
+    fputs_unlocked(syntax, file);
+    fwrite_unlocked(digits, 1, (size_t)(json_put_number(digits, "", number) - digits), file);
 }
 
 /* Of the character beyond ASCII that starts here; zero if it is ill-formed. */

@@ -7,8 +7,12 @@
 
 /* Each writes `syntax` as it is, and then the value. The file is one thread's. */
 void json_number(FILE *file, const char *syntax, uint64_t number);
-void json_thousandths(FILE *file, const char *syntax, uint64_t number);
 /* Any bytes. Those that are not UTF-8 become U+FFFD. */
 void json_text(FILE *file, const char *syntax, const char *text);
+
+/* The same into memory. They return the end of what they have written, and add no null. */
+enum { JSON_NUMBER_SIZE = 24 };
+char *json_put_number(char *at, const char *syntax, uint64_t number);
+char *json_put_thousandths(char *at, const char *syntax, uint64_t number);
 
 #endif

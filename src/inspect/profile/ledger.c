@@ -3,15 +3,15 @@
 
 #include "base/allocate.h"
 #include "core/observer.h"
-#include "inspect/site.h"
 
 enum { FIRST_INDEX_SIZE = 64, SLICES_AT_A_TIME = 256 };
 /* After so many slices, calls that are short and close together share one. */
-enum { SLICES_IN_FULL = 1000 };
+enum { SLICES_IN_FULL = 500 };
 #define SHORT MICROSECOND
 enum { QUICK_STEPS_TIMED_AT_FIRST = 64, QUICK_STEPS_FOR_EACH_TIMED = 31 };
 
-static uint32_t *index_entry(const struct ledger *ledger, uintptr_t address, const char *call)
+static ALWAYS_INLINE uint32_t *index_entry(const struct ledger *ledger, uintptr_t address,
+                                           const char *call)
 {
     uint64_t at = (address ^ (uintptr_t)call) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
     for (;; at++) {
@@ -71,21 +71,18 @@ static COLD uint32_t add_site(struct ledger *ledger, struct call_site site)
     return ledger->site_count - 1;
 }
 
-static uint32_t find_site(struct ledger *ledger, const char *call, bool is_bare_wait)
+void ledger_begin_step(struct ledger *ledger, struct step *step, uintptr_t address,
+                       const char *call, int kind)
 {
-    uintptr_t address = site_of_caller();
     uint32_t entry = *index_entry(ledger, address, call);
-    return entry ? entry - 1
-                 : add_site(ledger, (struct call_site){address, call, is_bare_wait, {0}, 0});
-}
-
-struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind, bool is_bare_wait)
-{
-    uint32_t site = find_site(ledger, call, is_bare_wait);
+    uint32_t site =
+        entry ? entry - 1
+              : add_site(ledger,
+                         (struct call_site){address, call, kind == STEP_UNNAMED_WAIT, {0}, 0});
     uint64_t calls = ledger->sites[site].cost.calls;
     bool is_quick = kind == STEP_QUICK_POSTING;
-    bool is_timed = !is_quick || ledger->slice_allowance || calls < QUICK_STEPS_TIMED_AT_FIRST ||
-                    calls % QUICK_STEPS_FOR_EACH_TIMED == 0;
+    bool is_timed =
+        !is_quick || calls < QUICK_STEPS_TIMED_AT_FIRST || calls % QUICK_STEPS_FOR_EACH_TIMED == 0;
     kind = is_quick ? STEP_POSTING : kind;
     /* Unless the face counts its calls, a site's next one begins as its last one did. */
     bool begins_call =
@@ -97,7 +94,7 @@ struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind,
         ledger->latest_count = observed_thread.calls;
         ledger->first_kind = kind;
     }
-    return (struct step){
+    *step = (struct step){
         site, begins_call, is_timed, is_quick, NOBODY, 0, is_timed ? clock_ns() : 0, 0};
 }
 
@@ -158,7 +155,7 @@ static void add_slice(struct ledger *ledger, const struct step *step, int64_t no
     ledger->ends_in_short_calls = now - step->began_ns < SHORT;
 }
 
-void ledger_end_step(struct ledger *ledger, const struct step *step)
+void ledger_end_step(struct ledger *ledger, struct step *step)
 {
     struct call_site *site = &ledger->sites[step->site];
     int64_t now = step->is_timed ? clock_ns() : 0;
@@ -169,8 +166,14 @@ void ledger_end_step(struct ledger *ledger, const struct step *step)
     cost_add(&site->cost, (struct cost){step->begins_call, step->bytes, (uint64_t)ns,
                                         (uint64_t)step->waiting_ns});
     ledger->waiting_ns += (uint64_t)step->waiting_ns;
-    if (ledger->slice_allowance)
-        add_slice(ledger, step, now);
+    if (!ledger->slice_allowance)
+        return;
+    if (!step->is_timed) {
+        now = clock_ns();
+        step->began_ns = now - ns > ledger->latest_end_ns ? now - ns : ledger->latest_end_ns;
+    }
+    ledger->latest_end_ns = now;
+    add_slice(ledger, step, now);
 }
 
 void ledger_count(struct ledger *ledger, enum traffic kind, int process, far_way way, size_t size)

@@ -54,6 +54,7 @@ struct ledger {
     _Atomic size_t slice_count;
     size_t slice_room;
     uint64_t calls_left_out;
+    int64_t latest_end_ns;
     bool ends_in_short_calls;
 
     /* The call that the latest step belonged to. */
@@ -66,11 +67,13 @@ struct ledger *ledger_create(int processes, int number, pthread_mutex_t *lock,
 void ledger_free(struct ledger *ledger);
 
 /* An event's kind of step is made of its own kind and its collective. A quick posting is a small,
- * direct one. Reading the clock costs more than that does, so only some of those are timed. */
-enum { STEP_POSTING = -1, STEP_QUICK_POSTING = -2, STEP_BARE_WAIT = -3 };
+ * direct one. Reading the clock costs more than that does, so only some of those are timed.
+ * For a trace the others read it once, as they end. */
+enum { STEP_POSTING = -1, STEP_QUICK_POSTING = -2, STEP_BARE_WAIT = -3, STEP_UNNAMED_WAIT = -4 };
 
-struct step ledger_begin_step(struct ledger *ledger, const char *call, int kind, bool is_bare_wait);
-void ledger_end_step(struct ledger *ledger, const struct step *step);
+void ledger_begin_step(struct ledger *ledger, struct step *step, uintptr_t address,
+                       const char *call, int kind);
+void ledger_end_step(struct ledger *ledger, struct step *step);
 void ledger_count(struct ledger *ledger, enum traffic kind, int process, far_way way, size_t size);
 
 #endif

@@ -15,6 +15,7 @@
 #include "inspect/profile/rescue.h"
 #include "inspect/profile/trace.h"
 #include "inspect/profile/wakers.h"
+#include "inspect/site.h"
 #include "memory/gate.h"
 
 /* Steps nest only through callbacks. Those any deeper are counted as traffic, and not timed. */
@@ -98,18 +99,22 @@ static struct frame *top_frame(struct recorder *recorder)
                : NULL;
 }
 
-static struct frame *push(struct recorder *recorder, const char *call, int kind, bool is_bare_wait)
+static ALWAYS_INLINE struct frame *push(struct recorder *recorder, uintptr_t site, const char *call,
+                                        int kind)
 {
     recorder->depth++;
     struct frame *frame = top_frame(recorder);
-    if (frame)
-        *frame =
-            (struct frame){.step = ledger_begin_step(recorder->ledger, call, kind, is_bare_wait),
-                           .awaited = NOBODY};
+    if (!frame)
+        return NULL;
+    frame->watch = NULL;
+    frame->waits = 0;
+    frame->awaited = NOBODY;
+    frame->is_bare = kind == STEP_BARE_WAIT || kind == STEP_UNNAMED_WAIT;
+    ledger_begin_step(recorder->ledger, &frame->step, site, call, kind);
     return frame;
 }
 
-static void pop(struct recorder *recorder, int awaited)
+static ALWAYS_INLINE void pop(struct recorder *recorder, int awaited)
 {
     struct frame *frame = top_frame(recorder);
     recorder->depth--;
@@ -162,7 +167,8 @@ static int on_post(struct observer *self, const struct posting *posting)
     far_way way = posting_way(posting);
     sign_writes(profile, posting);
     bool is_quick = way == FAR_WAY_DIRECT && posting->size <= LARGEST_QUICK && !posting->notice;
-    struct frame *frame = push(recorder, call, is_quick ? STEP_QUICK_POSTING : STEP_POSTING, false);
+    struct frame *frame = push(recorder, site_above(posting->frame), call,
+                               is_quick ? STEP_QUICK_POSTING : STEP_POSTING);
     int status = observer_pass(self, posting);
     if (status == FAR_OK && !is_mpi_synchronisation(call)) {
         ledger_count(recorder->ledger, traffic[posting->kind], process, way, posting->size);
@@ -207,8 +213,8 @@ static void on_begin(struct observer *self, const struct event *event)
         rescue_run(&profile->rescue);
     if (!is_timed(event))
         return;
-    push(own_recorder(profile), event_call(self->job, event),
-         (int)(event->kind << 8 | event->collective), false);
+    push(own_recorder(profile), site_of_caller(), event_call(self->job, event),
+         (int)(event->kind << 8 | event->collective));
     if (event->kind == EVENT_UNLOCK)
         wakers_sign_lock(&profile->wakers, event);
     /* The wait for the last PE belongs to this call. */
@@ -277,7 +283,8 @@ static void begin_wait(struct profile *profile, struct recorder *recorder,
 {
     if (recorder->depth == 0) {
         const char *call = observer_call(waiter->job);
-        push(recorder, call ? call : waiter->what, STEP_BARE_WAIT, !call)->is_bare = true;
+        push(recorder, site_of_caller(), call ? call : waiter->what,
+             call ? STEP_BARE_WAIT : STEP_UNNAMED_WAIT);
     }
     struct frame *frame = top_frame(recorder);
     if (!frame || frame->waits++ > 0)

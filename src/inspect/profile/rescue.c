@@ -87,7 +87,8 @@ static bool nap(struct rescue *rescue, int pe, int64_t began_ns, int64_t patienc
 {
     far_job *job = rescue->records->job;
     int64_t waited = clock_ns() - began_ns;
-    if (rescue->is_written || job_is_dead(job, pe) || waited > patience_ns)
+    if (rescue->is_written || job_is_dead(job, pe) || roll_has_left(job, pe) ||
+        waited > patience_ns)
         return false;
     /* This thread may still count as a poller, and then no sender rings. */
     doorbell_wake_agent(&job->inbox->doorbell);

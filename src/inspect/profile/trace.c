@@ -45,30 +45,32 @@ size_t trace_add_pe(struct trace *trace, int pe)
 }
 
 /* Threads are numbered across the whole job, and a PE's first has its process's number. */
-static void begin_record(const struct trace *trace, const struct timeline *timeline,
-                         const char *opening, int64_t ns)
+static char *begin_record(char *at, const struct trace *trace, const struct timeline *timeline,
+                          const char *opening, int64_t ns)
 {
     uint64_t process = (uint64_t)timeline->pe + 1;
-    json_number(trace->file, opening, process);
-    json_number(trace->file,
-                ",\"tid\":", (uint64_t)timeline->thread * (uint64_t)trace->pes + process);
-    json_thousandths(trace->file, ",\"ts\":",
-                     ns > timeline->origin_ns ? (uint64_t)(ns - timeline->origin_ns) : 0);
+    at = json_put_number(at, opening, process);
+    at = json_put_number(at,
+                         ",\"tid\":", (uint64_t)timeline->thread * (uint64_t)trace->pes + process);
+    return json_put_thousandths(
+        at, ",\"ts\":", ns > timeline->origin_ns ? (uint64_t)(ns - timeline->origin_ns) : 0);
 }
 
 static void write_slice(const struct trace *trace, const struct timeline *timeline,
                         const struct slice *slice, const struct label *label)
 {
-    FILE *file = trace->file;
-    begin_record(trace, timeline, ",\n{\"ph\":\"X\",\"pid\":", slice->began_ns);
-    json_thousandths(file, ",\"dur\":", (uint64_t)(slice->ended_ns - slice->began_ns));
-    fwrite_unlocked(label->text, 1, label->size, file);
-    json_number(file, "\"bytes\":", slice->bytes);
+    char text[RECORD_SIZE];
+    char *at = begin_record(text, trace, timeline, ",\n{\"ph\":\"X\",\"pid\":", slice->began_ns);
+    at = json_put_thousandths(at, ",\"dur\":", (uint64_t)(slice->ended_ns - slice->began_ns));
+    fwrite_unlocked(text, 1, (size_t)(at - text), trace->file);
+    fwrite_unlocked(label->text, 1, label->size, trace->file);
+    at = json_put_number(text, "\"bytes\":", slice->bytes);
     if (slice->target != NOBODY)
-        json_number(file, ",\"pe\":", (uint64_t)slice->target);
+        at = json_put_number(at, ",\"pe\":", (uint64_t)slice->target);
     if (slice->calls != 1)
-        json_number(file, ",\"calls\":", slice->calls);
-    fputs_unlocked("}}", file);
+        at = json_put_number(at, ",\"calls\":", slice->calls);
+    at = stpcpy(at, "}}");
+    fwrite_unlocked(text, 1, (size_t)(at - text), trace->file);
 }
 
 void trace_add_thread(struct trace *trace, const struct timeline *timeline, size_t *room)
@@ -97,7 +99,9 @@ void trace_add_thread(struct trace *trace, const struct timeline *timeline, size
     }
     if (left_out > 0 && *room >= RECORD_SIZE) {
         *room -= RECORD_SIZE;
-        begin_record(trace, timeline, ",\n{\"ph\":\"i\",\"pid\":", last_ns);
+        char text[RECORD_SIZE];
+        *begin_record(text, trace, timeline, ",\n{\"ph\":\"i\",\"pid\":", last_ns) = '\0';
+        fputs(text, trace->file);
         json_number(trace->file,
                     ",\"name\":\"the trace is full\",\"args\":{\"calls_left_out\":", left_out);
         fputs("}}", trace->file);
