@@ -29,7 +29,7 @@ endif()
 
 # So is libdw.
 add_library(farside_libdw INTERFACE)
-find_path(LIBDW_INCLUDE_DIR elfutils/libdwfl.h DOC "The headers of libdw, for naming source lines")
+find_path(LIBDW_INCLUDE_DIR elfutils/libdw.h DOC "The headers of libdw, for naming source lines")
 if(LIBDW_INCLUDE_DIR)
   target_include_directories(farside_libdw SYSTEM INTERFACE ${LIBDW_INCLUDE_DIR})
   target_compile_definitions(farside_libdw INTERFACE LIBDW_LIBRARY="libdw.so.1")

@@ -27,7 +27,8 @@ else()
 endif()
 
 farside_tool(oshrun oshrun farside_hwloc farside_libdw)
-target_sources(oshrun PRIVATE ${PROJECT_SOURCE_DIR}/src/inspect/site_text.c)
+target_sources(oshrun PRIVATE ${PROJECT_SOURCE_DIR}/src/inspect/image.c
+                              ${PROJECT_SOURCE_DIR}/src/inspect/site_text.c)
 farside_tool(farside_command farside farside_hwloc)
 set_target_properties(farside_command PROPERTIES OUTPUT_NAME farside)
 

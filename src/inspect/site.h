@@ -20,7 +20,7 @@ struct site_place {
 void site_locate(uintptr_t site, struct site_place *place);
 
 /* "file.c:12", followed by ", inlined at file.c:40" where that applies. With no libdw or no debug
- * information it is "main+0x2f", or else "program+0x11a9". */
+ * information it is "main+0x2f", and in a stripped file "program+0x11a9". */
 void site_describe_place(const char *path, uint64_t offset, char text[SITE_TEXT_SIZE]);
 void site_describe(uintptr_t site, char text[SITE_TEXT_SIZE]);
 /* "table+16", if the address is in a static variable of this process's whose name is known. */

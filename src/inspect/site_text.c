@@ -1,21 +1,31 @@
-/* Putting a site in words, with elfutils' libdw if it is there. */
+/* Putting a site in words: by its symbol, or by its lines if elfutils' libdw is there. */
 #include "inspect/site.h"
 
+#include "inspect/image.h"
+#include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
+
+/* The latest file stays open, since most sites are in one. */
+static struct {
+    pthread_mutex_t lock;
+    char path[SITE_PATH_SIZE];
+    int descriptor;
+    struct image image;
+    struct Dwarf *lines;
+} latest = {.lock = PTHREAD_MUTEX_INITIALIZER, .descriptor = -1};
 
 #ifdef LIBDW_LIBRARY
 #include <dlfcn.h>
 #include <dwarf.h>
-#include <elfutils/libdwfl.h>
-#include <pthread.h>
-#include <stdlib.h>
+#include <elfutils/libdw.h>
 
 /* clang-format off */
 #define LIBDW_FUNCTIONS(X) \
-    X(dwfl_begin) X(dwfl_end) X(dwfl_report_elf) X(dwfl_report_end) \
-    X(dwfl_module_addrinfo) X(dwfl_module_getdwarf) X(dwarf_get_units) X(dwarf_haspc) \
+    X(dwarf_begin) X(dwarf_end) X(dwarf_get_units) X(dwarf_haspc) \
     X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child) \
     X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr) X(dwarf_formudata) \
     X(dwarf_getsrcfiles) X(dwarf_filesrc)
@@ -29,37 +39,26 @@ static struct {
 
 static void load_libdw(void)
 {
-    void *library = dlopen(LIBDW_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(LIBDW_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
 #define FIND(name) &&(*(void **)&libdw.name = dlsym(library, #name))
     libdw.is_loaded = library LIBDW_FUNCTIONS(FIND);
 }
 
-/* libdw's own search may go to a server, which a job must not do unasked. */
-static int find_no_other_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
-                              const char *file, const char *link, GElf_Word sum, char **found)
+static bool open_lines(void)
 {
-    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)sum;
-    (void)found;
-    return -1;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (latest.lines || !image_has_debug_information(latest.image))
+        return latest.lines != NULL;
+    pthread_once(&once, load_libdw);
+    latest.lines = libdw.is_loaded ? libdw.dwarf_begin(latest.descriptor, DWARF_C_READ) : NULL;
+    return latest.lines != NULL;
 }
 
-/* The latest file stays open, since most sites are in one. */
-static Dwfl_Module *open_module(const char *path)
+static void close_lines(void)
 {
-    static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_no_other_file};
-    static char open_path[SITE_PATH_SIZE];
-    static Dwfl *session;
-    static Dwfl_Module *module;
-    if (session && strcmp(path, open_path) == 0)
-        return module;
-    if (session)
-        libdw.dwfl_end(session);
-    snprintf(open_path, sizeof open_path, "%s", path);
-    session = libdw.dwfl_begin(&callbacks);
-    module = session ? libdw.dwfl_report_elf(session, path, path, -1, 0, true) : NULL;
-    if (session)
-        libdw.dwfl_report_end(session, NULL, NULL);
-    return module;
+    if (latest.lines)
+        libdw.dwarf_end(latest.lines);
+    latest.lines = NULL;
 }
 
 /* The inline calls of shmem.h are no part of the user's program. */
@@ -101,45 +100,65 @@ static bool add_inlined_calls(Dwarf_Die *scope, Dwarf_Files *files, Dwarf_Addr a
 }
 
 /* Each unit is asked in turn, since clang writes no index of their addresses. */
-static void add_lines(Dwfl_Module *module, Dwarf_Addr address, char text[SITE_TEXT_SIZE])
+static void add_lines(uint64_t address, char text[SITE_TEXT_SIZE])
 {
-    Dwarf_Addr bias;
-    Dwarf *dwarf = libdw.dwfl_module_getdwarf(module, &bias);
+    if (!open_lines())
+        return;
     Dwarf_CU *at = NULL;
     Dwarf_Die unit;
-    while (dwarf && libdw.dwarf_get_units(dwarf, at, &at, NULL, NULL, &unit, NULL) == 0) {
-        if (libdw.dwarf_haspc(&unit, address - bias) <= 0)
+    while (libdw.dwarf_get_units(latest.lines, at, &at, NULL, NULL, &unit, NULL) == 0) {
+        if (libdw.dwarf_haspc(&unit, address) <= 0)
             continue;
-        Dwarf_Line *line = libdw.dwarf_getsrc_die(&unit, address - bias);
+        Dwarf_Line *line = libdw.dwarf_getsrc_die(&unit, address);
         Dwarf_Files *files;
         int number;
         if (line && libdw.dwarf_lineno(line, &number) == 0)
             add_line(text, libdw.dwarf_linesrc(line, NULL, NULL), (Dwarf_Word)number);
         if (libdw.dwarf_getsrcfiles(&unit, &files, NULL) == 0)
-            add_inlined_calls(&unit, files, address - bias, text);
+            add_inlined_calls(&unit, files, address, text);
         return;
     }
 }
-
-static void describe_code(Dwfl_Module *module, uint64_t offset, char text[SITE_TEXT_SIZE])
+#else
+static void close_lines(void)
 {
-    Dwarf_Addr within_call = offset - 1;
-    GElf_Off past;
-    GElf_Sym symbol;
-    add_lines(module, within_call, text);
-    const char *function =
-        libdw.dwfl_module_addrinfo(module, within_call, &past, &symbol, NULL, NULL, NULL);
-    if (function && !*text)
+}
+
+static void add_lines(uint64_t address, const char *text)
+{
+    (void)address, (void)text;
+}
+#endif
+
+static void open_file(const char *path)
+{
+    if (strcmp(path, latest.path) == 0)
+        return;
+    close_lines();
+    image_unmap(latest.image);
+    if (latest.descriptor >= 0)
+        close(latest.descriptor);
+    snprintf(latest.path, sizeof latest.path, "%s", path);
+    latest.descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    latest.image = latest.descriptor >= 0 ? image_map(latest.descriptor) : (struct image){0};
+}
+
+static void describe_code(uint64_t offset, char text[SITE_TEXT_SIZE])
+{
+    uint64_t within_call = offset - 1;
+    uint64_t past;
+    add_lines(within_call, text);
+    const char *function = *text ? NULL : image_find_symbol(latest.image, within_call, &past);
+    if (function)
         snprintf(text, SITE_TEXT_SIZE, "%s+%#" PRIx64, function, past + 1);
 }
 
 /* gcc adds ".1" or the like to the name of a function's variable. */
-static void describe_variable(Dwfl_Module *module, uint64_t offset, char text[SITE_TEXT_SIZE])
+static void describe_variable(uint64_t offset, char text[SITE_TEXT_SIZE])
 {
-    GElf_Off past;
-    GElf_Sym symbol;
-    const char *name = libdw.dwfl_module_addrinfo(module, offset, &past, &symbol, NULL, NULL, NULL);
-    if (!name || past >= symbol.st_size)
+    uint64_t past;
+    const char *name = image_find_symbol(latest.image, offset, &past);
+    if (!name)
         return;
     const char *dot = strrchr(name, '.');
     int length = (int)(dot && dot[1] >= '0' && dot[1] <= '9' ? (size_t)(dot - name) : strlen(name));
@@ -151,25 +170,12 @@ static void describe_variable(Dwfl_Module *module, uint64_t offset, char text[SI
 
 static void describe(const char *path, uint64_t offset, bool is_code, char text[SITE_TEXT_SIZE])
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     *text = '\0';
-    pthread_once(&once, load_libdw);
-    if (!libdw.is_loaded || !*path)
-        return;
-    pthread_mutex_lock(&lock);
-    Dwfl_Module *module = open_module(path);
-    if (module)
-        (is_code ? describe_code : describe_variable)(module, offset, text);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&latest.lock);
+    open_file(path);
+    (is_code ? describe_code : describe_variable)(offset, text);
+    pthread_mutex_unlock(&latest.lock);
 }
-#else
-static void describe(const char *path, uint64_t offset, bool is_code, char text[SITE_TEXT_SIZE])
-{
-    (void)path, (void)offset, (void)is_code;
-    *text = '\0';
-}
-#endif
 
 void site_describe_place(const char *path, uint64_t offset, char text[SITE_TEXT_SIZE])
 {

@@ -52,7 +52,8 @@ class Races(Scenes):
 
     def test_with_no_debug_information(self):
         result = self.play("put_and_put", f"{SHMEM}_bare")
-        self.assertRegex(result.stderr, r"PE 0 writes in shmem_long_p at \w+\+0x[0-9a-f]+\n")
+        self.assertRegex(result.stderr, r"PE 0 writes in shmem_long_p at put_and_put\+0x[0-9a-f]+\n")
+        self.assertIn("at data+16\n", result.stderr)
 
     def test_missing_completion(self):
         self.finds("sync_without_quiet", "{unquiet_put}", "PE 0 had not completed")
