@@ -91,11 +91,16 @@ static void forget(struct window *window)
     registry_release(&window->entry);
 }
 
+/* The attributes' callbacks run in here, and may look at the window and its memory. */
+static int free_handle(const struct window *window)
+{
+    MPI_Win handle = window->handle;
+    return HOST(Win_free)(&handle);
+}
+
 int window_delete(struct window *window)
 {
-    /* The attributes' callbacks run in here, and may look at the window and its memory. */
-    MPI_Win handle = window->handle;
-    int error = HOST(Win_free)(&handle);
+    int error = free_handle(window);
     (void)far_free(window->allocation);
     forget(window);
     return error;
@@ -130,16 +135,44 @@ static int check_free(const struct window *window)
     return window_check_closed(window, AFTER_FENCE);
 }
 
+static int end_region_and_crew(const struct window *window)
+{
+    int destroyed = from_core(far_region_destroy(window->region));
+    int released = crew_release(window->crew);
+    return destroyed != MPI_SUCCESS ? destroyed : released;
+}
+
+/* A callback may free the program's own memory, which should have been given back by then. */
+static int free_with_handle_last(struct window *window)
+{
+    int error = ANSWER_AS(window, "MPI_Win_free", end_region_and_crew(window));
+    int deleted = window_delete(window);
+    return error != MPI_SUCCESS ? error : deleted;
+}
+
+/* A callback needs the region to reach shared memory, or to detach. */
+static int free_with_handle_first(struct window *window)
+{
+    int completed = window_complete(window, FAR_ALL);
+    int met = from_core(far_barrier(window->team));
+    int error = ANSWER_AS(window, "MPI_Win_free", completed != MPI_SUCCESS ? completed : met);
+    int freed = free_handle(window);
+    int ended = end_region_and_crew(window);
+    (void)far_free(window->allocation);
+    forget(window);
+    REQUIRE(error);
+    return freed != MPI_SUCCESS ? freed : ended;
+}
+
 INTERPOSE(Win_free, MPI_Win *win)
 {
     struct window *window = win ? window_find(*win) : NULL;
     if (!window)
         return HOST(Win_free)(win);
     REQUIRE(ANSWER(window, check_free(window)));
-    int destroyed = from_core(far_region_destroy(window->region));
-    int released = crew_release(window->crew);
-    int error = ANSWER(window, destroyed != MPI_SUCCESS ? destroyed : released);
-    int deleted = window_delete(window);
+    int error = window->is_dynamic || window->flavor == MPI_WIN_FLAVOR_SHARED
+                    ? free_with_handle_first(window)
+                    : free_with_handle_last(window);
     *win = MPI_WIN_NULL;
-    return error != MPI_SUCCESS ? error : deleted;
+    return error;
 }

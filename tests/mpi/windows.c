@@ -59,6 +59,50 @@ static void handle_is_the_hosts(void)
     CHECK_EQUAL(seen, 42);
 }
 
+static int read_late(MPI_Win win, int key, void *cell, void *extra)
+{
+    (void)win, (void)key, (void)extra;
+    usleep(me == 0 ? 0 : 20000);
+    CHECK_EQUAL(*(long *)cell, 42);
+    return MPI_SUCCESS;
+}
+
+static int detach_and_free(MPI_Win win, int key, void *memory, void *extra)
+{
+    (void)key, (void)extra;
+    CHECK_EQUAL(MPI_Win_detach(win, memory), MPI_SUCCESS);
+    CHECK_EQUAL(*(int *)memory, previous + 1);
+    free(memory);
+    return MPI_SUCCESS;
+}
+
+static void call_when_freed(MPI_Win win, MPI_Win_delete_attr_function *callback, void *value)
+{
+    int key;
+    MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, callback, &key, NULL);
+    MPI_Win_set_attr(win, key, value);
+    MPI_Win_free_keyval(&key);
+}
+
+static void callbacks_find_the_window_whole(void)
+{
+    long *cell;
+    MPI_Win win;
+    MPI_Win_allocate_shared(1 << 22, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &cell, &win);
+    *cell = 42;
+    if (is_served(win))
+        call_when_freed(win, read_late, cell);
+    MPI_Win_free(&win);
+
+    struct arena arena = arena_open(DYNAMIC, 3 * PAGE);
+    call_when_freed(arena.win, detach_and_free, arena.base);
+    int value = me + 1;
+    MPI_Win_lock(MPI_LOCK_SHARED, next, 0, arena.win);
+    MPI_Put(&value, 1, MPI_INT, next, arena.at[next], 1, MPI_INT, arena.win);
+    MPI_Win_unlock(next, arena.win);
+    MPI_Win_free(&arena.win);
+}
+
 /* Rank r has r ints, with a unit of r bytes more than one; rank 0 has none, at NULL. */
 static void sizes_and_units_differ(void)
 {
@@ -317,6 +361,7 @@ static void freed_during_finalize(void)
 void test_windows(void)
 {
     handle_is_the_hosts();
+    callbacks_find_the_window_whole();
     sizes_and_units_differ();
     siblings_stay_apart();
     shared_memory("false");
