@@ -111,9 +111,10 @@ static ALWAYS_INLINE int unlock(struct window *window, int rank)
     if (opening < LOCKED_UNCHECKED || !change_opening(target, opening, CLOSED))
         return refuse(MPI_ERR_RMA_SYNC, "this process has not locked rank %d", rank);
     layer_count(&window->locks, -1);
-    /* far_unlock completes one context's operations, which is all of them unless threads post. */
+    /* far_unlock completes the operations of one context, on the member whose lock it is. */
     int error = MPI_SUCCESS;
-    if (opening == LOCKED_UNCHECKED || layer.is_concurrent)
+    if (opening == LOCKED_UNCHECKED || layer.is_concurrent ||
+        UNLIKELY(layer.observers && target->member != rank))
         error = window_complete(window, target->member);
     if (opening != LOCKED_UNCHECKED) {
         int mode = opening == LOCKED_EXCLUSIVE ? FAR_LOCK_EXCLUSIVE : FAR_LOCK_SHARED;

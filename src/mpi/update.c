@@ -78,6 +78,9 @@ static int update_with_room(const struct access *access, const struct update *up
     int rank = (int)(access->target - access->window->targets);
     if (operands->size > 0)
         REQUIRE(copy_locally(operands, &update->origin));
+    /* Earlier accumulates of other types went by another context than the fetch will. */
+    if (access->window->accumulating != layer.context)
+        REQUIRE(window_complete(access->window, access->target->member));
     REQUIRE_CORE(far_lock(layer.context, locks, rank, FAR_LOCK_EXCLUSIVE));
     int error = update_locked(access, update, operands, elements);
     int completed = window_complete(access->window, access->target->member);

@@ -59,7 +59,7 @@ foreach(mpi ${FARSIDE_MPIS})
   if(TARGET farside_ucx)
     mpi_cases(crowd 4 ucx2 windows epochs progress operations)
   endif()
-  mpi_cases(threads 2 "direct;agent;network" threads)
+  mpi_cases(threads 2 "direct;agent;network;lazy" threads)
   mpi_cases(pair 2 lazy operations requests epochs pointers)
   mpi_program(mpi_inspected_${mpi} mpi_${mpi} ../profile/mpi_traffic.c)
   farside_test(mpi.${mpi}.inspected

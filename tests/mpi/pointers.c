@@ -25,8 +25,29 @@ static void turns_pass_by_pointer(void)
     arena_close(&arena);
 }
 
+static void unlock_completes_on_a_shared_window(void)
+{
+    MPI_Win win;
+    long *cell;
+    long value = me + 1;
+    MPI_Win_allocate_shared(sizeof *cell, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &cell, &win);
+    CHECK(is_served(win));
+    for (int origin = 0; origin < ranks; origin++) {
+        if (me == origin) {
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, win);
+            MPI_Put(&value, 1, MPI_LONG, next, 0, 1, MPI_LONG, win);
+            MPI_Win_unlock(next, win);
+        }
+        meet();
+        MPI_Win_sync(win);
+        CHECK(previous != origin || *cell == origin + 1);
+    }
+    MPI_Win_free(&win);
+}
+
 void test_pointers(void)
 {
     CHECK(is_direct);
     turns_pass_by_pointer();
+    unlock_completes_on_a_shared_window();
 }

@@ -67,6 +67,20 @@ static void *accumulate_in_turn(void *thread)
     return NULL;
 }
 
+/* The core does the one type and the host the other. */
+static void types_keep_their_order(void)
+{
+    for (int round = 1; round <= ROUNDS / 4; round++) {
+        int pair[2] = {round, -round};
+        int old[2];
+        MPI_Aint at = arena.at[next] + 256;
+        MPI_Accumulate(pair, 2, MPI_INT, next, at, 2, MPI_INT, MPI_REPLACE, arena.win);
+        MPI_Fetch_and_op(NULL, old, MPI_2INT, next, at, MPI_NO_OP, arena.win);
+        MPI_Win_flush(next, arena.win);
+        CHECK(old[0] == round && old[1] == -round);
+    }
+}
+
 static void *lock_a_rank_each(void *thread)
 {
     int rank = (int)(intptr_t)thread;
@@ -109,6 +123,7 @@ void test_threads(void)
         MPI_Win_lock_all(0, arena.win);
         in_threads(put_flush_and_count);
         in_threads(accumulate_in_turn);
+        types_keep_their_order();
         MPI_Win_unlock_all(arena.win);
         in_threads(lock_a_rank_each);
         meet();
