@@ -55,7 +55,8 @@ static int update_by_core(struct access *access, const struct update *update)
             window->accumulating, window->region, access->target->member, access->remote.base,
             element->type, update->expected, (void *)update->origin.base,
             (void *)update->result.base, FAR_BY_FLUSH));
-    struct cursor cursors[3] = {cursor_start(&access->remote)};
+    struct cursor cursors[3];
+    cursors[0] = cursor_start(&access->remote);
     size_t count = 1;
     if (update->origin.size > 0)
         cursors[count++] = cursor_start(&update->origin);
@@ -93,6 +94,19 @@ static int check_elements(const struct access *access, const struct wish *wish,
     return check_match(element, &update->result, "result");
 }
 
+/* The core refuses a misaligned block, but by then the ones before it would have taken effect. */
+static int check_spacing(const struct buffer *remote)
+{
+    const struct runs *runs = &remote->layout->runs;
+    size_t distances = remote->count > 1 ? (size_t)remote->layout->extent : 0;
+    for (const struct run *run = runs->items; run < runs->items + runs->count; run++)
+        distances |= (size_t)(run->offset - runs->items[0].offset) |
+                     (run->count > 1 ? (size_t)run->stride : 0);
+    if (distances % remote->layout->element.size == 0)
+        return MPI_SUCCESS;
+    return refuse(MPI_ERR_ARG, "with acc_single_intrinsic, the target's elements must be aligned");
+}
+
 static int check_and_post(struct access *access, const struct wish *wish)
 {
     struct update update = {.handle = wish->op,
@@ -114,8 +128,11 @@ static int check_and_post(struct access *access, const struct wish *wish)
         return MPI_SUCCESS;
     REQUIRE(check_elements(access, wish, &update));
     REQUIRE(access_check_range(access));
-    return is_for_core(access->window, update.element) ? update_by_core(access, &update)
-                                                       : update_by_host(access, &update);
+    if (!is_for_core(access->window, update.element))
+        return update_by_host(access, &update);
+    if (!access->window->locks_atomics)
+        REQUIRE(check_spacing(&access->remote));
+    return update_by_core(access, &update);
 }
 
 static NOINLINE int accumulate_any(struct window *window, const struct wish *wish,

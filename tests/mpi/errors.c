@@ -133,6 +133,26 @@ static void wrong_arguments(const struct arena *arena)
 #endif
 }
 
+static void misaligned_with_no_lock(MPI_Errhandler handler)
+{
+    struct arena arena = arena_open_with(ALLOCATE, SIZE, "acc_single_intrinsic", "true");
+    int ones[2] = {1, 1};
+    MPI_Datatype askew;
+    MPI_Type_create_hvector(2, 1, 10, MPI_INT, &askew);
+    MPI_Type_commit(&askew);
+    MPI_Win_set_errhandler(arena.win, handler);
+    MPI_Win_lock_all(0, arena.win);
+    REFUSED(MPI_Accumulate(ones, 1, MPI_INT, next, 2, 1, MPI_INT, MPI_SUM, arena.win), MPI_ERR_ARG,
+            "aligned");
+    REFUSED(MPI_Accumulate(ones, 2, MPI_INT, next, 0, 1, askew, MPI_SUM, arena.win), MPI_ERR_ARG,
+            "aligned");
+    settle(arena.win);
+    CHECK_EQUAL(*(long *)arena.base, 0);
+    MPI_Win_unlock_all(arena.win);
+    MPI_Type_free(&askew);
+    arena_close(&arena);
+}
+
 void test_errors(void)
 {
     MPI_Errhandler handler;
@@ -152,5 +172,6 @@ void test_errors(void)
         arena_close(&arena);
         CHECK_EQUAL(calls, 0);
     }
+    misaligned_with_no_lock(handler);
     MPI_Errhandler_free(&handler);
 }
