@@ -51,6 +51,18 @@ static bool find_world_ranks(struct plan *plan)
     return true;
 }
 
+static int allocate_aligned(struct plan *plan)
+{
+    size_t alignment = info_alignment(plan->info);
+    size_t spare = alignment > SMALLEST_PAGE && plan->size > 0 ? alignment : 0;
+    if (spare > PTRDIFF_MAX)
+        return refuse_memory("such an alignment");
+    REQUIRE_CORE(far_alloc((size_t)plan->size + spare, &plan->window->allocation));
+    char *memory = plan->window->allocation;
+    plan->base = spare ? memory + (spare - (uintptr_t)memory % spare) % spare : memory;
+    return MPI_SUCCESS;
+}
+
 static int prepare(struct plan *plan)
 {
     REQUIRE(window_new(plan->members, &plan->window));
@@ -61,11 +73,13 @@ static int prepare(struct plan *plan)
                                    !hint_is(&window->hints, HINT_NONCONTIGUOUS, "true");
     if (hint_is(&window->hints, HINT_SERVE, "false"))
         return refuse(MPI_ERR_OTHER, "the info key farside_serve is false");
-    if (plan->flavor == MPI_WIN_FLAVOR_ALLOCATE) {
-        REQUIRE_CORE(far_alloc((size_t)plan->size, &window->allocation));
-        plan->base = window->allocation;
-    }
-    return MPI_SUCCESS;
+    if (plan->comm != MPI_COMM_WORLD && layer.sessions > 0)
+        return refuse(MPI_ERR_OTHER, "a session is open, whose windows may outlive MPI_Finalize");
+    if (plan->unit > INT_MAX)
+        return refuse(MPI_ERR_OTHER, "the displacement unit is larger than an int");
+    if (plan->flavor == MPI_WIN_FLAVOR_SHARED && info_alignment(plan->info) > SMALLEST_PAGE)
+        return refuse(MPI_ERR_OTHER, "it is to be aligned to more than a page");
+    return plan->flavor == MPI_WIN_FLAVOR_ALLOCATE ? allocate_aligned(plan) : MPI_SUCCESS;
 }
 
 static int vote(struct plan *plan)
@@ -256,7 +270,7 @@ static int serve(struct plan plan, void *base_pointer, MPI_Win *win, const char 
 {
     int is_inter;
     bool allocates = plan.flavor == MPI_WIN_FLAVOR_ALLOCATE || plan.flavor == MPI_WIN_FLAVOR_SHARED;
-    if (!layer.is_started || !win || plan.size < 0 || plan.unit <= 0 || plan.unit > INT_MAX ||
+    if (!layer.is_started || !win || plan.size < 0 || plan.unit <= 0 ||
         (allocates && !base_pointer) || plan.comm == MPI_COMM_NULL ||
         PMPI_Comm_test_inter(plan.comm, &is_inter) != MPI_SUCCESS || is_inter)
         return LEFT_TO_HOST;

@@ -1,6 +1,7 @@
 /* Reading and writing a window's info. */
 #include "mpi/hints.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_switch(const char *value)
@@ -45,7 +46,8 @@ static const struct {
     [HINT_ADOPT] = {"farside_adopt", "auto", is_switch},
 };
 
-bool info_read(MPI_Info info, const char *key, char value[HINT_SIZE])
+/* False if the key is not set, or if its value does not fit. */
+static bool info_read(MPI_Info info, const char *key, char value[HINT_SIZE])
 {
     int is_set = 0;
     if (info == MPI_INFO_NULL)
@@ -60,6 +62,13 @@ bool info_read(MPI_Info info, const char *key, char value[HINT_SIZE])
            length < HINT_SIZE &&
            PMPI_Info_get(info, key, HINT_SIZE - 1, value, &is_set) == MPI_SUCCESS;
 #endif
+}
+
+size_t info_alignment(MPI_Info info)
+{
+    char text[HINT_SIZE];
+    bool is_set = info_read(info, "mpi_minimum_memory_alignment", text) && is_number(text);
+    return is_set ? max_size(strtoull(text, NULL, 10), 1) : 1;
 }
 
 static int take(struct hints *hints, MPI_Info info, int count)

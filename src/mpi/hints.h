@@ -31,7 +31,9 @@ int hints_update(struct hints *hints, MPI_Info info);
 int hints_write(const struct hints *hints, MPI_Info *info);
 bool hint_is(const struct hints *hints, enum hint hint, const char *value);
 
-/* False if the key is not set, or if its value does not fit. */
-bool info_read(MPI_Info info, const char *key, char value[HINT_SIZE]);
+enum { SMALLEST_PAGE = 4096 }; /* what far_alloc is sure to align to */
+
+/* What mpi_minimum_memory_alignment asks for: at least 1. */
+size_t info_alignment(MPI_Info info);
 
 #endif

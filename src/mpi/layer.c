@@ -147,3 +147,20 @@ INTERPOSE(Init_thread, int *argc, char ***argv, int required, int *provided)
     REQUIRE(HOST(Init_thread)(argc, argv, required, provided));
     return start_or_raise(__func__);
 }
+
+/* Open MPI 5 has these, though it declares an older standard. */
+#ifdef MPI_SESSION_NULL
+INTERPOSE(Session_init, MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
+{
+    REQUIRE(HOST(Session_init)(info, handler, session));
+    layer.sessions++;
+    return MPI_SUCCESS;
+}
+
+INTERPOSE(Session_finalize, MPI_Session *session)
+{
+    REQUIRE(HOST(Session_finalize)(session));
+    layer.sessions--;
+    return MPI_SUCCESS;
+}
+#endif

@@ -17,6 +17,7 @@ struct layer {
     MPI_Comm world, self; /* private, and they return their errors */
     MPI_Comm trial;       /* another like `self`, for the collectives of element_describe */
     MPI_Group world_group;
+    _Atomic int sessions;         /* the host's that are open */
     _Atomic int spanning_windows; /* those with ranks on other nodes */
     _Atomic bool has_spanned;
     int spanning_key; /* marks a communicator that has had one, at all of its ranks alike */

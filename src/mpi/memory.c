@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum { SMALLEST_SHIFT = 6, CLASSES = 6, LARGEST_SMALL = 1 << (SMALLEST_SHIFT + CLASSES - 1) };
-enum { SLAB_SIZE = 64 * 1024, MOST_BLOCKS = SLAB_SIZE >> SMALLEST_SHIFT, SMALLEST_PAGE = 4096 };
+enum { SLAB_SIZE = 64 * 1024, MOST_BLOCKS = SLAB_SIZE >> SMALLEST_SHIFT };
 
 /* Kept apart from the memory, where a stray put cannot reach it. */
 struct slab {
@@ -86,10 +86,8 @@ static int give_back_locked(struct slab *slab, uintptr_t address)
 
 static void *take(size_t size, MPI_Info info)
 {
-    char text[HINT_SIZE];
     void *memory = NULL;
-    size_t alignment =
-        info_read(info, "mpi_minimum_memory_alignment", text) ? strtoull(text, NULL, 10) : 1;
+    size_t alignment = info_alignment(info);
     if (alignment > SMALLEST_PAGE)
         return NULL;
     size = max_size(size, alignment);

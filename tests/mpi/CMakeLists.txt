@@ -68,6 +68,10 @@ foreach(mpi ${FARSIDE_MPIS})
     LABELS mpi no-tsan)
   mpi_cases(clean 3 checked operations datatypes requests epochs progress pointers)
   mpi_cases(clean_threads 2 checked threads)
+  mpi_program(mpi_session_${mpi} mpi_${mpi} session.c)
+  farside_test(mpi.${mpi}.session
+    COMMAND ${mpiexec} -n 2 ${PROJECT_BINARY_DIR}/bin/farside mpi $<TARGET_FILE:mpi_session_${mpi}>
+    ENV ${settings} LABELS mpi no-tsan TIMEOUT 60)
   set(labels no-sanitizer)
   mpi_cases(clean_windows 3 checked windows)
   mpi_cases(sizes 2 "direct;network" sizes)

@@ -232,6 +232,23 @@ static void allocated_memory_is_direct(void)
     }
 }
 
+static void allocated_windows_are_aligned(void)
+{
+    enum { ALIGNMENT = 65536 };
+    struct arena arenas[3];
+    for (size_t i = 0; i < COUNT_OF(arenas); i++) {
+        arenas[i] = arena_open_with(ALLOCATE, PAGE, "mpi_minimum_memory_alignment", "65536");
+        CHECK_EQUAL((uintptr_t)arenas[i].base % ALIGNMENT, 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(arenas); i++) {
+        MPI_Win_fence(0, arenas[i].win);
+        MPI_Put(&ranks, 1, MPI_INT, next, 0, 1, MPI_INT, arenas[i].win);
+        MPI_Win_fence(0, arenas[i].win);
+        CHECK_EQUAL(*(int *)arenas[i].base, ranks);
+        arena_close(&arenas[i]);
+    }
+}
+
 static void one_rank_leaves_it_to_the_host(void)
 {
     int *cell;
@@ -367,6 +384,7 @@ void test_windows(void)
     shared_memory("false");
     shared_memory("true");
     allocated_memory_is_direct();
+    allocated_windows_are_aligned();
     one_rank_leaves_it_to_the_host();
     attachments_come_and_go();
     nothing_leaks_and_bytes_stay();
