@@ -10,6 +10,18 @@ int layer_heard(int error)
     return error;
 }
 
+/* Of a receive. MPICH 4 gives a request's error to the world's handler, whatever its communicator,
+ * and a request to receive from MPI_PROC_NULL ends with the wrong status. */
+static bool is_like_irecv_and_wait(int from, MPI_Comm comm)
+{
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 50000000
+    return comm == MPI_COMM_WORLD && from != MPI_PROC_NULL;
+#else
+    (void)from, (void)comm;
+    return true;
+#endif
+}
+
 #define SPREAD(...) __VA_ARGS__
 
 #define DEFINE_HEARING(name, parameters, arguments) \
@@ -47,7 +59,7 @@ int layer_heard(int error)
     DEFINE_EXCHANGES(Neighbor_allgather, Neighbor_alltoall, c, count, place, MPI_Aint)             \
     INTERPOSE(Recv##c, IN(count), int from, int tag, COMM, STATUS)                                 \
     {                                                                                              \
-        if (waits_stand_in()) {                                                                    \
+        if (waits_stand_in() && is_like_irecv_and_wait(from, comm)) {                              \
             MPI_Request request;                                                                   \
             REQUIRE(PMPI_Irecv##c(in, ins, in_type, from, tag, comm, &request));                   \
             return wait_for_one(&request, status);                                                 \

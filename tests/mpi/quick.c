@@ -105,6 +105,30 @@ static void host_calls_keep_their_meaning(const struct arena *arena, MPI_Comm co
     meet();
 }
 
+/* No other communicator's handler, each of which is fatal, hears of it. */
+static void a_receive_fails_on_its_communicator(MPI_Comm comm)
+{
+    int words[2] = {0};
+    int error;
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    if (me == 1)
+        MPI_Send(words, 2, MPI_INT, 0, 0, comm);
+    if (me == 0) {
+        MPI_Error_class(MPI_Recv(words, 1, MPI_INT, 1, 0, comm, MPI_STATUS_IGNORE), &error);
+        CHECK_EQUAL(error, MPI_ERR_TRUNCATE);
+    }
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+}
+
+static void a_receive_from_nobody_says_so(void)
+{
+    int count;
+    MPI_Status status;
+    MPI_Recv(&count, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &status);
+    MPI_Get_count(&status, MPI_INT, &count);
+    CHECK(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG && count == 0);
+}
+
 static void waiting_in_the_host(void)
 {
     struct arena arena = arena_open(ALLOCATE, SIZE);
@@ -113,6 +137,9 @@ static void waiting_in_the_host(void)
     MPI_Win_lock_all(0, arena.win);
     for (enum host_call call = 0; call < HOST_CALLS; call++)
         host_calls_keep_their_meaning(&arena, copy, call);
+    a_receive_fails_on_its_communicator(copy);
+    a_receive_fails_on_its_communicator(MPI_COMM_WORLD);
+    a_receive_from_nobody_says_so();
     MPI_Win_unlock_all(arena.win);
     arena_close(&arena);
     MPI_Barrier(copy);
