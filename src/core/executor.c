@@ -154,6 +154,8 @@ static COLD void settle(far_job *job, struct run *run)
 static ALWAYS_INLINE int run_one(struct run *run, far_region *region, int origin,
                                  const struct command *command)
 {
+    if (UNLIKELY(run->batch->is_ordered))
+        order_completion();
     if (run->transfer)
         return wire_finish(&run->transfer);
     if (!region)
@@ -191,8 +193,6 @@ static bool run_commands(far_job *job, struct run *run)
             listener->command(listener, region, origin, command);
         if (UNLIKELY(job->unsettled_device) && !stays_on_device(job, region, command))
             settle(job, run);
-        if (UNLIKELY(run->batch->is_ordered))
-            order_completion();
         int status = run_one(run, region, origin, command);
         if (status == FAR_ERR_BUSY)
             return false;

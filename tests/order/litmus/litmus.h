@@ -31,6 +31,6 @@ struct subject {
 };
 
 /* Collective. Ends the job if it sees a forbidden outcome. */
-void litmus_run(const struct subject *subject);
+void litmus_run(const struct subject *chosen);
 
 #endif
