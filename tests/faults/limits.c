@@ -71,7 +71,10 @@ static void memory(void)
     far_region *region;
     (void)far_error_message(); /* its buffer */
     for (int round = 0; round < 2; round++) {
+        /* A note that arrived meanwhile would spend the reserve, and the hoard would take it. */
+        barrier();
         void **list = me == 1 ? hoard() : NULL;
+        barrier();
         CHECK_FAILS(make_region(team, &region), FAR_ERR_MEMORY, "out of memory");
         CHECK_FAILS(far_team_create(team, (int[]){1, 0}, 2, 0, &reversed), FAR_ERR_MEMORY,
                     "out of memory");
