@@ -7,6 +7,7 @@
 #   make test-aarch64       cross-compile, and run the tests of one node under qemu-user
 #   make lint               formatters, analysers, and warnings as errors with gcc and clang
 #   make sanitize           the tests under the address, undefined and thread sanitizers
+#   make fuzz               fuzz the parsers briefly; FUZZ_FLAGS=-max_total_time=600 does it at length
 #   make bench              compare with the other libraries on this machine
 #   make install PREFIX=DIR
 #   make clean
@@ -16,6 +17,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+FUZZ_FLAGS ?= -seed=1 -runs=20000
 
 MAKEFLAGS += --no-print-directory
 NEED = sh tools/scripts/need.sh
@@ -30,8 +32,8 @@ endef
 # $(call run_tests,FOLDER,CTEST FLAGS)
 run_tests = cd "$(1)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
 
-.PHONY: all demo test test-gpu test-aarch64 lint sanitize sanitize-address sanitize-thread bench \
-	install clean
+.PHONY: all demo test test-gpu test-aarch64 lint sanitize sanitize-address sanitize-thread fuzz \
+	bench install clean
 .NOTPARALLEL:
 
 all:
@@ -85,6 +87,12 @@ sanitize-thread:
 	@$(call compile,$(BUILD)-tsan,-DBUILD_TESTING=ON -DFARSIDE_SANITIZE=thread)
 	@$(call run_tests,$(BUILD)-tsan,-LE 'no-sanitizer|no-tsan|ofi1|ucx1')
 
+FUZZING = -DCMAKE_BUILD_TYPE=None -DFARSIDE_SANITIZE=fuzzer-no-link,$(ADDRESS_AND_UNDEFINED)
+fuzz:
+	@$(NEED) build test fuzz
+	@export CC=clang CXX=clang++; $(call compile,$(BUILD)-fuzz,-DBUILD_TESTING=ON $(FUZZING),fuzzers)
+	python3 tests/fuzz/run.py "$(BUILD)-fuzz/tests/bin" $(FUZZ_FLAGS)
+
 bench: all
 	@$(NEED) bench
 	bench/compare "$(BUILD)"
@@ -94,7 +102,7 @@ install: all
 
 clean:
 	for folder in "$(BUILD)" "$(BUILD)-clang" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-gpu" \
-			"$(BUILD)-aarch64"; do \
+			"$(BUILD)-aarch64" "$(BUILD)-fuzz"; do \
 		if [ -f "$$folder/CMakeCache.txt" ] && [ ! -f "$$folder/CMakeLists.txt" ]; then \
 			rm -rf "$$folder"; \
 		fi; \

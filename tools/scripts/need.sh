@@ -54,6 +54,7 @@ survey() {
         want libmpich-dev has_package libmpich-dev
         want gfortran has gfortran
         want python3-mpi4py has_package python3-mpi4py
+        want valgrind has valgrind
         want iproute2 has ip
         want spin has spin
         want valgrind has valgrind
@@ -68,6 +69,10 @@ survey() {
         for program in clang clang-format clang-tidy shellcheck mypy; do
             need $program has $program
         done
+        ;;
+    fuzz)
+        need clang has clang
+        need libclang-rt-dev has_libfuzzer
         ;;
     bench)
         need python3 has python3
@@ -89,6 +94,10 @@ has_compiler() {
 
 has_package() {
     dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed'
+}
+
+has_libfuzzer() {
+    echo 'int LLVMFuzzerTestOneInput;' | clang -fsanitize=fuzzer -x c -o /dev/null - >/dev/null 2>&1
 }
 
 has_pmix() {

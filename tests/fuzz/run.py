@@ -1,0 +1,56 @@
+"""run.py FOLDER [OPTION ...]: runs each fuzzer in FOLDER from its seeds, with libFuzzer's options.
+An input that fails is saved in FOLDER; give it to its fuzzer to see the failure again."""
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+(PUT, GET, PUT_STRIDED, GET_STRIDED, ACCUMULATE, COMPARE_SWAP, NOTIFY, LOOK_UP, LOCK, UNLOCK,
+ WIRE_PUT) = range(11)
+FETCHING, UINT64, DOUBLE_COMPLEX, SUM = 3, 7, 12, 2
+STARTS = [0, 0, 0x10003000]  # of each region of batches.c
+
+
+def command(kind, region, flags=0, size=0, payload=b"", element=0, op=0):
+    return struct.pack("=4B2HQ", kind, flags, element, op, size, region, STARTS[region] + 96) + payload
+
+
+def batches(region):
+    strides = struct.pack("=qQ", -16, 8)
+    return [command(PUT, region, 0, 64, b"x" * 64) + command(GET, region, FETCHING, 40),
+            command(PUT_STRIDED, region, 1, 16, strides + b"y" * 16),
+            command(GET_STRIDED, region, FETCHING, 32, strides),
+            command(ACCUMULATE, region, FETCHING, 16, b"z" * 16, UINT64, SUM),
+            command(ACCUMULATE, region, 0, 32, b"z" * 32, DOUBLE_COMPLEX, SUM),
+            command(COMPARE_SWAP, region, FETCHING, 8, bytes(8) + b"w" * 8, UINT64),
+            command(NOTIFY, region) * 3 + command(LOOK_UP, region, FETCHING, 32),
+            command(LOCK, region) * 2 + command(UNLOCK, region),
+            command(WIRE_PUT, region, 1, 24, bytes(24))]
+
+
+SEEDS = {
+    "batches": [batch for region in range(len(STARTS)) for batch in batches(region)],
+    "pmi": [b"cmd=response_to_init pmi_version=1 rc=0\n", b"cmd=my_kvsname kvsname=kvs_7_0\n",
+            b"cmd=maxes kvsname_max=256 vallen_max=1024\n", b"cmd=put_result rc=-1 msg=full\n",
+            b"cmd=get_result rc=0 msg=success value=gA-_09z\n"],
+    "settings": [b"FARSIDE_WAY=agent\nFARSIDE_HUGE_PAGES=off\nFARSIDE_TIMEOUT=30",
+                 b"SHMEM_SYMMETRIC_SIZE=1.5GiB\nSHMEM_DEBUG=", b"SMA_SYMMETRIC_SIZE=.25e3k",
+                 b"FARSIDE_HUGEPAGES=1\nFARSIDE_INTERFACE=eth0\nFARSIDE_WIRE_MIN=18446744073709551615"],
+    "hosts": [b"a slots=2\nb:3\nc\n", b"\xef\xbb\xbf# rack 1\r\n\r\n n-1.x\tslots = 4 # four\r\n",
+              b"a\na\nb:2147483645\n", b"a:2,b,10.0.0.1:4"],
+}
+
+folder = Path(sys.argv[1])
+for name, seeds in SEEDS.items():
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(seeds):
+            Path(corpus, str(number)).write_bytes(seed)
+        result = subprocess.run(
+            [folder / f"fuzz_{name}", "-close_fd_mask=2", "-max_len=1024", "-timeout=60", "-reload=0",
+             f"-artifact_prefix={folder}/{name}-", *sys.argv[2:], corpus],
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
+    lines = result.stdout.splitlines()
+    print(f"{name}:", *lines[-80 if result.returncode else -2:], sep="\n    ", flush=True)
+    if result.returncode:
+        sys.exit(1)
