@@ -4,6 +4,7 @@
 #   shmem_mistakes, collective_failures, MPI's errors   make the mistakes that --check reports
 #   shmem_lifetime's endings, core_deaths               fail, or lose a process, on purpose
 #   shmem_limits' crowded_pes_give_way                  races on purpose: it polls by plain gets
+#   the litmus tests of ../order                        race on purpose, to see what is observed
 #   past_32_bits, core_huge, MPI's sizes                take gigabytes, and many seconds
 
 # clean(PROGRAM ...) takes the other arguments of farside_job_test.

@@ -73,7 +73,7 @@ foreach(mpi ${FARSIDE_MPIS})
     COMMAND ${mpiexec} -n 2 ${PROJECT_BINARY_DIR}/bin/farside mpi $<TARGET_FILE:mpi_session_${mpi}>
     ENV ${settings} LABELS mpi no-tsan TIMEOUT 60)
   set(labels no-sanitizer)
-  mpi_cases(clean_windows 3 checked windows)
+  mpi_cases(clean_windows 3 checked windows quick)
   mpi_cases(sizes 2 "direct;network" sizes)
   mpi_program(check_mpi_${mpi} mpi_${mpi} ../check/mpi_scenes.c)
   target_compile_options(check_mpi_${mpi} PRIVATE -g)

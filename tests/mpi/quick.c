@@ -59,7 +59,7 @@ static void a_detach_ends_the_short_cut(void)
         settle(arena.win);
         MPI_Win_detach(arena.win, arena.base);
         meet();
-        CHECK_EQUAL(put_and_flush(&arena, -1), MPI_ERR_RMA_RANGE);
+        UNLESS_CHECKED(CHECK_EQUAL(put_and_flush(&arena, -1), MPI_ERR_RMA_RANGE));
         settle(arena.win);
         CHECK_EQUAL(*word, round);
         MPI_Win_attach(arena.win, arena.base, SIZE);
