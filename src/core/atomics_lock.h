@@ -78,7 +78,7 @@ enum word_outcome {
             memcpy(&value, operand, sizeof value);                                               \
         if (expected)                                                                            \
             memcpy(&before, expected, sizeof before);                                            \
-        if (!header || cell_is_hot(header, cell)) {                                              \
+        if (LIKELY(!header || cell_is_hot(header, cell))) {                                      \
             if (expected)                                                                        \
                 __atomic_compare_exchange_n(word, &before, value, false, __ATOMIC_SEQ_CST,       \
                                             __ATOMIC_SEQ_CST);                                   \

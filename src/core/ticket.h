@@ -6,7 +6,8 @@
 #ifndef FARSIDE_CORE_TICKET_H
 #define FARSIDE_CORE_TICKET_H
 
-#include "core/region.h"
+#include "core/region_header.h"
+#include <farside.h>
 
 static inline uint64_t ticket_weight(int mode)
 {
@@ -16,6 +17,15 @@ static inline uint64_t ticket_weight(int mode)
 static inline uint64_t ticket_take(struct region_header *header, int mode)
 {
     return atomic_fetch_add(&header->lock_requests, ticket_weight(mode));
+}
+
+/* Takes a ticket only if it would be called at once. Releases are never ahead of requests, so if
+ * the requests are still these, so are the releases. */
+static inline bool ticket_try_exclusive(struct region_header *header)
+{
+    uint64_t releases = atomic_load(&header->lock_releases);
+    return atomic_compare_exchange_strong(&header->lock_requests, &releases,
+                                          releases + ticket_weight(FAR_LOCK_EXCLUSIVE));
 }
 
 /* Pairs with ticket_return. */

@@ -11,6 +11,7 @@ void access_learn_words(const struct window *window, struct target *target, size
         (struct words){range.pointer + target->start, range.offset,
                        size < sizeof(uint64_t) ? 0 : size - (sizeof(uint64_t) - 1)};
     target->atomics = window->locks_atomics ? range.header : NULL;
+    target->lock = target == &window->targets[target->member] ? range.header : NULL;
     target->detaches = &range.header->detaches;
     target->detaches_seen = range.detaches;
 }

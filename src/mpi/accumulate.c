@@ -197,11 +197,10 @@ static ALWAYS_INLINE int accumulate(struct window *window, struct local origin, 
 }
 
 /* Reads, replaces or adds to one integer that is mapped here, and calls nothing. */
-static ALWAYS_INLINE bool accumulate_word(MPI_Win win, struct remote remote, MPI_Op handle,
-                                          const void *operand, const void *expected, void *old)
+static ALWAYS_INLINE bool update_word(MPI_Win win, struct remote remote, far_op op,
+                                      const void *operand, const void *expected, void *old)
 {
-    far_op op = handle == MPI_SUM ? FAR_SUM : handle == MPI_REPLACE ? FAR_REPLACE : FAR_READ;
-    if (op == FAR_READ ? handle != MPI_NO_OP || !old : !operand)
+    if (UNLIKELY(op == FAR_READ ? !old : !operand))
         return false;
     const struct window *window = window_find(win);
     const struct target *target = LIKELY(window) ? access_open_target(window, remote.rank) : NULL;
@@ -215,6 +214,17 @@ static ALWAYS_INLINE bool accumulate_word(MPI_Win win, struct remote remote, MPI
                     op, operand, expected, old);
     layer_thread.is_fenced = outcome == WORD_UPDATED_AND_FENCED;
     return outcome != WORD_REFUSED;
+}
+
+/* A copy for each operation, in which that is a constant. */
+static ALWAYS_INLINE bool accumulate_word(MPI_Win win, struct remote remote, MPI_Op op,
+                                          const void *operand, void *old)
+{
+    if (LIKELY(op == MPI_SUM))
+        return update_word(win, remote, FAR_SUM, operand, NULL, old);
+    if (op == MPI_REPLACE)
+        return update_word(win, remote, FAR_REPLACE, operand, NULL, old);
+    return op == MPI_NO_OP && update_word(win, remote, FAR_READ, NULL, NULL, old);
 }
 
 static int accumulate_for_request(struct window *window, struct wish wish, MPI_Request *request)
@@ -252,7 +262,7 @@ static int accumulate_for_request(struct window *window, struct wish wish, MPI_R
                                                                                                    \
     INTERPOSE(name, ORIGIN_PARAMETERS(count_type), OTHER_PARAMETERS(count_type))                   \
     {                                                                                              \
-        if (IS_ONE(count, type) && accumulate_word(win, REMOTE, op, address, NULL, NULL))          \
+        if (IS_ONE(count, type) && accumulate_word(win, REMOTE, op, address, NULL))                \
             return MPI_SUCCESS;                                                                    \
         return rest_of_##name(ORIGIN_ARGUMENTS, OTHER_ARGUMENTS);                                  \
     }                                                                                              \
@@ -311,7 +321,7 @@ static NOINLINE int rest_of_fetch_and_op(const void *operand, void *result, MPI_
 INTERPOSE(Fetch_and_op, const void *operand, void *result, MPI_Datatype type, int rank,
           MPI_Aint displacement, MPI_Op op, MPI_Win win)
 {
-    if (LIKELY(result && accumulate_word(win, SINGLE, op, operand, NULL, result)))
+    if (LIKELY(result && accumulate_word(win, SINGLE, op, operand, result)))
         return MPI_SUCCESS;
     return rest_of_fetch_and_op(operand, result, type, rank, displacement, op, win);
 }
@@ -349,7 +359,7 @@ INTERPOSE(Compare_and_swap, const void *desired, const void *expected, void *res
           MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Win win)
 {
     if (LIKELY(expected && result &&
-               accumulate_word(win, SINGLE, MPI_REPLACE, desired, expected, result)))
+               update_word(win, SINGLE, FAR_REPLACE, desired, expected, result)))
         return MPI_SUCCESS;
     return rest_of_compare_and_swap(desired, expected, result, type, rank, displacement, win);
 }

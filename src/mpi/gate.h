@@ -16,7 +16,7 @@ int gate_leave(const struct crew *crew, enum party party);
 
 /* In a small crew an exclusive locker can slip in with no ticket, and no atomic of its own, while
  * no lock-all is inside or waiting. It raises its flag, makes the atomic of the lock that it wants,
- * and looks again; a lock-all takes its ticket and then waits for every flag to fall. */
+ * and looks at the gate; a lock-all takes its ticket and then waits for every flag to fall. */
 static inline bool gate_is_clear(const struct crew *crew)
 {
     const _Atomic uint64_t *gate = crew->first->gate;

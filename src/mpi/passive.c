@@ -1,5 +1,6 @@
 /* Passive-target synchronisation: locks, flushes and sync. */
 #include "base/order.h"
+#include "core/ticket.h"
 #include "mpi/gate.h"
 #include "mpi/window.h"
 
@@ -18,24 +19,6 @@ static NOINLINE int count_exclusive(struct window *window, int change)
     if (layer.is_concurrent)
         pthread_mutex_unlock(&window->gate_lock);
     return error;
-}
-
-static ALWAYS_INLINE int lock_exclusively(struct window *window, int rank)
-{
-    const struct crew *crew = window->crew;
-    if (LIKELY(window->may_slip_in && window->exclusive_locks == 0 && gate_is_clear(crew))) {
-        gate_set_flag(crew, true);
-        REQUIRE_CORE(far_lock(layer.context, window->region, rank, FAR_LOCK_EXCLUSIVE));
-        window->has_slipped_in = gate_is_clear(crew);
-        if (LIKELY(window->has_slipped_in)) {
-            window->exclusive_locks = 1;
-            return MPI_SUCCESS;
-        }
-        gate_set_flag(crew, false);
-        REQUIRE_CORE(far_unlock(layer.context, window->region, rank, FAR_LOCK_EXCLUSIVE));
-    }
-    REQUIRE(count_exclusive(window, 1));
-    return from_core(far_lock(layer.context, window->region, rank, FAR_LOCK_EXCLUSIVE));
 }
 
 static ALWAYS_INLINE int after_exclusive_unlock(struct window *window)
@@ -62,11 +45,11 @@ static ALWAYS_INLINE bool change_opening(struct target *target, uint8_t from, ui
 static ALWAYS_INLINE int take_lock(struct window *window, int rank, int mode)
 {
     if (mode == FAR_LOCK_EXCLUSIVE)
-        return lock_exclusively(window, rank);
+        REQUIRE(count_exclusive(window, 1));
     return from_core(far_lock(layer.context, window->region, rank, mode));
 }
 
-static ALWAYS_INLINE int lock(struct window *window, int kind, int rank, int assertions)
+static int lock(struct window *window, int kind, int rank, int assertions)
 {
     if (kind != MPI_LOCK_EXCLUSIVE && kind != MPI_LOCK_SHARED)
         return refuse(MPI_ERR_LOCKTYPE, "%d is no type of lock", kind);
@@ -101,7 +84,7 @@ static void end_loans(struct target *target)
         POKE(target->has_borrowed, false);
 }
 
-static ALWAYS_INLINE int unlock(struct window *window, int rank)
+static int unlock(struct window *window, int rank)
 {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
@@ -191,17 +174,73 @@ static int flush_all(struct window *window, bool only_locally)
     return layer_poll(window->team);
 }
 
+static NOINLINE int rest_of_lock(int kind, int rank, int assertions, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? ANSWER_AS(window, "MPI_Win_lock", lock(window, kind, rank, assertions))
+                  : HOST(Win_lock)(kind, rank, assertions, win);
+}
+
+static NOINLINE int rest_of_unlock(int rank, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? ANSWER_AS(window, "MPI_Win_unlock", unlock(window, rank))
+                  : HOST(Win_unlock)(rank, win);
+}
+
+/* NULL unless a lock of this rank's needs nothing but its ticket. Nobody asks for one through an
+ * agent where a process may slip in, since all map each other. */
+static ALWAYS_INLINE struct target *find_quick_lock(const struct window *window, int rank)
+{
+    if (UNLIKELY(!window || (unsigned)rank >= window->size || !window->may_slip_in ||
+                 !window->targets[rank].lock || !job_is_at_rest(layer.job)))
+        return NULL;
+    return &window->targets[rank];
+}
+
+static ALWAYS_INLINE bool slip_in(struct window *window, struct target *target)
+{
+    gate_set_flag(window->crew, true);
+    if (LIKELY(ticket_try_exclusive(target->lock))) {
+        if (LIKELY(gate_is_clear(window->crew)))
+            return true;
+        ticket_return(target->lock, FAR_LOCK_EXCLUSIVE);
+    }
+    gate_set_flag(window->crew, false);
+    return false;
+}
+
 INTERPOSE(Win_lock, int kind, int rank, int assertions, MPI_Win win)
 {
     struct window *window = window_find(win);
-    return window ? ANSWER(window, lock(window, kind, rank, assertions))
-                  : HOST(Win_lock)(kind, rank, assertions, win);
+    struct target *target = find_quick_lock(window, rank);
+    if (UNLIKELY(!target || kind != MPI_LOCK_EXCLUSIVE || assertions != 0 ||
+                 PEEK(window->locks) != 0 || PEEK(window->epoch) != NO_EPOCH ||
+                 !slip_in(window, target)))
+        return rest_of_lock(kind, rank, assertions, win);
+    window->has_slipped_in = true;
+    window->exclusive_locks = 1;
+    POKE(window->locks, 1);
+    POKE(target->opening, LOCKED_EXCLUSIVE);
+    return MPI_SUCCESS;
 }
 
 INTERPOSE(Win_unlock, int rank, MPI_Win win)
 {
     struct window *window = window_find(win);
-    return window ? ANSWER(window, unlock(window, rank)) : HOST(Win_unlock)(rank, win);
+    struct target *target = find_quick_lock(window, rank);
+    if (UNLIKELY(!target || !window->has_slipped_in || PEEK(window->locks) != 1 ||
+                 PEEK(target->opening) != LOCKED_EXCLUSIVE || layer_pause_is_due()))
+        return rest_of_unlock(rank, win);
+    layer_thread.polls++;
+    POKE(target->opening, CLOSED);
+    POKE(window->locks, 0);
+    window->exclusive_locks = 0;
+    window->has_slipped_in = false;
+    ticket_return(target->lock, FAR_LOCK_EXCLUSIVE);
+    order_completion_after_atomic();
+    gate_set_flag(window->crew, false);
+    return MPI_SUCCESS;
 }
 
 INTERPOSE(Win_lock_all, int assertions, MPI_Win win)

@@ -49,7 +49,8 @@ struct target {
     const _Atomic uint64_t *detaches;
     uint64_t detaches_seen;
     unsigned misses;
-    char *base; /* where all of it is mapped, if it is */
+    struct region_header *lock; /* holds its lock's tickets; NULL unless that is known here */
+    char *base;                 /* where all of it is mapped, if it is */
 };
 
 /* A group, by the ranks of the window. */
