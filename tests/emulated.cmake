@@ -12,7 +12,8 @@ set(unemulated
 )
 if(NOT FARSIDE_TEST_EVERYTHING)
   set(other_sizes "^(shmem|example)\\.[a-z_.]*(direct|agent)\\.[12]$|\\.([5-9]|[1-9][0-9]+)$")
-  list(PREPEND unemulated "${other_sizes}|ten_million|mistake.*agent|environment|fails_while"
+  set(others "ten_million|mistake|environment|fails_while|repeated|small_dev_shm|^example.*agent")
+  list(PREPEND unemulated "${other_sizes}|${others}"
     "emulation is slow, so it is left to -DFARSIDE_TEST_EVERYTHING=ON")
 endif()
 
