@@ -17,7 +17,7 @@ CEILINGS = {
               "shmem_putmem_16": 56, "shmem_quiet": 12},
     "core": {"far_put": 57, "far_get": 58, "far_atomic": 95, "far_flush": 27},
     "batched": {"batched_put": 168, "batched_atomic": 286},
-    "mpi": {"mpi_put_flush": 124, "mpi_get_flush": 124, "mpi_fetch_and_op_flush": 164},
+    "mpi": {"mpi_put_flush": 124, "mpi_get_flush": 124, "mpi_fetch_and_op_flush": 153},
 }
 
 
