@@ -204,10 +204,14 @@ int wait_step(struct waiter *waiter)
                        : fail(FAR_ERR_STATE, "a callback may not wait for %s", waiter->what);
         begin(waiter);
     }
-    bool worked = progress_if_due(waiter->job) > 0;
+    waiter->has_worked |= progress_if_due(waiter->job) > 0;
     if (waiter->patient) {
+        bool worked = waiter->has_worked;
+        waiter->has_worked = false;
         waiter->rounds = 1;
         step_patiently(waiter, worked);
+        /* One request is mostly followed by another, which a yield would keep waiting. */
+        waiter->patient = !(worked && waiter->polling && waiter->job->network);
     } else {
         stand_in_on_the_network(waiter->job);
         waiter->patient = ++waiter->rounds > (waiter->job->network ? NETWORK_SPINS : SPINS);

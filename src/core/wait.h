@@ -20,7 +20,7 @@ struct waiter {
     int64_t timeout_ns;
     /* The rest starts as zero. */
     uint32_t rounds, armed;
-    bool polling, patient;
+    bool polling, patient, has_worked;
     int verdict;
     struct whereabouts *published;
     int64_t began_ns, worked_ns;
