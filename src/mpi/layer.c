@@ -8,6 +8,7 @@
 #include "mpi/window.h"
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct layer layer;
 FAST_THREAD_LOCAL struct layer_thread layer_thread;
@@ -71,11 +72,17 @@ static int make_private(MPI_Comm comm, MPI_Comm *copy)
     return PMPI_Comm_set_errhandler(*copy, MPI_ERRORS_RETURN);
 }
 
+static bool is_asked_for(const char *setting)
+{
+    const char *value = getenv(setting);
+    return value && *value && strcmp(value, "off") != 0;
+}
+
 /* Collective. A run that is made for the sake of one of these is of no use without the layer. */
 static bool is_inspected(void)
 {
-    int is_here = getenv("FARSIDE_CHECK") || getenv("FARSIDE_PROFILE") || getenv("FARSIDE_TRACE") ||
-                  getenv("FARSIDE_LAZY");
+    int is_here = is_asked_for("FARSIDE_CHECK") || is_asked_for("FARSIDE_PROFILE") ||
+                  is_asked_for("FARSIDE_TRACE") || is_asked_for("FARSIDE_LAZY");
     int is_anywhere = is_here;
     PMPI_Allreduce(&is_here, &is_anywhere, 1, MPI_INT, MPI_MAX, layer.world);
     return is_anywhere;
