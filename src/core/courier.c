@@ -2,12 +2,12 @@
 #include "core/courier.h"
 
 #include "base/allocate.h"
+#include "base/signals.h"
 #include "core/agent.h"
 #include "core/kernel_ring.h"
 #include "core/stream.h"
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 
 #define POLL_FOR (200 * MICROSECOND)
@@ -96,13 +96,10 @@ static void stop_at_exit(void)
 
 static int start(void)
 {
-    sigset_t every_signal;
-    sigset_t before;
     pthread_t thread;
-    sigfillset(&every_signal);
-    pthread_sigmask(SIG_SETMASK, &every_signal, &before);
+    sigset_t before = signals_block_all();
     int refusal = pthread_create(&thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     errno = refusal;
     if (refusal != 0)
         return fail_errno("cannot start the courier's thread");

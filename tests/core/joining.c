@@ -1,7 +1,6 @@
 /* Joining with no launcher, several jobs in one process, and joins that are refused. */
 #include "forked.h"
-
-#include <dirent.h>
+#include "support/census.h"
 
 static void greet_next(far_job *which, uint64_t greeting)
 {
@@ -15,21 +14,10 @@ static void greet_next(far_job *which, uint64_t greeting)
     CHECK_EQUAL(*word, greeting + (uint64_t)previous);
 }
 
-static int count_entries(const char *path)
-{
-    DIR *folder = opendir(path);
-    int count = 0;
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 static void join_again_and_again(void)
 {
     far_job_options options = forked_options();
-    int descriptors = 0;
+    long descriptors = 0;
     for (uint64_t round = 0; round < 5; round++) {
         world_join(&options);
         CHECK(me == options.rank && members == options.size);
@@ -40,8 +28,8 @@ static void join_again_and_again(void)
         greet_next(job, 100 * round);
         world_leave();
         if (round > 0)
-            CHECK_EQUAL(count_entries("/proc/self/fd"), descriptors);
-        descriptors = count_entries("/proc/self/fd");
+            CHECK_EQUAL(census_entries("/proc/self/fd"), descriptors);
+        descriptors = census_entries("/proc/self/fd");
     }
 }
 

@@ -57,7 +57,6 @@ survey() {
         want valgrind has valgrind
         want iproute2 has ip
         want spin has spin
-        want valgrind has valgrind
         ;;
     aarch64)
         need python3 has python3

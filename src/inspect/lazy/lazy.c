@@ -4,6 +4,7 @@
 #include "base/allocate.h"
 #include "base/hash.h"
 #include "base/number.h"
+#include "base/signals.h"
 #include "core/context.h"
 #include "core/note.h"
 #include "core/wait.h"
@@ -11,7 +12,6 @@
 #include "inspect/mpi_calls.h"
 #include "memory/gate.h"
 #include <errno.h>
-#include <signal.h>
 #include <strings.h>
 
 /* For a backlog that is overdue, but was in another thread's hands. */
@@ -101,16 +101,13 @@ static void *run_timer(void *argument)
 
 static int start_timer(struct lazy *lazy)
 {
-    sigset_t every_signal;
-    sigset_t before;
-    sigfillset(&every_signal);
-    pthread_sigmask(SIG_SETMASK, &every_signal, &before);
+    sigset_t before = signals_block_all();
     gate_enter();
     int refusal = pthread_create(&lazy->timer, NULL, run_timer, lazy);
     if (refusal == 0)
         gate_count_agent(1);
     gate_leave();
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     errno = refusal;
     return refusal ? fail_errno("cannot start lazy mode's thread") : FAR_OK;
 }
