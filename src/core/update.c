@@ -15,11 +15,25 @@ static void store(char *element, const char *value, size_t size)
     }
 }
 
+/* A word of a wide element may be a hot cell, which changes with no lock: read it whole. */
+static void load(char *value, const char *element, size_t size)
+{
+    uint64_t word;
+    if (((uintptr_t)element | size) % sizeof word != 0) {
+        copy_bytes(value, element, size);
+        return;
+    }
+    for (size_t at = 0; at < size; at += sizeof word) {
+        word = __atomic_load_n((const uint64_t *)(const void *)(element + at), __ATOMIC_RELAXED);
+        memcpy(value + at, &word, sizeof word);
+    }
+}
+
 static void update_one(char *element, const struct update *update, size_t size)
 {
     char before[LARGEST_ELEMENT];
     char after[LARGEST_ELEMENT] = {0};
-    copy_bytes(before, element, size);
+    load(before, element, size);
     if (update->expected ? memcmp(before, update->expected, size) == 0
                          : update->op == FAR_REPLACE) {
         store(element, update->operands, size);
