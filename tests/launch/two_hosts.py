@@ -63,9 +63,7 @@ class TwoHosts:
         self.expect(run("ip", "netns", "delete", host))
 
     def ip(self, host, command):
-        result = run("ip", "-n", host, *command.split())
-        self.expect(result)
-        return result.stdout
+        self.expect(run("ip", "-n", host, *command.split()))
 
     def make_link(self, link, network):
         self.ip(self.hosts[0], f"link add {link} type veth peer name {link} netns {self.hosts[1]}")
@@ -74,7 +72,13 @@ class TwoHosts:
             self.ip(host, f"link set {link} up")
         # Launchers and providers pass over a link that has no carrier yet.
         for host in self.hosts:
-            self.eventually(lambda: "state UP" in self.ip(host, f"link show {link}"))
+            self.eventually(lambda: self.state_of(host, link) == "up")
+
+    def state_of(self, host, link):
+        """`ip link show` opens every namespace, and complains of one that is just being made."""
+        result = run("ip", "netns", "exec", host, "cat", f"/sys/class/net/{link}/operstate")
+        self.expect(result)
+        return result.stdout.strip()
 
     def begin(self, *command, **variables):
         first = self.hosts[0]
