@@ -40,6 +40,9 @@ function(farside_test name)
     # LeakSanitizer misjudges the size of a loaded library's thread-local block, and may crash on it.
     list(PREPEND test_ENV ASAN_OPTIONS=intercept_tls_get_addr=0
       LSAN_OPTIONS=print_suppressions=0:suppressions=${PROJECT_SOURCE_DIR}/tests/network/leaks.supp)
+  elseif(FARSIDE_SANITIZE MATCHES thread AND unit IN_LIST test_LABELS)
+    # It would wait a second at exit for the threads that a test has left idle.
+    list(PREPEND test_ENV TSAN_OPTIONS=atexit_sleep_ms=0)
   endif()
   add_test(NAME ${name} COMMAND ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES

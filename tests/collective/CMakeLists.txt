@@ -5,8 +5,11 @@ farside_test_program(collective_locks locks.c)
 
 # Collectives post no operations, so the way makes no difference to them; the nodes do.
 # Up to 8 members of a node watch each other; 9 count arrivals, and 35 do so in two levels.
-farside_job_test(collective.values PROGRAM collective_values PES 1 2 3 9 WAYS direct)
-farside_job_test(collective.streams PROGRAM collective_streams PES 2 5 35 WAYS direct)
+# The thread sanitizer does not see from one process to another, and is slow with many.
+farside_job_test(collective.values PROGRAM collective_values PES 1 2 WAYS direct)
+farside_job_test(collective.values PROGRAM collective_values PES 3 9 WAYS direct LABELS no-tsan)
+farside_job_test(collective.streams PROGRAM collective_streams PES 2 5 WAYS direct)
+farside_job_test(collective.streams PROGRAM collective_streams PES 35 WAYS direct LABELS no-tsan)
 foreach(shape "1;2" "1;5" "2;7" "9;11")
   list(GET shape 0 node_size)
   list(GET shape 1 pes)

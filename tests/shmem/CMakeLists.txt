@@ -46,8 +46,7 @@ farside_job_test(shmem.reductions.portable PROGRAM shmem_reductions PES 3 WAYS d
 foreach(name collectives contexts heap locks progress signals statics teams threads transfers)
   shmem_program(${name} ${name}.c)
   farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 3)
-  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 2 WAYS ${local_ways})
-  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 8 WAYS ${local_ways} LABELS no-tsan)
+  farside_job_test(shmem.${name} PROGRAM shmem_${name} PES 1 2 8 WAYS ${local_ways} LABELS no-tsan)
 endforeach()
 
 shmem_program(statics_fixed statics.c)
