@@ -86,6 +86,8 @@ endforeach()
 # Set apart, since the semicolon would not survive a function's arguments.
 foreach(test traffic manners strangers flooded killed)
   set_property(TEST network.${test}.rxm APPEND PROPERTY ENVIRONMENT "FI_PROVIDER=tcp\\;ofi_rxm")
+  # The same code of ours as on the default provider, and far slower under the thread sanitizer.
+  set_property(TEST network.${test}.rxm APPEND PROPERTY LABELS no-tsan)
 endforeach()
 foreach(net ofi ucx)
   network_test(stopped.${net} RUN deaths stopped ${${net}})
