@@ -13,6 +13,7 @@ struct region_peer {
     size_t direct_offset, direct_size;
     char *pointer; /* where `direct_offset` is mapped */
     size_t size;
+    uint64_t base;                /* the address of offset zero in the target's own process */
     struct region_header *header; /* NULL on another node */
     /* A remote target's detach count cannot be read here. Incrementing this invalidates its cached
      * attachments. */

@@ -145,6 +145,7 @@ static int reach(far_region *region, int rank, const struct record *record)
     struct region_peer *target = &region->targets[rank];
     target->process = team_process(region->team, rank);
     target->size = record->size;
+    target->base = record->base;
     target->id = record->id;
     target->reason = record->reason;
     target->misalignment = record->base & 7;
