@@ -147,6 +147,58 @@ static double accumulate_64k(long n)
     return ns;
 }
 
+/* A patch of a matrix, with a datatype made for this one call, as Global Arrays does it. */
+static double accumulate_patch(long n)
+{
+    enum { SIDE = 256, PATCH = 16 };
+    double *ones = (double *)source;
+    double *totals = (double *)own;
+    for (int i = 0; i < SIDE * SIDE; i++) {
+        ones[i] = 1;
+        totals[i] = 0;
+    }
+    double start = begin();
+    for (long i = 0; i < n && me == 0; i++) {
+        MPI_Datatype patch;
+        MPI_Type_create_subarray(2, (int[]){SIDE, SIDE}, (int[]){PATCH, PATCH}, (int[]){0, 0},
+                                 MPI_ORDER_C, MPI_DOUBLE, &patch);
+        MPI_Type_commit(&patch);
+        MPI_Accumulate(ones, 1, patch, peer, there, 1, patch, MPI_SUM, win);
+        MPI_Type_free(&patch);
+        MPI_Win_flush(peer, win);
+    }
+    double ns = end(start);
+    REQUIRE(me != 1 || (totals[(PATCH - 1) * (SIDE + 1)] == (double)n && totals[PATCH] == 0));
+    return ns;
+}
+
+/* Two fields of every record in an array, with a datatype made for this one call. */
+static double put_records(long n)
+{
+    enum { RECORDS = 64 * KIB, RECORD = 32, LAST = (RECORDS - 1) * RECORD / 8 };
+    MPI_Datatype fields;
+    MPI_Datatype record;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 16},
+                           (MPI_Datatype[]){MPI_LONG, MPI_INT}, &fields);
+    MPI_Type_create_resized(fields, 0, RECORD, &record);
+    source[LAST] = n;
+    own[LAST] = 0;
+    double start = begin();
+    for (long i = 0; i < n && me == 0; i++) {
+        MPI_Datatype all;
+        MPI_Type_contiguous(RECORDS, record, &all);
+        MPI_Type_commit(&all);
+        MPI_Put(source, 1, all, peer, there, 1, all, win);
+        MPI_Type_free(&all);
+        MPI_Win_flush(peer, win);
+    }
+    double ns = end(start);
+    REQUIRE(me != 1 || own[LAST] == n);
+    MPI_Type_free(&record);
+    MPI_Type_free(&fields);
+    return ns;
+}
+
 static double fence_put(long n)
 {
     own[0] = 0;
@@ -257,6 +309,8 @@ int main(int argc, char **argv)
         {"fetch_add_edge", fetch_add_edge},
         {"fetch_add_busy", fetch_add_busy},
         {"accumulate_64k", accumulate_64k},
+        {"accumulate_patch", accumulate_patch},
+        {"put_records", put_records},
         {"fence_put", fence_put},
         {"lock_put_unlock", lock_put_unlock},
         {"threads_put_8", threads_put_8},

@@ -152,3 +152,18 @@ void combine(void *to, const void *left, const void *right, size_t count, far_ty
             copy_bytes(to, kept, count * element_size(type));
     }
 }
+
+void combine_strided(void *to, ptrdiff_t to_stride, const void *right, ptrdiff_t right_stride,
+                     size_t block, size_t count, far_type type, far_op op)
+{
+    kernel *own = kernels[kernels_in_use][type][op];
+    size_t elements = block / element_size(type);
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
+        char *left = (char *)to + i * to_stride;
+        const char *operands = (const char *)right + i * right_stride;
+        if (own)
+            own(left, left, operands, elements);
+        else
+            combine(left, left, operands, elements, type, op);
+    }
+}

@@ -56,6 +56,21 @@ static ALWAYS_INLINE void copy_blocks(char *to, ptrdiff_t to_stride, const char 
         copy_bytes(to + i * to_stride, from + i * from_stride, block);
 }
 
+/* For a `block` of `half` to twice `half` bytes, which two moves of a constant size cover. */
+static ALWAYS_INLINE void copy_block_ends(char *to, ptrdiff_t to_stride, const char *from,
+                                          ptrdiff_t from_stride, size_t block, size_t count,
+                                          size_t half)
+{
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
+        char first[32];
+        char last[32];
+        memcpy(first, from + i * from_stride, half);
+        memcpy(last, from + i * from_stride + block - half, half);
+        memcpy(to + i * to_stride, first, half);
+        memcpy(to + i * to_stride + block - half, last, half);
+    }
+}
+
 void copy_strided(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
                   size_t block, size_t count)
 {
@@ -71,6 +86,10 @@ void copy_strided(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t fro
         copy_blocks(to, to_stride, from, from_stride, 2, count);
     else if (block == 1)
         copy_blocks(to, to_stride, from, from_stride, 1, count);
+    else if (block > 16 && block <= 32)
+        copy_block_ends(to, to_stride, from, from_stride, block, count, 16);
+    else if (block > 32 && block <= 64)
+        copy_block_ends(to, to_stride, from, from_stride, block, count, 32);
     else if (block != 0)
         copy_blocks(to, to_stride, from, from_stride, block, count);
 }

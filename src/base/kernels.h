@@ -53,5 +53,8 @@ void copy_strided(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t fro
  * FAR_REPLACE `right`. Any alignment. `to` may be either operand, but overlaps them no other way.
  */
 void combine(void *to, const void *left, const void *right, size_t count, far_type type, far_op op);
+/* Combines each of `count` blocks of `block` bytes at `to` with its like at `right`, in place. */
+void combine_strided(void *to, ptrdiff_t to_stride, const void *right, ptrdiff_t right_stride,
+                     size_t block, size_t count, far_type type, far_op op);
 
 #endif

@@ -59,6 +59,7 @@ enum command_kind {
     COMMAND_UNLOCK,
     COMMAND_RENDEZVOUS_PUT, /* the payload is a struct remote_buffer, cut to `size` bytes */
     COMMAND_RENDEZVOUS_GET,
+    COMMAND_ACCUMULATE_STRIDED, /* the payload is a struct command_strides, then any operands */
     COMMAND_KINDS
 };
 
@@ -105,6 +106,8 @@ static inline size_t command_payload_size(const struct command *command)
         return sizeof(struct command_strides);
     case COMMAND_ACCUMULATE:
         return command->op == FAR_READ ? 0 : command->size;
+    case COMMAND_ACCUMULATE_STRIDED:
+        return sizeof(struct command_strides) + (command->op == FAR_READ ? 0 : command->size);
     case COMMAND_COMPARE_SWAP:
         return 2 * (size_t)command->size;
     default:

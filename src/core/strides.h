@@ -1,8 +1,15 @@
-/* The range that strided blocks lie in. */
+/* Strided blocks, and the range that they lie in. */
 #ifndef FARSIDE_CORE_STRIDES_H
 #define FARSIDE_CORE_STRIDES_H
 
 #include "base/compiler.h"
+#include <farside.h>
+
+/* The blocks of an accumulate. The local stride is that of its operands. */
+struct update_strides {
+    far_strides blocks;
+    ptrdiff_t old_stride;
+};
 
 static inline size_t stride_magnitude(ptrdiff_t stride)
 {

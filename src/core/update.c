@@ -1,7 +1,7 @@
 /* Updates under a target's lock, which may be of any width and are vectorised. */
 #include "core/update.h"
 
-enum { PIECE = 2048 };
+enum { PIECE = 2048, LARGEST_GATHERED = 32 };
 
 /* Threads wait for signals without the lock, so a word is written by one release store. */
 static void store(char *element, const char *value, size_t size)
@@ -98,4 +98,65 @@ void update_locked(struct region_header *header, size_t offset, char *elements,
     }
     if (size == element_size(update->type))
         cell_count_update(header, cell_of(offset, elements));
+}
+
+/* Small blocks fill no vector, so they are gathered first, and scattered afterwards. */
+static void update_gathered(char *first, const struct update *update,
+                            const struct update_strides *strides)
+{
+    const far_strides *blocks = &strides->blocks;
+    size_t block = blocks->block;
+    ptrdiff_t packed = (ptrdiff_t)block;
+    for (size_t done = 0, count; done < blocks->count; done += count) {
+        char before[PIECE];
+        char after[PIECE];
+        char *elements = first + (ptrdiff_t)done * blocks->remote_stride;
+        struct update rest = update_from_block(*update, strides, done);
+        count = min_size(blocks->count - done, PIECE / block);
+        copy_strided(before, packed, elements, blocks->remote_stride, block, count);
+        if (rest.op != FAR_READ) {
+            copy_strided(after, packed, rest.operands, blocks->local_stride, block, count);
+            combine(after, before, after, count * block / element_size(rest.type), rest.type,
+                    rest.op);
+            copy_strided(elements, blocks->remote_stride, after, packed, block, count);
+        }
+        if (rest.old)
+            copy_strided(rest.old, strides->old_stride, before, packed, block, count);
+    }
+}
+
+static bool may_have_hot_cell(struct region_header *header, size_t offset,
+                              const far_strides *blocks)
+{
+    size_t lowest;
+    size_t extent;
+    return header->has_hot_cells && (!strides_extent(offset, blocks->remote_stride, blocks->block,
+                                                     blocks->count, &lowest, &extent) ||
+                                     bytes_before_hot(header, lowest, extent) < extent);
+}
+
+void update_blocks(struct region_header *header, size_t offset, char *first,
+                   const struct update *update, const struct update_strides *strides)
+{
+    const far_strides *blocks = &strides->blocks;
+    size_t block = blocks->block;
+    if (header && !may_have_hot_cell(header, offset, blocks)) {
+        if (block <= LARGEST_GATHERED && stride_magnitude(blocks->remote_stride) >= block) {
+            update_gathered(first, update, strides);
+            return;
+        }
+        if (!update->old && update->op != FAR_READ) {
+            combine_strided(first, blocks->remote_stride, update->operands, blocks->local_stride,
+                            block, blocks->count, update->type, update->op);
+            return;
+        }
+    }
+    for (size_t i = 0; i < blocks->count; i++) {
+        struct update one = update_from_block(*update, strides, i);
+        ptrdiff_t distance = (ptrdiff_t)i * blocks->remote_stride;
+        if (header)
+            update_locked(header, offset + (size_t)distance, first + distance, &one, block);
+        else
+            update_lock_free(first + distance, &one, block);
+    }
 }

@@ -6,6 +6,7 @@
 #include "base/kernels.h"
 #include "core/atomics_lock.h"
 #include "core/region.h"
+#include "core/strides.h"
 
 struct update {
     far_type type;
@@ -21,6 +22,17 @@ static inline void update_advance(struct update *update, size_t size)
         update->operands += size;
     if (update->old)
         update->old += size;
+}
+
+/* The part of a strided update from the block `index` on. */
+static inline struct update update_from_block(struct update update,
+                                              const struct update_strides *strides, size_t index)
+{
+    if (update.op != FAR_READ)
+        update.operands += (ptrdiff_t)index * strides->blocks.local_stride;
+    if (update.old)
+        update.old += (ptrdiff_t)index * strides->old_stride;
+    return update;
 }
 
 static inline void update_lock_free(char *elements, const struct update *update, size_t size)
@@ -43,6 +55,11 @@ void update_alone(char *elements, const struct update *update, size_t size);
 /* Updates the elements at `offset`, between atomics_try_lock and atomics_unlock. */
 void update_locked(struct region_header *header, size_t offset, char *elements,
                    const struct update *update, size_t size);
+
+/* Updates blocks, the first at `offset`. The caller holds the lock in `header`. That is NULL in a
+ * region that has none, and the elements must then be aligned. */
+void update_blocks(struct region_header *header, size_t offset, char *first,
+                   const struct update *update, const struct update_strides *strides);
 
 /* Whether lock-free instructions can update elements of this type here. */
 static inline bool update_can_be_lock_free(const char *elements, far_type type)

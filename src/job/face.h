@@ -6,11 +6,12 @@
 #include "core/atomics_lock.h"
 #include "core/observer.h"
 #include "core/region.h"
+#include "core/strides.h"
 #include "core/ticket.h"
 #include "memory/adopt/share.h"
 
 /* Increment this when the table, or any structure that the layer reads, changes. */
-enum { FACE_VERSION = 1 };
+enum { FACE_VERSION = 2 };
 
 /* The first field of far_job points to this. */
 struct face_ops {
@@ -22,6 +23,11 @@ struct face_ops {
     bool (*alloc_owns)(const void *address);
     /* Copies between local memory of any kinds, once the job has devices. */
     int (*copy_anywhere)(void *to, const void *from, size_t size);
+    /* Like far_accumulate on each of at least one block. No observer sees it. */
+    int (*accumulate_strided)(far_context *context, far_region *region, int rank, size_t offset,
+                              far_type type, far_op op, const void *operands, void *old,
+                              const struct update_strides *strides,
+                              const far_completion *completion);
     struct observer_calls observers;
 };
 

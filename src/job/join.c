@@ -23,6 +23,7 @@
 #include "progress/departure.h"
 #include "progress/progress.h"
 #include "progress/tagged.h"
+#include "rma/origin/atomic.h"
 #include "rma/origin/flush.h"
 #include "rma/origin/lock.h"
 #include "rma/origin/observed.h"
@@ -61,6 +62,7 @@ static const struct face_ops face_ops = {
     .alloc_private = alloc_private,
     .alloc_owns = alloc_owns,
     .copy_anywhere = copy_anywhere,
+    .accumulate_strided = accumulate_strided,
     .observers = {observer_name_call, observer_begin, observer_end},
 };
 

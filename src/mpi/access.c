@@ -32,7 +32,7 @@ int access_describe(const struct local *local, const char *role, struct buffer *
 {
     buffer->base = (uintptr_t)local->address;
     REQUIRE(describe(local->count, local->type, role, buffer));
-    if (!local->address && buffer->size > 0 && buffer->layout->lowest == 0)
+    if (!local->address && buffer->size > 0 && buffer->layout->shape.lowest == 0)
         return refuse(MPI_ERR_BUFFER, "the %s buffer is NULL", role);
     return MPI_SUCCESS;
 }
@@ -79,19 +79,21 @@ int access_check_room(const struct buffer *from, const struct buffer *to)
                   to->size);
 }
 
+static int check_step(const struct step *step, const void *argument)
+{
+    const struct access *access = argument;
+    for (size_t i = 0; i < step->count; i++)
+        REQUIRE_CORE(far_region_address(access->window->region, access->target->member,
+                                        (uintptr_t)place_block(step->places[0], i), step->block,
+                                        NULL));
+    return MPI_SUCCESS;
+}
+
 /* The gaps in a datatype need not be attached. */
 static int check_each_block(const struct access *access)
 {
-    struct cursor cursor = cursor_start(&access->remote);
-    for (size_t left = access->remote.size; left > 0;) {
-        struct step step = cursors_plan(&cursor, 1, left);
-        struct place place = cursor_take(&cursor, step);
-        for (size_t i = 0; i < step.count; i++)
-            REQUIRE_CORE(far_region_address(access->window->region, access->target->member,
-                                            (uintptr_t)place_block(place, i), step.block, NULL));
-        left -= step.block * step.count;
-    }
-    return MPI_SUCCESS;
+    const struct buffer *buffers[MOST_BUFFERS] = {&access->remote};
+    return buffers_walk(buffers, 0, access->remote.size, check_step, access);
 }
 
 int access_check_range(const struct access *access)
@@ -99,8 +101,8 @@ int access_check_range(const struct access *access)
     const struct buffer *remote = &access->remote;
     const struct target *target = access->target;
     ptrdiff_t reach;
-    ptrdiff_t lowest = remote->layout->lowest;
-    ptrdiff_t end = remote->layout->end;
+    ptrdiff_t lowest = remote->layout->shape.lowest;
+    ptrdiff_t end = remote->layout->shape.end;
     if (__builtin_mul_overflow(remote->count - 1, remote->layout->extent, &reach) ||
         (reach < 0 ? __builtin_add_overflow(lowest, reach, &lowest)
                    : __builtin_add_overflow(end, reach, &end)))

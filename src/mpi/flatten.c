@@ -1,81 +1,168 @@
-/* Flattening a datatype into runs. Each type constructor repeats the runs of its parts. A run that
- * continues the previous one is merged with it, so a regular type of any size stays one run. */
+/* Decoding a datatype into loops. Each constructor wraps its parts in loops or lists them, and
+ * never copies them. Loops that continue each other are merged, so a regular type stays one. */
 #include "mpi/layout.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A constructor's arguments. `numbers` has all but the types, in the order of its signature. */
 struct contents {
     int combiner;
-    MPI_Count *numbers;
+    MPI_Count *numbers; /* the start of one block, which also holds the types */
     MPI_Datatype *types;
     size_t integer_count, address_count, large_count, type_count;
+    MPI_Count room[32]; /* most types need no more */
 };
 
-static bool try_to_join(struct run *last, const struct run *next)
+/* A type that is being decoded. The bodies of its loops are among the whole layout's loops. */
+struct part {
+    struct shape shape;
+    MPI_Count extent;
+    struct element element;
+    bool is_predefined;
+};
+
+/* Shapes that follow each other. */
+struct list {
+    struct loops members;
+    struct shape all; /* its loop is not yet set, except for the size */
+};
+
+static int decode_part(struct loops *loops, MPI_Datatype type, struct part *part);
+
+static COLD int refuse_size(void)
 {
-    if (last->count == 1 && next->count == 1 &&
-        next->offset == last->offset + (ptrdiff_t)last->block) {
-        last->block += next->block;
+    return refuse(MPI_ERR_TYPE, "a datatype is larger than any memory");
+}
+
+static int append(struct loops *loops, const struct loop *items, size_t count)
+{
+    if (loops->count + count > loops->room) {
+        size_t room = max_size(2 * loops->room, max_size(loops->count + count, 4));
+        struct loop *larger =
+            room <= UINT32_MAX ? reallocarray(loops->items, room, sizeof *larger) : NULL;
+        if (!larger)
+            return refuse_memory("a datatype's layout");
+        loops->items = larger;
+        loops->room = room;
+    }
+    memcpy(loops->items + loops->count, items, count * sizeof *items);
+    loops->count += count;
+    return MPI_SUCCESS;
+}
+
+static struct shape block_at(MPI_Count offset, MPI_Count size)
+{
+    return (struct shape){.loop = {.offset = offset, .size = (size_t)size, .count = 1},
+                          .lowest = offset,
+                          .end = offset + size};
+}
+
+/* Makes the shape into `count` of itself, a stride apart, from `offset` on. */
+static int repeat(struct loops *loops, struct shape *shape, MPI_Count offset, MPI_Count count,
+                  MPI_Count stride)
+{
+    struct loop *loop = &shape->loop;
+    size_t size = loop->size * loop->count;
+    ptrdiff_t total;
+    ptrdiff_t reach;
+    if (size == 0 || count <= 0) {
+        *shape = (struct shape){0};
+        return MPI_SUCCESS;
+    }
+    ptrdiff_t *far_bound = stride < 0 ? &shape->lowest : &shape->end;
+    if (__builtin_mul_overflow(size, count, &total) ||
+        __builtin_mul_overflow(count - 1, stride, &reach) ||
+        __builtin_add_overflow(*far_bound, reach, far_bound) ||
+        __builtin_add_overflow(shape->lowest, offset, &shape->lowest) ||
+        __builtin_add_overflow(shape->end, offset, &shape->end))
+        return refuse_size();
+    if (count > 1)
+        shape->distances |= (size_t)stride;
+    if (!loop_extend(loop, (size_t)count, stride)) {
+        REQUIRE(append(loops, loop, 1));
+        *loop = (struct loop){0, stride, size, (size_t)count, (uint32_t)loops->count - 1, 1};
+        shape->depth++;
+    }
+    loop->offset += offset;
+    return MPI_SUCCESS;
+}
+
+static bool try_to_join(struct loop *last, const struct loop *next)
+{
+    size_t distance = (size_t)next->offset - (size_t)last->offset;
+    if (last->parts != next->parts || last->first != next->first)
+        return false;
+    if (last->parts == 0 && last->count == 1 && next->count == 1 && distance == last->size) {
+        last->size += next->size;
         return true;
     }
-    ptrdiff_t stride = last->count > 1 ? last->stride : next->offset - last->offset;
-    if (last->block != next->block || (next->count > 1 && next->stride != stride) ||
-        next->offset != last->offset + (ptrdiff_t)last->count * stride)
+    ptrdiff_t stride = last->count > 1 ? last->stride : (ptrdiff_t)distance;
+    if (last->size != next->size || (next->count > 1 && next->stride != stride) ||
+        distance != last->count * (size_t)stride)
         return false;
     last->stride = stride;
     last->count += next->count;
     return true;
 }
 
-static int add_run(struct runs *runs, struct run run)
+static int list_add(struct list *list, const struct shape *shape)
 {
-    if (run.stride == (ptrdiff_t)run.block)
-        run = (struct run){run.offset, 0, run.block * run.count, 1};
-    if (runs->count > 0 && try_to_join(&runs->items[runs->count - 1], &run))
+    struct shape *all = &list->all;
+    struct loops *members = &list->members;
+    if (shape->loop.size == 0)
         return MPI_SUCCESS;
-    if (runs->count == runs->room) {
-        size_t room = max_size(2 * runs->room, 2);
-        struct run *items = reallocarray(runs->items, room, sizeof *items);
-        if (!items)
-            return refuse_memory("a datatype's layout");
-        runs->items = items;
-        runs->room = room;
-    }
-    runs->items[runs->count++] = run;
-    return MPI_SUCCESS;
+    if (members->count == 0)
+        all->lowest = shape->lowest, all->end = shape->end;
+    all->distances |= shape->distances | ((size_t)shape->lowest - (size_t)all->lowest);
+    all->lowest = shape->lowest < all->lowest ? shape->lowest : all->lowest;
+    all->end = shape->end > all->end ? shape->end : all->end;
+    all->depth = max_size(all->depth, shape->depth);
+    all->loop.size += shape->loop.size * shape->loop.count;
+    if (all->loop.size > PTRDIFF_MAX)
+        return refuse_size();
+    if (members->count > 0 && try_to_join(&members->items[members->count - 1], &shape->loop))
+        return MPI_SUCCESS;
+    return append(members, &shape->loop, 1);
 }
 
-static int repeat(struct runs *runs, const struct runs *part, MPI_Count offset, MPI_Count count,
-                  MPI_Count stride)
+/* Adds `count` parts that follow each other from `offset` on. */
+static int list_add_parts(struct loops *loops, struct list *list, const struct part *part,
+                          MPI_Count offset, MPI_Count count)
 {
-    if (part->count == 0 || count <= 0)
-        return MPI_SUCCESS;
-    struct run only = part->items[0];
-    if (part->count == 1 && (only.count == 1 || stride == only.stride * (ptrdiff_t)only.count))
-        return add_run(runs,
-                       (struct run){only.offset + offset, only.count == 1 ? stride : only.stride,
-                                    only.block, only.count * (size_t)count});
-    for (MPI_Count i = 0; i < count; i++) {
-        for (size_t j = 0; j < part->count; j++) {
-            struct run run = part->items[j];
-            run.offset += offset + i * stride;
-            REQUIRE(add_run(runs, run));
+    struct shape shape = part->shape;
+    REQUIRE(repeat(loops, &shape, offset, count, part->extent));
+    return list_add(list, &shape);
+}
+
+/* Frees the list and, unless there has been an error, turns it into a shape. */
+static int list_end(struct loops *loops, struct list *list, int error, struct shape *shape)
+{
+    struct loops members = list->members;
+    *shape = list->all;
+    if (members.count == 1) {
+        shape->loop = members.items[0];
+    } else if (members.count > 1 && error == MPI_SUCCESS) {
+        shape->loop.count = 1;
+        shape->loop.first = (uint32_t)loops->count;
+        shape->loop.parts = (uint32_t)members.count;
+        shape->depth++;
+        if (!loops->items) {
+            *loops = members;
+            return MPI_SUCCESS;
         }
+        error = append(loops, members.items, members.count);
     }
-    return MPI_SUCCESS;
+    free(members.items);
+    return error;
 }
 
-/* `count` blocks of `length` parts. */
-static int repeat_blocks(struct runs *runs, const struct runs *part, MPI_Count extent,
-                         MPI_Count offset, MPI_Count count, MPI_Count length, MPI_Count stride)
+/* Makes the part into `count` blocks of `length` parts. */
+static int repeat_blocks(struct loops *loops, struct part *part, MPI_Count offset, MPI_Count count,
+                         MPI_Count length, MPI_Count stride)
 {
-    struct runs block = {0};
-    int error = count > 0 ? repeat(&block, part, 0, length, extent) : MPI_SUCCESS;
-    if (error == MPI_SUCCESS)
-        error = repeat(runs, &block, offset, count, stride);
-    free(block.items);
-    return error;
+    REQUIRE(repeat(loops, &part->shape, 0, length, part->extent));
+    return repeat(loops, &part->shape, offset, count, stride);
 }
 
 /* Along one dimension of `size` parts: `length` of them from `first` on, and again every `period`.
@@ -83,13 +170,6 @@ static int repeat_blocks(struct runs *runs, const struct runs *part, MPI_Count e
 struct selection {
     MPI_Count size, first, length, period;
 };
-
-static struct selection select_subarray(const MPI_Count *numbers, MPI_Count dimension)
-{
-    MPI_Count dimensions = numbers[0];
-    const MPI_Count *at = numbers + 1 + dimension;
-    return (struct selection){at[0], at[2 * dimensions], at[dimensions], at[0]};
-}
 
 static struct selection select_distributed(const MPI_Count *numbers, MPI_Count dimension)
 {
@@ -110,43 +190,49 @@ static struct selection select_distributed(const MPI_Count *numbers, MPI_Count d
     return (struct selection){size, place % processes * length, length, processes * length};
 }
 
-static int add_selection(struct runs *runs, const struct runs *part, MPI_Count extent,
-                         struct selection selection)
+static int apply_selection(struct loops *loops, struct part *part, struct selection selection)
 {
     MPI_Count room = selection.size - selection.first;
-    if (room <= 0 || selection.length <= 0)
-        return MPI_SUCCESS;
-    MPI_Count whole =
-        room < selection.length ? 0 : (room - selection.length) / selection.period + 1;
-    REQUIRE(repeat_blocks(runs, part, extent, selection.first * extent, whole, selection.length,
-                          selection.period * extent));
+    MPI_Count whole = room < selection.length || selection.length <= 0
+                          ? 0
+                          : (room - selection.length) / selection.period + 1;
     MPI_Count rest = selection.first + whole * selection.period;
-    return repeat(runs, part, rest * extent, selection.size - rest, extent);
+    struct part blocks = *part;
+    struct list list = {0};
+    REQUIRE(repeat_blocks(loops, &blocks, selection.first * part->extent, whole, selection.length,
+                          selection.period * part->extent));
+    int error = list_add(&list, &blocks.shape);
+    if (error == MPI_SUCCESS && selection.length > 0)
+        error = list_add_parts(loops, &list, part, rest * part->extent, selection.size - rest);
+    return list_end(loops, &list, error, &part->shape);
 }
 
-static int add_array(struct runs *runs, const struct contents *contents, const struct layout *part)
+static int apply_darray(struct loops *loops, const MPI_Count *numbers, struct part *part)
 {
-    const MPI_Count *numbers = contents->numbers;
-    bool is_subarray = contents->combiner == MPI_COMBINER_SUBARRAY;
-    MPI_Count dimensions = numbers[is_subarray ? 0 : 2];
-    MPI_Count order = numbers[is_subarray ? 1 + 3 * dimensions : 3 + 4 * dimensions];
-    MPI_Count extent = part->extent;
-    int error = repeat(runs, &part->runs, 0, 1, 0);
-    for (MPI_Count i = 0; i < dimensions && error == MPI_SUCCESS; i++) {
-        MPI_Count dimension = order == MPI_ORDER_C ? dimensions - 1 - i : i;
-        struct selection selection = is_subarray ? select_subarray(numbers, dimension)
-                                                 : select_distributed(numbers, dimension);
-        struct runs inner = *runs;
-        *runs = (struct runs){0};
-        error = add_selection(runs, &inner, extent, selection);
-        free(inner.items);
-        extent *= selection.size;
+    MPI_Count dimensions = numbers[2];
+    bool is_c = numbers[3 + 4 * dimensions] == MPI_ORDER_C;
+    for (MPI_Count i = 0; i < dimensions; i++) {
+        struct selection selection = select_distributed(numbers, is_c ? dimensions - 1 - i : i);
+        REQUIRE(apply_selection(loops, part, selection));
+        part->extent *= selection.size;
     }
-    return error;
+    return MPI_SUCCESS;
 }
 
-static int add_indexed(struct runs *runs, const struct contents *contents,
-                       const struct layout *part)
+static int apply_subarray(struct loops *loops, const MPI_Count *numbers, struct part *part)
+{
+    MPI_Count dimensions = numbers[0];
+    bool is_c = numbers[1 + 3 * dimensions] == MPI_ORDER_C;
+    for (MPI_Count i = 0; i < dimensions; i++) {
+        const MPI_Count *size = numbers + 1 + (is_c ? dimensions - 1 - i : i);
+        REQUIRE(repeat(loops, &part->shape, size[2 * dimensions] * part->extent, size[dimensions],
+                       part->extent));
+        part->extent *= *size;
+    }
+    return MPI_SUCCESS;
+}
+
+static int apply_indexed(struct loops *loops, const struct contents *contents, struct part *part)
 {
     int combiner = contents->combiner;
     bool one_length =
@@ -155,76 +241,69 @@ static int add_indexed(struct runs *runs, const struct contents *contents,
     MPI_Count count = contents->numbers[0];
     const MPI_Count *lengths = contents->numbers + 1;
     const MPI_Count *places = lengths + (one_length ? 1 : count);
-    for (MPI_Count i = 0; i < count; i++)
-        REQUIRE(repeat(runs, &part->runs, places[i] * (in_bytes ? 1 : part->extent),
-                       lengths[one_length ? 0 : i], part->extent));
-    return MPI_SUCCESS;
+    struct list list = {0};
+    int error = MPI_SUCCESS;
+    for (MPI_Count i = 0; i < count && error == MPI_SUCCESS; i++)
+        error = list_add_parts(loops, &list, part, places[i] * (in_bytes ? 1 : part->extent),
+                               lengths[one_length ? 0 : i]);
+    return list_end(loops, &list, error, &part->shape);
 }
 
-static int add_from_one_part(struct runs *runs, const struct contents *contents,
-                             const struct layout *part)
+/* Makes the constructor's only part into its result, except for the extent. */
+static int apply(struct loops *loops, const struct contents *contents, struct part *part)
 {
     const MPI_Count *numbers = contents->numbers;
     switch (contents->combiner) {
     case MPI_COMBINER_DUP:
     case MPI_COMBINER_RESIZED:
-        return repeat(runs, &part->runs, 0, 1, 0);
+        return MPI_SUCCESS;
     case MPI_COMBINER_CONTIGUOUS:
-        return repeat(runs, &part->runs, 0, numbers[0], part->extent);
+        return repeat(loops, &part->shape, 0, numbers[0], part->extent);
     case MPI_COMBINER_VECTOR:
-        return repeat_blocks(runs, &part->runs, part->extent, 0, numbers[0], numbers[1],
-                             numbers[2] * part->extent);
+        return repeat_blocks(loops, part, 0, numbers[0], numbers[1], numbers[2] * part->extent);
     case MPI_COMBINER_HVECTOR:
-        return repeat_blocks(runs, &part->runs, part->extent, 0, numbers[0], numbers[1],
-                             numbers[2]);
+        return repeat_blocks(loops, part, 0, numbers[0], numbers[1], numbers[2]);
     case MPI_COMBINER_INDEXED:
     case MPI_COMBINER_HINDEXED:
     case MPI_COMBINER_INDEXED_BLOCK:
     case MPI_COMBINER_HINDEXED_BLOCK:
-        return add_indexed(runs, contents, part);
+        return apply_indexed(loops, contents, part);
     case MPI_COMBINER_SUBARRAY:
+        return apply_subarray(loops, numbers, part);
     case MPI_COMBINER_DARRAY:
-        return add_array(runs, contents, part);
+        return apply_darray(loops, numbers, part);
     default:
         return refuse(MPI_ERR_TYPE, "a datatype has the unknown combiner %d", contents->combiner);
     }
 }
 
-static int add_struct(struct layout *layout, const struct contents *contents)
+static int decode_struct(struct loops *loops, const struct contents *contents, struct part *whole)
 {
     const MPI_Count *lengths = contents->numbers + 1;
     const MPI_Count *places = lengths + contents->type_count;
-    struct layout part = {0};
+    struct part part = {0};
+    struct list list = {0};
     int error = MPI_SUCCESS;
     for (size_t i = 0; i < contents->type_count && error == MPI_SUCCESS; i++) {
-        if (i == 0 || contents->types[i] != contents->types[i - 1]) {
-            free(part.runs.items);
-            part.runs = (struct runs){0};
-            error = flatten(contents->types[i], &part);
-        }
-        if (error != MPI_SUCCESS || part.runs.count == 0 || lengths[i] == 0)
+        if (i == 0 || contents->types[i] != contents->types[i - 1])
+            error = decode_part(loops, contents->types[i], &part);
+        if (error != MPI_SUCCESS || part.shape.loop.size == 0 || lengths[i] == 0)
             continue;
-        if (layout->runs.count == 0)
-            layout->element = part.element;
-        else if (!elements_match(&layout->element, &part.element))
-            layout->element = (struct element){.handle = MPI_DATATYPE_NULL};
-        error = repeat(&layout->runs, &part.runs, places[i], lengths[i], part.extent);
+        if (list.members.count == 0)
+            whole->element = part.element;
+        else if (!elements_match(&whole->element, &part.element))
+            whole->element = (struct element){.handle = MPI_DATATYPE_NULL};
+        error = list_add_parts(loops, &list, &part, places[i], lengths[i]);
     }
-    free(part.runs.items);
-    return error;
+    return list_end(loops, &list, error, &whole->shape);
 }
 
-static int add_derived(struct layout *layout, const struct contents *contents)
+static int decode_derived(struct loops *loops, const struct contents *contents, struct part *part)
 {
     if (contents->combiner == MPI_COMBINER_STRUCT || contents->type_count == 0)
-        return add_struct(layout, contents);
-    struct layout part = {0};
-    int error = flatten(contents->types[0], &part);
-    if (error == MPI_SUCCESS)
-        error = add_from_one_part(&layout->runs, contents, &part);
-    layout->element = part.element;
-    free(part.runs.items);
-    return error;
+        return decode_struct(loops, contents, part);
+    REQUIRE(decode_part(loops, contents->types[0], part));
+    return apply(loops, contents, part);
 }
 
 static bool is_value_and_index(int combiner)
@@ -284,38 +363,46 @@ static int read_numbers(MPI_Datatype type, struct contents *contents, int *integ
     return MPI_SUCCESS;
 }
 
+/* Call free_contents only if this succeeds. */
 static int read_contents(MPI_Datatype type, struct contents *contents)
 {
-    int *integers = calloc(contents->integer_count + 1, sizeof *integers);
-    MPI_Aint *addresses = calloc(contents->address_count + 1, sizeof *addresses);
-    contents->numbers =
-        calloc(contents->integer_count + contents->address_count + contents->large_count + 1,
-               sizeof *contents->numbers);
-    contents->types = calloc(contents->type_count + 1, sizeof(MPI_Datatype));
-    int error = integers && addresses && contents->numbers && contents->types
-                    ? read_numbers(type, contents, integers, addresses)
-                    : refuse_memory("a datatype's contents");
-    if (error != MPI_SUCCESS)
-        contents->type_count = 0;
-    free(addresses);
-    free(integers);
+    size_t numbers = contents->integer_count + contents->address_count + contents->large_count;
+    size_t size = numbers * sizeof(MPI_Count) + contents->address_count * sizeof(MPI_Aint) +
+                  contents->type_count * sizeof(MPI_Datatype) +
+                  contents->integer_count * sizeof(int);
+    contents->numbers = size <= sizeof contents->room ? contents->room : calloc(1, size);
+    if (!contents->numbers)
+        return refuse_memory("a datatype's contents");
+    MPI_Aint *addresses = (void *)(contents->numbers + numbers);
+    contents->types = (void *)(addresses + contents->address_count);
+    int error =
+        read_numbers(type, contents, (void *)(contents->types + contents->type_count), addresses);
+    if (error != MPI_SUCCESS && contents->numbers != contents->room)
+        free(contents->numbers);
     return error;
+}
+
+static bool is_derived(MPI_Datatype type)
+{
+    const struct layout *known = layout_known(type);
+    struct contents contents;
+    if (known)
+        return !known->is_predefined;
+    return read_envelope(type, &contents) == MPI_SUCCESS && !is_predefined(contents.combiner);
 }
 
 static void free_contents(struct contents *contents)
 {
-    for (size_t i = 0; contents->types && i < contents->type_count; i++) {
-        struct contents part;
-        if (read_envelope(contents->types[i], &part) == MPI_SUCCESS &&
-            !is_predefined(part.combiner))
+    for (size_t i = 0; i < contents->type_count; i++)
+        if (is_derived(contents->types[i]))
             PMPI_Type_free(&contents->types[i]);
-    }
-    free((void *)contents->types);
-    free(contents->numbers);
+    if (contents->numbers != contents->room)
+        free(contents->numbers);
 }
 
 /* Only a pair can have a gap: between its value and its index. */
-static int add_predefined(struct layout *layout, MPI_Datatype type, struct contents *contents)
+static int decode_predefined(struct loops *loops, MPI_Datatype type, struct contents *contents,
+                             struct part *part)
 {
     MPI_Count size;
     MPI_Count lowest;
@@ -325,31 +412,62 @@ static int add_predefined(struct layout *layout, MPI_Datatype type, struct conte
     REQUIRE(PMPI_Type_get_true_extent_x(type, &lowest, &span));
     if (size == 0)
         return MPI_SUCCESS;
-    layout->element = element_describe(type, contents->combiner, (size_t)size);
+    part->element = element_describe(type, contents->combiner, (size_t)size);
+    part->shape = block_at(0, size);
     if (size >= span)
-        return add_run(&layout->runs, (struct run){0, 0, (size_t)size, 1});
+        return MPI_SUCCESS;
     if (is_value_and_index(contents->combiner)) {
         REQUIRE(read_contents(type, contents));
-        REQUIRE(PMPI_Type_size_x(contents->types[1], &index_size));
+        int error = PMPI_Type_size_x(contents->types[1], &index_size);
+        free_contents(contents);
+        REQUIRE(error);
     }
-    REQUIRE(add_run(&layout->runs, (struct run){0, 0, (size_t)(size - index_size), 1}));
-    return add_run(&layout->runs, (struct run){span - index_size, 0, (size_t)index_size, 1});
+    struct shape value = block_at(0, size - index_size);
+    struct shape index = block_at(span - index_size, index_size);
+    struct list list = {0};
+    int error = list_add(&list, &value);
+    return list_end(loops, &list, error == MPI_SUCCESS ? list_add(&list, &index) : error,
+                    &part->shape);
+}
+
+static int decode(struct loops *loops, MPI_Datatype type, struct part *part)
+{
+    struct contents contents = {0};
+    MPI_Count lower_bound;
+    *part = (struct part){.element.handle = MPI_DATATYPE_NULL};
+    REQUIRE(read_envelope(type, &contents));
+    if (is_predefined(contents.combiner)) {
+        REQUIRE(decode_predefined(loops, type, &contents, part));
+    } else {
+        REQUIRE(read_contents(type, &contents));
+        int error = decode_derived(loops, &contents, part);
+        free_contents(&contents);
+        REQUIRE(error);
+    }
+    part->is_predefined = is_predefined(contents.combiner);
+    return PMPI_Type_get_extent_x(type, &lower_bound, &part->extent);
+}
+
+/* Describing an element is slow, so a predefined part gets a layout of its own for the next time.
+ */
+static int decode_part(struct loops *loops, MPI_Datatype type, struct part *part)
+{
+    const struct layout *known = layout_known(type);
+    if (known && known->shape.loop.parts == 0) {
+        *part = (struct part){known->shape, known->extent, known->element, known->is_predefined};
+        return MPI_SUCCESS;
+    }
+    REQUIRE(decode(loops, type, part));
+    return part->is_predefined ? layout_learn_locked(type, &known) : MPI_SUCCESS;
 }
 
 int flatten(MPI_Datatype type, struct layout *layout)
 {
-    struct contents contents = {0};
-    MPI_Count lower_bound;
-    MPI_Count extent;
-    REQUIRE(read_envelope(type, &contents));
-    REQUIRE(PMPI_Type_get_extent_x(type, &lower_bound, &extent));
-    layout->extent = extent;
-    layout->element = (struct element){.handle = MPI_DATATYPE_NULL};
-    layout->is_predefined = is_predefined(contents.combiner);
-    int error = layout->is_predefined ? add_predefined(layout, type, &contents)
-                                      : read_contents(type, &contents);
-    if (error == MPI_SUCCESS && !layout->is_predefined)
-        error = add_derived(layout, &contents);
-    free_contents(&contents);
-    return error;
+    struct part part;
+    REQUIRE(decode(&layout->loops, type, &part));
+    layout->shape = part.shape;
+    layout->extent = part.extent;
+    layout->element = part.element;
+    layout->is_predefined = part.is_predefined;
+    return MPI_SUCCESS;
 }

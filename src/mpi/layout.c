@@ -13,7 +13,7 @@ static pthread_mutex_t learning = PTHREAD_MUTEX_INITIALIZER;
 
 static void discard(struct layout *layout)
 {
-    free(layout->runs.items);
+    free(layout->loops.items);
     registry_release(&layout->entry);
 }
 
@@ -31,19 +31,10 @@ int layouts_open(void)
 
 static void measure(struct layout *layout)
 {
-    for (size_t i = 0; i < layout->runs.count; i++) {
-        const struct run *run = &layout->runs.items[i];
-        ptrdiff_t last = run->offset + (ptrdiff_t)(run->count - 1) * run->stride;
-        ptrdiff_t lowest = last < run->offset ? last : run->offset;
-        ptrdiff_t end = (last < run->offset ? run->offset : last) + (ptrdiff_t)run->block;
-        if (i == 0 || lowest < layout->lowest)
-            layout->lowest = lowest;
-        if (i == 0 || end > layout->end)
-            layout->end = end;
-        layout->size += run->block * run->count;
-    }
-    if (layout->runs.count == 1 && layout->runs.items[0].count == 1 && layout->lowest == 0 &&
-        layout->end == layout->extent)
+    const struct loop *loop = &layout->shape.loop;
+    layout->size = loop->size * loop->count;
+    if (loop->parts == 0 && loop->count == 1 && loop->offset == 0 &&
+        layout->shape.end == layout->extent)
         layout->dense_size = layout->size;
     if (layout->dense_size <= sizeof(uint64_t))
         layout->small_size = (uint32_t)layout->dense_size;
@@ -53,7 +44,7 @@ static void measure(struct layout *layout)
         layout->word_size = (uint32_t)word_size(element->type);
 }
 
-static int learn_locked(MPI_Datatype type, const struct layout **result)
+int layout_learn_locked(MPI_Datatype type, const struct layout **result)
 {
     *result = layout_known(type);
     if (*result)
@@ -84,7 +75,7 @@ int layout_learn(MPI_Datatype type, const struct layout **layout)
     if (PMPI_Pack(&nothing, 0, type, &nothing, 0, &position, layer.self) != MPI_SUCCESS)
         return refuse(MPI_ERR_TYPE, "a datatype is not valid, or has not been committed");
     pthread_mutex_lock(&learning);
-    int error = learn_locked(type, layout);
+    int error = layout_learn_locked(type, layout);
     pthread_mutex_unlock(&learning);
     return error;
 }

@@ -1,21 +1,31 @@
-/* A layout is a datatype flattened into strided runs. It is made at the type's first use, and kept
- * until the host destroys the type. */
+/* A layout is a datatype as nested loops, whose number follows the type's description and not its
+ * elements. It is made at the type's first use, and kept until the host destroys the type. */
 #ifndef FARSIDE_MPI_LAYOUT_H
 #define FARSIDE_MPI_LAYOUT_H
 
 #include "mpi/element.h"
 #include "mpi/registry.h"
 
-/* `count` blocks of `block` bytes, each a stride after the one before. Neither is zero. */
-struct run {
+/* `count` iterations, each a stride after the one before. An iteration has `size` bytes of data.
+ * It is one block if `parts` is zero, and otherwise that many of the layout's loops, from the
+ * `first` on. Several loops may share such a body. */
+struct loop {
     ptrdiff_t offset, stride;
-    size_t block, count;
+    size_t size, count;
+    uint32_t first, parts;
 };
 
-/* A type map, in its own order. */
-struct runs {
-    struct run *items;
+struct loops {
+    struct loop *items;
     size_t count, room;
+};
+
+/* A type map, in its own order. All of it is zero if it has no data. */
+struct shape {
+    struct loop loop;
+    ptrdiff_t lowest, end; /* of its data */
+    size_t distances;      /* a power of two divides this if it divides those between all blocks */
+    size_t depth;          /* at most so many loops are nested inside `loop` */
 };
 
 struct layout {
@@ -28,9 +38,24 @@ struct layout {
     bool is_predefined;
     size_t size;
     ptrdiff_t extent;
-    ptrdiff_t lowest, end; /* of its data */
-    struct runs runs;
+    struct shape shape;
+    struct loops loops;
 };
+
+/* Makes the loop into `count` > 0 of itself, a stride apart, unless that needs a second loop. */
+static inline bool loop_extend(struct loop *loop, size_t count, ptrdiff_t stride)
+{
+    if (count == 1)
+        return true;
+    if (loop->count == 1)
+        loop->stride = stride;
+    else if ((size_t)stride != (size_t)loop->stride * loop->count)
+        return false;
+    loop->count *= count;
+    if (loop->parts == 0 && loop->stride == (ptrdiff_t)loop->size)
+        *loop = (struct loop){.offset = loop->offset, .size = loop->size * loop->count, .count = 1};
+    return true;
+}
 
 extern struct registry layouts;
 
@@ -43,6 +68,8 @@ static ALWAYS_INLINE const struct layout *layout_known(MPI_Datatype type)
 }
 
 int layout_learn(MPI_Datatype type, const struct layout **layout);
+/* For flatten, which layout_learn calls under its lock. */
+int layout_learn_locked(MPI_Datatype type, const struct layout **result);
 
 static inline int layout_find(MPI_Datatype type, const struct layout **layout)
 {
@@ -50,8 +77,8 @@ static inline int layout_find(MPI_Datatype type, const struct layout **layout)
     return LIKELY(*layout) ? MPI_SUCCESS : layout_learn(type, layout);
 }
 
-/* Decodes `type` into the `runs`, `extent`, `element` and `is_predefined` of a zeroed layout. The
- * caller frees the runs, even after a failure. */
+/* Decodes `type` into the `shape`, `loops`, `extent`, `element` and `is_predefined` of a zeroed
+ * layout. The caller frees the loops, even after a failure. */
 int flatten(MPI_Datatype type, struct layout *layout);
 
 #endif

@@ -4,36 +4,45 @@
 #include "base/order.h"
 #include <string.h>
 
-int transfer_post(const struct access *access, enum direction direction, const struct buffer *local,
-                  size_t size)
+static ALWAYS_INLINE int post_step(const struct access *access, enum direction direction,
+                                   const struct step *step)
 {
     far_region *region = access->window->region;
     int member = access->target->member;
-    struct cursor cursors[2] = {cursor_start(local), cursor_start(&access->remote)};
-    while (size > 0) {
-        struct step step = cursors_plan(cursors, 2, size);
-        struct place here = cursor_take(&cursors[0], step);
-        struct place there = cursor_take(&cursors[1], step);
-        far_strides strides = {step.block, step.count, here.stride, there.stride};
-        const far_completion *completion = access_completion(access);
-        void *bytes = (void *)here.at;
-        int status;
-        if (direction == PUT && step.count == 1)
-            status =
-                far_put(layer.context, region, member, there.at, bytes, step.block, completion);
-        else if (step.count == 1)
-            status =
-                far_get(layer.context, region, member, there.at, bytes, step.block, completion);
-        else if (direction == PUT)
-            status = far_put_strided(layer.context, region, member, there.at, bytes, &strides,
-                                     completion);
-        else
-            status = far_get_strided(layer.context, region, member, there.at, bytes, &strides,
-                                     completion);
-        REQUIRE(access_posted(access, status));
-        size -= step.block * step.count;
-    }
-    return MPI_SUCCESS;
+    struct place here = step->places[0];
+    struct place there = step->places[1];
+    far_strides strides = {step->block, step->count, here.stride, there.stride};
+    const far_completion *completion = access_completion(access);
+    void *bytes = (void *)here.at;
+    int status;
+    if (direction == PUT && step->count == 1)
+        status = far_put(layer.context, region, member, there.at, bytes, step->block, completion);
+    else if (step->count == 1)
+        status = far_get(layer.context, region, member, there.at, bytes, step->block, completion);
+    else if (direction == PUT)
+        status =
+            far_put_strided(layer.context, region, member, there.at, bytes, &strides, completion);
+    else
+        status =
+            far_get_strided(layer.context, region, member, there.at, bytes, &strides, completion);
+    return access_posted(access, status);
+}
+
+static int put_step(const struct step *step, const void *access)
+{
+    return post_step(access, PUT, step);
+}
+
+static int get_step(const struct step *step, const void *access)
+{
+    return post_step(access, GET, step);
+}
+
+int transfer_post(const struct access *access, enum direction direction, const struct buffer *local,
+                  size_t size)
+{
+    const struct buffer *buffers[MOST_BUFFERS] = {local, &access->remote};
+    return buffers_walk(buffers, 0, size, direction == PUT ? put_step : get_step, access);
 }
 
 static int check_and_post(struct access *access, enum direction direction,

@@ -16,18 +16,19 @@ static int copy_block(void *to, const void *from, size_t size)
     return MPI_SUCCESS;
 }
 
+static int copy_step(const struct step *step, const void *argument)
+{
+    (void)argument;
+    for (size_t i = 0; i < step->count; i++)
+        REQUIRE(copy_block(place_block(step->places[0], i), place_block(step->places[1], i),
+                           step->block));
+    return MPI_SUCCESS;
+}
+
 static int copy_locally(const struct buffer *to, const struct buffer *from)
 {
-    struct cursor cursors[2] = {cursor_start(to), cursor_start(from)};
-    for (size_t left = from->size; left > 0;) {
-        struct step step = cursors_plan(cursors, 2, left);
-        struct place out = cursor_take(&cursors[0], step);
-        struct place in = cursor_take(&cursors[1], step);
-        for (size_t i = 0; i < step.count; i++)
-            REQUIRE(copy_block(place_block(out, i), place_block(in, i), step.block));
-        left -= step.block * step.count;
-    }
-    return MPI_SUCCESS;
+    const struct buffer *buffers[MOST_BUFFERS] = {to, from};
+    return buffers_walk(buffers, 0, from->size, copy_step, NULL);
 }
 
 static int combine_by_host(const struct update *update, const struct buffer *operands,

@@ -228,7 +228,7 @@ static void copies_match_memmove(void **state)
 
 static void check_strided(size_t block, size_t count, ptrdiff_t to_stride, ptrdiff_t from_stride)
 {
-    enum { MIDDLE = 2048 };
+    enum { MIDDLE = 4096 };
     unsigned char from[2 * MIDDLE];
     unsigned char actual[2 * MIDDLE] = {0};
     unsigned char expected[2 * MIDDLE] = {0};
@@ -242,7 +242,8 @@ static void check_strided(size_t block, size_t count, ptrdiff_t to_stride, ptrdi
 static void strided_copies_match_a_loop(void **state)
 {
     (void)state;
-    for (size_t block = 0; block <= 33; block++) {
+    kernels_in_use = kernels_best();
+    for (size_t block = 0; block <= 66; block++) {
         ptrdiff_t dense = (ptrdiff_t)block;
         const ptrdiff_t strides[] = {dense, dense + 3, 3 * dense, -dense, -dense - 5, 0};
         for (size_t count = 0; count < 20; count += 1 + count / 4)

@@ -190,16 +190,31 @@ static bool is_usable(struct shape *shape)
 static MPI_Datatype committed_type(void)
 {
     MPI_Datatype type = random_type(pick(0, 3));
+    if (pick(0, 7) == 0) { /* its items then run backwards */
+        MPI_Datatype forwards = type;
+        MPI_Type_create_resized(forwards, 0, -extent_of(forwards), &type);
+        MPI_Type_free(&forwards);
+    }
     MPI_Type_commit(&type);
     return type;
 }
 
-/* Two shapes with one signature. */
+/* Moves the shape's count into its type. */
+static void wrap(struct shape *shape)
+{
+    MPI_Datatype item = shape->type;
+    MPI_Type_create_hvector(shape->count, 1, extent_of(item), item, &shape->type);
+    MPI_Type_commit(&shape->type);
+    MPI_Type_free(&item);
+    shape->count = 1;
+}
+
+/* Two shapes with one signature. Many items make the layer interchange its loops. */
 static void random_shapes(struct shape *origin, struct shape *target)
 {
     for (;;) {
         origin->type = committed_type();
-        origin->count = target->count = pick(1, 3);
+        origin->count = target->count = pick(1, (int[]){3, 30, 1500}[pick(0, 2)]);
         if (mixes) {
             MPI_Type_create_resized(origin->type, 0, extent_of(origin->type) + 16, &target->type);
             MPI_Type_commit(&target->type);
@@ -213,6 +228,8 @@ static void random_shapes(struct shape *origin, struct shape *target)
             origin->count *= origin->size ? multiple / origin->size : 0;
             target->count *= target->size ? multiple / target->size : 0;
         }
+        if (origin->count > 0 && pick(0, 3) == 0)
+            wrap(pick(0, 1) ? origin : target);
         if (is_usable(origin) && is_usable(target) && origin->size == target->size)
             return;
         MPI_Type_free(&origin->type);
@@ -240,6 +257,24 @@ static void expect_fetch(struct shape origin, struct shape target)
     memset(fetched, 0x5a, SIZE);
 }
 
+/* Only the first `size` bytes of the target have operands. The rest is just fetched. */
+static void accumulate_array(const struct arena *arena, struct shape result, struct shape target,
+                             MPI_Op op, int size)
+{
+    int count = size / (int)sizeof(int);
+    expect_fetch(result, target);
+    MPI_Get_accumulate(packed, count, MPI_INT, fetched + MIDDLE, result.count, result.type, next,
+                       arena->at[next] + MIDDLE, target.count, target.type, op, arena->win);
+    MPI_Win_flush_local(next, arena->win);
+    CHECK(memcmp(fetched, expected, SIZE) == 0);
+    if (op == MPI_REPLACE)
+        memcpy(packed_target, packed, (size_t)count * sizeof(int));
+    else if (op != MPI_NO_OP)
+        MPI_Reduce_local(packed, packed_target, count, MPI_INT, op);
+    unpack(packed_target, target, mirror);
+    compare_target(arena);
+}
+
 static void one_round(const struct arena *arena, struct shape origin, struct shape target)
 {
     MPI_Win win = arena->win;
@@ -265,6 +300,50 @@ static void one_round(const struct arena *arena, struct shape origin, struct sha
     MPI_Reduce_local(packed, packed_target, origin.size / (int)sizeof(int), MPI_UNSIGNED, MPI_SUM);
     unpack(packed_target, target, mirror);
     compare_target(arena);
+
+    MPI_Accumulate(local + MIDDLE, origin.count, origin.type, next, at, target.count, target.type,
+                   MPI_BXOR, win);
+    MPI_Reduce_local(packed, packed_target, origin.size / (int)sizeof(int), MPI_INT, MPI_BXOR);
+    unpack(packed_target, target, mirror);
+    compare_target(arena);
+
+    MPI_Op op = (MPI_Op[]){MPI_MAX, MPI_REPLACE, MPI_NO_OP}[pick(0, 2)];
+    accumulate_array(arena, origin, target, op, pick(0, target.size));
+}
+
+/* A word that is updated many times in a row gets atomic instructions from then on. Strided sums
+ * from every rank meet such updates, in blocks that are short, long, and longer than a command. */
+static void sum_from_all(enum flavor flavor, const char *is_lock_free)
+{
+    enum { ROUNDS = 40, ROW = 2100, ROWS = 3, WORDS = ROW * ROWS, COUNTER = ROW };
+    static const int widths[] = {1, 16, 2050};
+    static long ones[WORDS];
+    struct arena arena = arena_open_with(flavor, sizeof ones, "acc_single_intrinsic", is_lock_free);
+    for (int i = 0; i < WORDS; i++)
+        ones[i] = 1;
+    MPI_Win_lock_all(0, arena.win);
+    for (int round = 0; round < ROUNDS; round++) {
+        for (size_t i = 0; i < COUNT_OF(widths); i++) {
+            MPI_Datatype patch;
+            MPI_Type_create_subarray(2, (int[]){ROW, ROWS}, (int[]){widths[i], ROWS}, (int[]){0, 0},
+                                     MPI_ORDER_FORTRAN, MPI_LONG, &patch);
+            MPI_Type_commit(&patch);
+            MPI_Accumulate(ones, 1, patch, 0, arena.at[0], 1, patch, MPI_SUM, arena.win);
+            MPI_Type_free(&patch);
+        }
+        for (int i = 0; i < ROUNDS && round >= ROUNDS / 2; i++)
+            MPI_Accumulate(ones, 1, MPI_LONG, 0, arena.at[0] + COUNTER * (MPI_Aint)sizeof(long), 1,
+                           MPI_LONG, MPI_SUM, arena.win);
+    }
+    settle(arena.win);
+    for (int i = 0; i < WORDS && me == 0; i++) {
+        long each_round = i == COUNTER ? ROUNDS / 2 : 0;
+        for (size_t j = 0; j < COUNT_OF(widths); j++)
+            each_round += i % ROW < widths[j];
+        CHECK_EQUAL(((long *)arena.base)[i], each_round * ROUNDS * ranks);
+    }
+    MPI_Win_unlock_all(arena.win);
+    arena_close(&arena);
 }
 
 static long number_from(const char *variable, long fallback)
@@ -311,5 +390,7 @@ void test_datatypes(void)
         from_bottom(&arena);
         MPI_Win_unlock_all(arena.win);
         arena_close(&arena);
+        sum_from_all(flavor, "false");
+        sum_from_all(flavor, "true");
     }
 }

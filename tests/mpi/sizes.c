@@ -1,5 +1,6 @@
 /* Offsets past 4 GiB and counts past 2^31, in little memory. */
 #include "cases.h"
+#include "support/census.h"
 #include <sys/mman.h>
 
 #define MIB ((size_t)1 << 20)
@@ -80,6 +81,38 @@ static void large_count(void)
     munmap(memory, 2 * GIB + TILE);
 }
 
+/* A loop for each field of each struct would take more than 100 MiB. */
+static void many_structs(void)
+{
+    enum { COUNT = 1 << 20, EXTENT = 16 };
+    MPI_Datatype one;
+    MPI_Datatype row;
+    MPI_Datatype all;
+    MPI_Win win;
+    char *base;
+    char *source = memset(reserve((size_t)COUNT * EXTENT), 1, (size_t)COUNT * EXTENT);
+    MPI_Type_create_struct(4, (int[]){1, 1, 1, 1}, (MPI_Aint[]){0, 2, 6, 12},
+                           (MPI_Datatype[]){MPI_CHAR, MPI_SHORT, MPI_CHAR, MPI_INT}, &one);
+    MPI_Type_contiguous(1024, one, &row);
+    MPI_Type_create_hvector(COUNT / 1024, 1, (MPI_Aint)1024 * EXTENT, row, &all);
+    MPI_Type_commit(&all);
+    MPI_Win_allocate((MPI_Aint)COUNT * EXTENT, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win);
+    memset(base, 0, (size_t)COUNT * EXTENT);
+    MPI_Win_fence(0, win);
+    long before_kib = census_status("RssAnon:");
+    if (me == 0)
+        MPI_Put(source, 1, all, 1, 0, 1, all, win);
+    MPI_Win_fence(0, win);
+    CHECK(census_status("RssAnon:") - before_kib < 32L * 1024);
+    for (size_t i = 0; i < COUNT && me == 1; i++)
+        CHECK(memcmp(base + i * EXTENT, "\1\0\1\1\0\0\1\0\0\0\0\0\1\1\1\1", EXTENT) == 0);
+    MPI_Win_free(&win);
+    MPI_Type_free(&all);
+    MPI_Type_free(&row);
+    MPI_Type_free(&one);
+    munmap(source, (size_t)COUNT * EXTENT);
+}
+
 #if MPI_VERSION >= 4
 static void large_count_forms(void)
 {
@@ -113,6 +146,7 @@ void test_sizes(void)
 {
     far_offsets();
     large_count();
+    many_structs();
 #if MPI_VERSION >= 4
     large_count_forms();
 #endif

@@ -25,7 +25,8 @@ static void add(struct command command, struct command_strides strides)
     size_t room = min_size(command_length(&command), sizeof batch - length);
     memset(batch + length, 1, room);
     memcpy(batch + length, &command, sizeof command);
-    if (command.kind == COMMAND_PUT_STRIDED || command.kind == COMMAND_GET_STRIDED)
+    if (command.kind == COMMAND_PUT_STRIDED || command.kind == COMMAND_GET_STRIDED ||
+        command.kind == COMMAND_ACCUMULATE_STRIDED)
         memcpy(batch + length + sizeof command, &strides, sizeof strides);
     length += room;
 }
@@ -80,6 +81,11 @@ static void malformed_command_spoils_its_whole_batch(void **state)
         {.command = {.kind = COMMAND_ACCUMULATE, .type = TYPE_COUNT, .op = FAR_SUM, .size = 8}},
         {.command = {.kind = COMMAND_ACCUMULATE, .type = FAR_FLOAT, .op = FAR_XOR, .size = 8}},
         {.command = {.kind = COMMAND_ACCUMULATE, .type = FAR_INT64, .op = FAR_SUM, .size = 12}},
+        {{COMMAND_ACCUMULATE_STRIDED, 0, FAR_FLOAT, FAR_XOR, 8, 0, 0}, {8, 4}},
+        {{COMMAND_ACCUMULATE_STRIDED, 0, FAR_INT64, FAR_SUM, 8, 0, 0}, {8, 4}},
+        {{COMMAND_ACCUMULATE_STRIDED, 0, FAR_INT64, FAR_SUM, 8, 0, 0}, {8, 0}},
+        {{COMMAND_ACCUMULATE_STRIDED, 0, FAR_INT64, FAR_SUM, 24, 0, 0}, {32, 16}},
+        {{COMMAND_ACCUMULATE_STRIDED, 0, FAR_INT64, FAR_SUM, 0, 0, 0}, {8, 8}},
         {.command = {.kind = COMMAND_COMPARE_SWAP, .type = FAR_INT32, .size = 8}},
         {.command = {.kind = COMMAND_LOOK_UP, .flags = FETCHING, .size = 8}},
         {.command = {.kind = COMMAND_LOCK, .op = LOCK_MODES}},
@@ -110,6 +116,9 @@ static void command_out_of_bounds_fails_alone(void **state)
         {.command = {COMMAND_ACCUMULATE, 0, FAR_INT64, FAR_SUM, 16, 0, SIZE - 8}},
         {.command = {COMMAND_ACCUMULATE, 0, FAR_INT64, FAR_SUM, 8, 0, 12}},
         {.command = {COMMAND_ACCUMULATE, 0, FAR_DOUBLE_COMPLEX, FAR_REPLACE, 16, 0, 16}},
+        {{COMMAND_ACCUMULATE_STRIDED, 0, FAR_INT64, FAR_SUM, 16, 0, 8}, {-16, 8}},
+        {{COMMAND_ACCUMULATE_STRIDED, 0, FAR_INT64, FAR_SUM, 16, 0, 8}, {SIZE - 8, 8}},
+        {{COMMAND_ACCUMULATE_STRIDED, 0, FAR_INT64, FAR_SUM, 16, 0, 8}, {12, 8}},
         {.command = {.kind = COMMAND_NOTIFY}},
     };
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
@@ -131,7 +140,8 @@ static void random_commands_stay_inside_the_region(void **state)
     (void)state;
     size_t changed = 0;
     for (int i = 0; i < 10000; i++) {
-        add((struct command){.kind = (uint8_t)below(COMMAND_LOCK),
+        uint8_t kind = (uint8_t)below(COMMAND_LOCK + 1);
+        add((struct command){.kind = kind == COMMAND_LOCK ? COMMAND_ACCUMULATE_STRIDED : kind,
                              .flags = (uint8_t)below(4),
                              .type = (uint8_t)below(TYPE_COUNT + 1),
                              .op = (uint8_t)below(OP_COUNT + 1),

@@ -17,27 +17,39 @@ static bool is_for_core(const struct window *window, const struct element *eleme
     return element->is_native && (window->locks_atomics || element->size <= sizeof(uint64_t));
 }
 
-/* The cursors are the target's, then the origin's unless `op` only reads, then the result's. */
-static int post_steps(const struct access *access, const struct element *element, far_op op,
-                      struct cursor *cursors, size_t count, size_t size)
+struct accumulation {
+    const struct access *access;
+    const struct element *element;
+    far_op op;
+};
+
+/* The places are the target's, then the origin's unless `op` only reads, then the result's, which
+ * is zero if there is none. */
+static int post_step(const struct step *step, const void *argument)
 {
+    const struct accumulation *accumulation = argument;
+    const struct access *access = accumulation->access;
     const struct window *window = access->window;
-    bool has_operands = op != FAR_READ;
-    bool fetches = count > 1 + (size_t)has_operands;
-    while (size > 0) {
-        struct step step = cursors_plan(cursors, count, size);
-        struct place there = cursor_take(&cursors[0], step);
-        struct place operands = has_operands ? cursor_take(&cursors[1], step) : (struct place){0};
-        struct place old = fetches ? cursor_take(&cursors[count - 1], step) : (struct place){0};
-        size_t elements = step.block / element->size;
-        for (size_t i = 0; i < step.count; i++) {
-            int status = far_accumulate(window->accumulating, window->region,
-                                        access->target->member, (uintptr_t)place_block(there, i),
-                                        element->type, op, place_block(operands, i),
-                                        place_block(old, i), elements, access_completion(access));
-            REQUIRE(access_posted(access, status));
-        }
-        size -= step.block * step.count;
+    const struct element *element = accumulation->element;
+    far_op op = accumulation->op;
+    struct place there = step->places[0];
+    struct place operands = op == FAR_READ ? (struct place){0} : step->places[1];
+    struct place old = step->places[op == FAR_READ ? 1 : 2];
+    if (step->count > 1 && !layer.observers) {
+        struct update_strides strides = {{step->block, step->count, operands.stride, there.stride},
+                                         old.stride};
+        return access_posted(access,
+                             layer.job->ops->accumulate_strided(
+                                 window->accumulating, window->region, access->target->member,
+                                 there.at, element->type, op, (void *)operands.at, (void *)old.at,
+                                 &strides, access_completion(access)));
+    }
+    for (size_t i = 0; i < step->count; i++) {
+        int status = far_accumulate(window->accumulating, window->region, access->target->member,
+                                    (uintptr_t)place_block(there, i), element->type, op,
+                                    place_block(operands, i), place_block(old, i),
+                                    step->block / element->size, access_completion(access));
+        REQUIRE(access_posted(access, status));
     }
     return MPI_SUCCESS;
 }
@@ -53,20 +65,17 @@ static int update_by_core(struct access *access, const struct update *update)
             window->accumulating, window->region, access->target->member, access->remote.base,
             element->type, update->expected, (void *)update->origin.base,
             (void *)update->result.base, FAR_BY_FLUSH));
-    struct cursor cursors[3];
-    cursors[0] = cursor_start(&access->remote);
-    size_t count = 1;
-    if (update->origin.size > 0)
-        cursors[count++] = cursor_start(&update->origin);
-    if (fetches)
-        cursors[count++] = cursor_start(&update->result);
-    REQUIRE(post_steps(access, element, (far_op)update->op, cursors, count, update->origin.size));
+    struct accumulation accumulation = {access, element, (far_op)update->op};
+    const struct buffer *buffers[MOST_BUFFERS] = {&access->remote, &update->origin,
+                                                  fetches ? &update->result : NULL};
+    REQUIRE(buffers_walk(buffers, 0, update->origin.size, post_step, &accumulation));
     if (!fetches)
         return MPI_SUCCESS;
     /* The target's elements beyond the last operand are only fetched. */
-    cursors[1] = cursors[count - 1];
-    return post_steps(access, element, FAR_READ, cursors, 2,
-                      access->remote.size - update->origin.size);
+    const struct buffer *fetching[MOST_BUFFERS] = {&access->remote, &update->result};
+    accumulation.op = FAR_READ;
+    return buffers_walk(fetching, update->origin.size, access->remote.size, post_step,
+                        &accumulation);
 }
 
 static int check_match(const struct element *target, const struct buffer *buffer, const char *role)
@@ -106,11 +115,8 @@ static int check_elements(const struct access *access, const struct arguments *a
 /* The core refuses a misaligned block, but by then the ones before it would have taken effect. */
 static int check_spacing(const struct buffer *remote)
 {
-    const struct runs *runs = &remote->layout->runs;
-    size_t distances = remote->count > 1 ? (size_t)remote->layout->extent : 0;
-    for (const struct run *run = runs->items; run < runs->items + runs->count; run++)
-        distances |= (size_t)(run->offset - runs->items[0].offset) |
-                     (run->count > 1 ? (size_t)run->stride : 0);
+    size_t distances =
+        remote->layout->shape.distances | (remote->count > 1 ? (size_t)remote->layout->extent : 0);
     if (distances % remote->layout->element.size == 0)
         return MPI_SUCCESS;
     return refuse(MPI_ERR_ARG, "with acc_single_intrinsic, the target's elements must be aligned");

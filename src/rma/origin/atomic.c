@@ -1,4 +1,6 @@
 /* Atomics at their origin: single elements, accumulates, and the signal after a put. */
+#include "rma/origin/atomic.h"
+
 #include "base/allocate.h"
 #include "core/device_atomic.h"
 #include "core/liveness.h"
@@ -125,8 +127,8 @@ static void update_parts(struct operation *operation, far_region *region, int ra
     }
 }
 
-static int check_update(struct operation *operation, far_region *region, int rank, size_t offset,
-                        const struct update *update, size_t count, size_t *size)
+static int check_elements(const far_region *region, int rank, size_t offset,
+                          const struct update *update, size_t count, size_t *size)
 {
     if (!element_has_op(update->type, update->op))
         return fail(FAR_ERR_ARGUMENT, "far_type %d has no far_op %d", (int)update->type,
@@ -144,6 +146,13 @@ static int check_update(struct operation *operation, far_region *region, int ran
         return fail(FAR_ERR_ALIGNMENT,
                     "the element of %zu bytes at offset %zu of member %d is not aligned", each,
                     offset, rank);
+    return FAR_OK;
+}
+
+static int check_update(struct operation *operation, far_region *region, int rank, size_t offset,
+                        const struct update *update, size_t count, size_t *size)
+{
+    TRY(check_elements(region, rank, offset, update, count, size));
     return operation_check(operation, region, rank, offset, *size);
 }
 
@@ -240,6 +249,90 @@ int far_accumulate(far_context *context, far_region *region, int rank, size_t of
         return far_atomic(context, region, rank, offset, type, op, operands, old, completion);
     return update_slowly(context, region, rank, offset,
                          &(struct update){type, op, operands, NULL, old}, count, completion);
+}
+
+static void update_blocks_directly(far_region *region, int rank, size_t offset, char *first,
+                                   const struct update *update,
+                                   const struct update_strides *strides)
+{
+    struct region_header *header = region->locks_atomics ? region->targets[rank].header : NULL;
+    if (header && UNLIKELY(!atomics_try_lock(header, region->job->rank)))
+        wait_for_lock(region->job, header);
+    update_blocks(header, offset, first, update, strides);
+    if (header)
+        atomics_unlock(header);
+}
+
+static void update_blocks_by_command(struct operation *operation, far_region *region, size_t offset,
+                                     const struct update *update,
+                                     const struct update_strides *strides)
+{
+    const far_strides *blocks = &strides->blocks;
+    struct command command = {.kind = COMMAND_ACCUMULATE_STRIDED,
+                              .type = (uint8_t)update->type,
+                              .op = (uint8_t)update->op,
+                              .size = (uint16_t)(blocks->count * blocks->block),
+                              .offset = offset};
+    struct reply_buffer reply_buffer = {update->old, strides->old_stride, blocks->block, NULL};
+    struct command_strides *payload = operation_command(operation, region, operation->rank, command,
+                                                        update->old ? &reply_buffer : NULL);
+    *payload = (struct command_strides){blocks->remote_stride, blocks->block};
+    if (update->op != FAR_READ)
+        copy_strided(payload + 1, (ptrdiff_t)blocks->block, update->operands, blocks->local_stride,
+                     blocks->block, blocks->count);
+}
+
+/* Takes together the blocks that go the same way. One that does not fit a span or a command goes
+ * alone, as do all that may involve a device. */
+static void route_blocks(struct operation *operation, far_region *region, size_t offset,
+                         const struct update *update, const struct update_strides *strides)
+{
+    int rank = operation->rank;
+    const far_strides *blocks = &strides->blocks;
+    bool may_use_device = devices_in_use() || region->targets[rank].is_device;
+    struct update_strides some = *strides;
+    for (size_t done = 0; done < blocks->count; done += max_size(some.blocks.count, 1)) {
+        size_t at = offset + done * (size_t)blocks->remote_stride;
+        struct update rest = update_from_block(*update, strides, done);
+        struct span span = operation_route(operation, region, rank, at);
+        size_t count = min_size(blocks->count - done, blocks_within(span, at, blocks));
+        if (!span.pointer)
+            count = min_size(count, MAX_COMMAND_SIZE / blocks->block);
+        some.blocks.count = may_use_device ? 0 : count;
+        if (some.blocks.count == 0)
+            update_parts(operation, region, rank, at, rest, blocks->block);
+        else if (span.pointer)
+            update_blocks_directly(region, rank, at, span.pointer + (at - span.begin), &rest,
+                                   &some);
+        else
+            update_blocks_by_command(operation, region, at, &rest, &some);
+    }
+}
+
+int accumulate_strided(far_context *context, far_region *region, int rank, size_t offset,
+                       far_type type, far_op op, const void *operands, void *old,
+                       const struct update_strides *strides, const far_completion *completion)
+{
+    const far_strides *blocks = &strides->blocks;
+    struct update update = {type, op, operands, NULL, old};
+    struct operation operation;
+    size_t lowest;
+    size_t extent;
+    size_t each;
+    TRY(operation_begin(&operation, context, region, rank, completion, old != NULL));
+    TRY(check_elements(region, rank, offset, &update, 1, &each));
+    if (blocks->count > 1) /* the second block shows whether the stride is aligned */
+        TRY(check_elements(region, rank, offset + (size_t)blocks->remote_stride, &update, 1,
+                           &each));
+    if (!strides_extent(offset, blocks->remote_stride, blocks->block, blocks->count, &lowest,
+                        &extent))
+        return fail(FAR_ERR_RANGE, "%zu blocks at offset %zu run out of any region", blocks->count,
+                    offset);
+    TRY(region->is_dynamic ? check_dynamic_blocks(&operation, region, offset, blocks)
+                           : operation_check(&operation, region, rank, lowest, extent));
+    TRY(operation_start(&operation));
+    route_blocks(&operation, region, offset, &update, strides);
+    return operation_finish(&operation);
 }
 
 int far_put_signal(far_context *context, far_region *region, int rank, size_t offset,

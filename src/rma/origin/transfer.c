@@ -227,9 +227,8 @@ void transfer_blocks(struct operation *operation, far_region *region, enum direc
     }
 }
 
-/* In a dynamic region the gaps between blocks need not be attached. */
-static int check_dynamic_blocks(struct operation *operation, far_region *region, size_t offset,
-                                const far_strides *strides)
+int check_dynamic_blocks(struct operation *operation, far_region *region, size_t offset,
+                         const far_strides *strides)
 {
     operation->has_parts = strides->count > 1;
     for (size_t done = 0; done < strides->count;) {

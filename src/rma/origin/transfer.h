@@ -13,6 +13,10 @@ void transfer_bytes(struct operation *operation, far_region *region, enum direct
 void transfer_blocks(struct operation *operation, far_region *region, enum direction direction,
                      size_t offset, char *local, const far_strides *strides);
 
+/* In a dynamic region the gaps between blocks need not be attached. */
+int check_dynamic_blocks(struct operation *operation, far_region *region, size_t offset,
+                         const far_strides *strides);
+
 /* How many blocks, from the one at `at` on, lie wholly in the span. */
 size_t blocks_within(struct span span, size_t at, const far_strides *strides);
 

@@ -26,6 +26,10 @@ static bool is_well_formed(const struct command *command)
     case COMMAND_ACCUMULATE:
         return element_has_op(command->type, command->op) &&
                command->size % element_size(command->type) == 0;
+    case COMMAND_ACCUMULATE_STRIDED:
+        return element_has_op(command->type, command->op) && strides->block > 0 &&
+               strides->block % element_size(command->type) == 0 && command->size > 0 &&
+               command->size % strides->block == 0;
     case COMMAND_COMPARE_SWAP:
         return command->type < TYPE_COUNT && command->size == element_size(command->type);
     case COMMAND_LOOK_UP:
@@ -88,6 +92,37 @@ static char *address_of(const far_region *region, size_t offset)
     return (char *)((uintptr_t)region->base + offset);
 }
 
+/* `distances` is the elements' address, with the bits of any stride added. */
+static int check_lock_free(far_type type, uintptr_t distances)
+{
+    size_t each = element_size(type);
+    if (each > LARGEST_LOCK_FREE)
+        return FAR_ERR_UNSUPPORTED;
+    return distances & (each - 1) ? FAR_ERR_ALIGNMENT : FAR_OK;
+}
+
+static int accumulate_blocks(far_region *region, const struct command *command, char *fetched)
+{
+    const struct command_strides *payload = (const void *)(command + 1);
+    ptrdiff_t packed = (ptrdiff_t)payload->block;
+    struct update_strides strides = {
+        {payload->block, command->size / payload->block, packed, payload->stride}, packed};
+    struct update update = {command->type, command->op, (const char *)(payload + 1), NULL,
+                            command->flags & COMMAND_FETCHES ? fetched : NULL};
+    char *first = address_of(region, command->offset);
+    struct region_header *header = region->locks_atomics ? region->header : NULL;
+    if (region->device) /* origins send a device one command for each block */
+        return FAR_ERR_UNSUPPORTED;
+    if (!header)
+        TRY(check_lock_free(update.type, (uintptr_t)first | (uintptr_t)payload->stride));
+    else if (!atomics_try_lock(header, region->job->rank))
+        return FAR_ERR_BUSY;
+    update_blocks(header, command->offset, first, &update, &strides);
+    if (header)
+        atomics_unlock(header);
+    return FAR_OK;
+}
+
 static int run_strided(far_region *region, const struct command *command, char *fetched)
 {
     const struct command_strides *strides = (const void *)(command + 1);
@@ -98,6 +133,8 @@ static int run_strided(far_region *region, const struct command *command, char *
     if (!strides_extent(command->offset, strides->stride, block, count, &lowest, &extent) ||
         !holds(region, lowest, extent))
         return FAR_ERR_RANGE;
+    if (command->kind == COMMAND_ACCUMULATE_STRIDED)
+        return accumulate_blocks(region, command, fetched);
     char *first = address_of(region, command->offset);
     if (UNLIKELY(region->device))
         return command->kind == COMMAND_PUT_STRIDED
@@ -130,11 +167,7 @@ static int run_atomic(far_region *region, const struct command *command, char *f
         atomics_unlock(region->header);
         return FAR_OK;
     }
-    size_t each = element_size(update.type);
-    if (each > LARGEST_LOCK_FREE)
-        return FAR_ERR_UNSUPPORTED;
-    if (((uintptr_t)elements & (each - 1)) != 0)
-        return FAR_ERR_ALIGNMENT;
+    TRY(check_lock_free(update.type, (uintptr_t)elements));
     update_lock_free(elements, &update, command->size);
     return FAR_OK;
 }
@@ -176,7 +209,8 @@ static int run_on_memory(far_region *region, const struct command *command, char
 {
     if (command->kind == COMMAND_LOOK_UP)
         return look_up(region, command->offset, fetched);
-    if (command->kind == COMMAND_PUT_STRIDED || command->kind == COMMAND_GET_STRIDED)
+    if (command->kind == COMMAND_PUT_STRIDED || command->kind == COMMAND_GET_STRIDED ||
+        command->kind == COMMAND_ACCUMULATE_STRIDED)
         return run_strided(region, command, fetched);
     if (!holds(region, command->offset, command->size))
         return FAR_ERR_RANGE;
