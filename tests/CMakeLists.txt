@@ -49,6 +49,8 @@ function(farside_test name)
     # It would wait a second at exit for the threads that a test has left idle.
     list(PREPEND test_ENV TSAN_OPTIONS=atexit_sleep_ms=0)
   endif()
+  # A machine that has XPMEM would otherwise never take the other ways to existing memory.
+  list(PREPEND test_ENV FARSIDE_XPMEM=off)
   if(name MATCHES "${smoke_tests}")
     list(APPEND test_LABELS smoke)
   endif()

@@ -20,6 +20,8 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX };
 #define SETTINGS(X)                                                                           \
     X(way, "FARSIDE_WAY", CHOICE, "auto|agent", "auto",                                       \
       "agent sends every put, get and atomic through the target's agent")                     \
+    X(xpmem, "FARSIDE_XPMEM", SWITCH, "", "on",                                               \
+      "map neighbours' existing memory by XPMEM, where the node has it")                      \
     X(adopt, "FARSIDE_ADOPT", CHOICE, "auto|always|never", "auto",                            \
       "whether existing memory is made direct: if its region asks, without that, or never")   \
     X(adopt_min, "FARSIDE_ADOPT_MIN", SIZE, "", "64k",                                        \

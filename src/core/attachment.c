@@ -19,6 +19,7 @@ struct known_attachment {
     struct attachment_record record;
     uint64_t detaches;
     char *pointer;
+    bool by_xpmem; /* all of it is mapped, whatever the record says */
 };
 
 /* Attachments of no bytes may lie anywhere, even inside another, so they stay out of the tree. */
@@ -209,8 +210,8 @@ static struct span span_at(const struct known_attachment *known, size_t address)
 {
     size_t direct_begin = known->record.direct_base;
     size_t direct_end = direct_begin + known->record.direct_size;
-    if (!known->pointer)
-        return (struct span){known->range.begin, known->range.end, NULL};
+    if (!known->pointer || known->by_xpmem)
+        return (struct span){known->range.begin, known->range.end, known->pointer};
     if (address < direct_begin)
         return (struct span){known->range.begin, direct_begin, NULL};
     if (address >= direct_end)
@@ -246,7 +247,11 @@ static struct known_attachment *remember(far_region *region, struct region_peer 
         free(known);
         return NULL;
     }
-    if (target->header && job->settings.way != WAY_AGENT && record->direct_size > 0 &&
+    known->by_xpmem =
+        target->by_xpmem && record->direct_size < record->size &&
+        job_map_by_xpmem(job, target->process, record->base, record->size, &known->pointer);
+    if (!known->by_xpmem && target->header && job->settings.way != WAY_AGENT &&
+        record->direct_size > 0 &&
         job_map(job, target->process, record->direct_base, record->direct_size, &known->pointer) !=
             FAR_OK)
         known->pointer = NULL;

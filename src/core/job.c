@@ -64,10 +64,17 @@ int job_map(far_job *job, int process, uint64_t address, size_t size, char **loc
     return FAR_OK;
 }
 
+bool job_map_by_xpmem(far_job *job, int process, uint64_t address, size_t size, char **local)
+{
+    struct views *views = job->peers.neighbours[job->peers.neighbour_of[process]].xpmem;
+    return views && view_acquire(views, address, size, local) == FAR_OK;
+}
+
 void job_unmap(far_job *job, int process, const char *local)
 {
-    if (process != job->rank)
-        view_release(job->peers.neighbours[job->peers.neighbour_of[process]].views, local);
+    const struct neighbour *neighbour = &job->peers.neighbours[job->peers.neighbour_of[process]];
+    if (process != job->rank && !view_release(neighbour->views, local) && neighbour->xpmem)
+        view_release(neighbour->xpmem, local);
 }
 
 int check_reserved(const char *structure, const void *reserved, size_t size)

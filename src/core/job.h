@@ -107,6 +107,8 @@ void job_end_visit(far_job *job);
 
 /* Maps the `size` bytes at `address` in a neighbour's pool into this process, until job_unmap. */
 int job_map(far_job *job, int process, uint64_t address, size_t size, char **local);
+/* The same for any of a neighbour's memory, by XPMEM. Returns false if that is not possible. */
+bool job_map_by_xpmem(far_job *job, int process, uint64_t address, size_t size, char **local);
 void job_unmap(far_job *job, int process, const char *local);
 
 static inline bool job_is_dead(const far_job *job, int process)

@@ -9,10 +9,12 @@
 struct neighbour {
     int process;
     struct views *views; /* NULL for this process */
+    struct views *xpmem; /* of its whole address space; NULL unless both processes have XPMEM */
 };
 
 struct peers {
     bool on_one_host, all_have_rdma, any_has_rdma;
+    int64_t segment; /* this process's for XPMEM, or zero */
     int node_count;
     int *node_of;      /* for each process: nodes count from 0, in order of their first process */
     int *neighbour_of; /* for each process: its index in `neighbours`, or -1 */

@@ -25,6 +25,7 @@ struct region_peer {
     uint8_t misalignment : 3; /* of its base address */
     bool takes_notifications : 1;
     bool is_device : 1;
+    bool by_xpmem : 1; /* what is not in its pool is mapped by XPMEM */
 };
 
 struct far_region {
@@ -32,7 +33,7 @@ struct far_region {
     far_team *team;
     unsigned members;
     bool locks_atomics, has_gpu_atomics, is_dynamic;
-    bool all_direct; /* every member maps all of every other's memory */
+    bool all_direct; /* every member maps all of every other's memory from its pool */
     uint64_t serial; /* unique in this process */
 
     /* This member's part. */

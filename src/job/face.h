@@ -43,6 +43,11 @@ static inline unsigned face_progress_count(const far_job *job)
     return atomic_load_explicit(&job->progress.moves, memory_order_relaxed);
 }
 
+static inline bool face_maps_by_xpmem(const far_region *region, int rank)
+{
+    return region->targets[rank].by_xpmem;
+}
+
 /* The header that holds a member's locks, or NULL if the member is on another node. */
 static inline struct region_header *face_header_of(const far_region *region, int rank)
 {

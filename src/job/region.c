@@ -102,6 +102,7 @@ static int take_memory(far_region *region, enum kind kind, void *base, size_t si
     return share_acquire(base, size, &region->request, &region->share);
 }
 
+/* XPMEM does not spare the agent, since a neighbour may fail to attach. */
 static bool needs_agent(const far_region *region)
 {
     return region->is_dynamic || region->notifications || !region->team->on_one_node ||
@@ -160,10 +161,19 @@ static int reach(far_region *region, int rank, const struct record *record)
     bool is_self = target->process == job->rank;
     uint64_t direct_base = is_self ? record->base : record->direct_base;
     size_t direct_size = is_self ? record->size : record->direct_size;
-    if (direct_size == 0 || record->is_device || job->settings.way == WAY_AGENT)
+    if (record->is_device || job->settings.way == WAY_AGENT)
         return FAR_OK;
-    TRY(job_map(job, target->process, direct_base, direct_size, &target->pointer));
-    target->direct_offset = direct_base - record->base;
+    if (record->is_dynamic) {
+        target->by_xpmem = job->peers.neighbours[job->peers.neighbour_of[target->process]].xpmem;
+    } else if (direct_size < record->size && job_map_by_xpmem(job, target->process, record->base,
+                                                              record->size, &target->pointer)) {
+        target->by_xpmem = true;
+        direct_base = record->base;
+        direct_size = record->size;
+    } else if (direct_size > 0) {
+        TRY(job_map(job, target->process, direct_base, direct_size, &target->pointer));
+    }
+    target->direct_offset = direct_size > 0 ? direct_base - record->base : 0;
     target->direct_size = direct_size;
     target->quick_size =
         job_allows_direct(job, UNLESS_ORDERED | UNLESS_OBSERVED | UNLESS_DEVICES) ? direct_size : 0;
@@ -294,7 +304,7 @@ void region_free(far_region *region)
     for (unsigned rank = 0; rank < region->members; rank++) {
         const struct region_peer *target = &region->targets[rank];
         /* The mapping outlives the region, and its owner may now free the pages. */
-        if (target->pointer && target->process != job->rank)
+        if (target->pointer && target->process != job->rank && !target->by_xpmem)
             pool_announce_change(target->pointer, target->direct_size);
         if (target->pointer)
             job_unmap(job, target->process, target->pointer);
@@ -341,7 +351,8 @@ static const char *explain(const far_region *region, const struct region_peer *t
     if (target->is_device)
         return "it is device memory";
     if (region->is_dynamic)
-        return "the way is chosen for each attachment";
+        return target->by_xpmem ? "each attachment is mapped on first use"
+                                : "the way is chosen for each attachment";
     return target->direct_size == target->size ? NULL : share_reason_text(target->reason);
 }
 

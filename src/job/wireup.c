@@ -6,6 +6,7 @@
 #include "boot/agree.h"
 #include "boot/fd_exchange.h"
 #include "core/liveness.h"
+#include "memory/adopt/share.h"
 #include "memory/pool.h"
 #include "transport/choice.h"
 #include "transport/loader.h"
@@ -22,6 +23,7 @@ struct peer_info {
     uint64_t node;    /* and those on one node can share memory */
     uint64_t socket_name, secret;
     uint64_t inbox;
+    int64_t segment;
     cpu_set_t cores;
 };
 
@@ -104,6 +106,8 @@ static int prepare(far_job *job, struct peer_info *info, int *listener)
     info->host = identify_host(info->machine);
     info->node = identify_node(job, info->host);
     info->inbox = (uintptr_t)inbox;
+    if (job->settings.xpmem && job->size > 1)
+        info->segment = job->peers.segment = segment_make(&(const char *){NULL});
     if (sched_getaffinity(0, sizeof info->cores, &info->cores) != 0)
         memset(&info->cores, 0xff, sizeof info->cores);
     *listener = fd_exchange_listen(info->socket_name);
@@ -153,6 +157,21 @@ static void measure_oversubscription(far_job *job, const struct peer_info *infos
     job->peers.oversubscribed = job->peers.processes_per_core > 1;
 }
 
+static void mark_dead(void *job, int process)
+{
+    liveness_mark_dead(job, process);
+}
+
+static int open_segment(far_job *job, struct neighbour *neighbour, int64_t id)
+{
+    if (id == 0 || job->peers.segment == 0 || job->settings.way == WAY_AGENT)
+        return FAR_OK;
+    share_stop_adopting();
+    struct segment segment = {
+        .id = id, .on_death = mark_dead, .argument = job, .process = neighbour->process};
+    return views_open_segment(segment, &neighbour->xpmem);
+}
+
 /* Takes over the descriptors that it uses, and marks them -1. */
 static int map_neighbours(far_job *job, const struct peer_info *infos, int *descriptors)
 {
@@ -162,6 +181,7 @@ static int map_neighbours(far_job *job, const struct peer_info *infos, int *desc
             int descriptor = descriptors[i];
             descriptors[i] = -1;
             TRY(views_open(descriptor, &job->peers.neighbours[i].views));
+            TRY(open_segment(job, &job->peers.neighbours[i], infos[process].segment));
         }
         char *inbox;
         TRY(job_map(job, process, infos[process].inbox, sizeof(struct inbox), &inbox));
@@ -282,8 +302,11 @@ int wireup_run(far_job *job, struct boot *boot, int status, bool *must_agree)
 
 void wireup_close(far_job *job)
 {
-    for (int i = 0; job->peers.neighbours && i < job->peers.neighbour_count; i++)
+    for (int i = 0; job->peers.neighbours && i < job->peers.neighbour_count; i++) {
         views_close(job->peers.neighbours[i].views);
+        views_close(job->peers.neighbours[i].xpmem);
+    }
+    segment_remove(job->peers.segment);
     if (job->inbox)
         pool_release(job->inbox, round_up(sizeof *job->inbox, page_size()));
     free(job->peers.inboxes);

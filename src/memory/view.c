@@ -1,4 +1,4 @@
-/* Views of one peer's pool, in a list with the most recently used last. */
+/* Views of one peer's pool or segment, in a list with the most recently used last. */
 #include "memory/view.h"
 
 #include "base/error.h"
@@ -29,20 +29,19 @@ struct view {
 struct views {
     pthread_mutex_t lock;
     struct neighbour_pool pool;
+    struct segment segment; /* mapped instead of the pool, if it has an id */
     size_t granule;
     size_t idle;
     struct link list;
 };
 
-int views_open(int descriptor, struct views **views)
+int views_open_segment(struct segment segment, struct views **views)
 {
     struct views *made = calloc(1, sizeof *made);
-    if (!made) {
-        close(descriptor);
+    if (!made)
         return fail_memory("a peer's views");
-    }
     pthread_mutex_init(&made->lock, NULL);
-    commit_add_neighbour(&made->pool, descriptor);
+    made->segment = segment;
     size_t affordable = budget_addresses_left() / VIEWS_PLANNED;
     made->granule = LARGEST_GRANULE;
     while (made->granule > max_size(affordable, page_size()))
@@ -52,9 +51,22 @@ int views_open(int descriptor, struct views **views)
     return FAR_OK;
 }
 
-static void unmap(struct view *view)
+int views_open(int descriptor, struct views **views)
 {
-    munmap(view->local, range_size(view->remote));
+    int status = views_open_segment((struct segment){0}, views);
+    if (status == FAR_OK)
+        commit_add_neighbour(&(*views)->pool, descriptor);
+    else
+        close(descriptor);
+    return status;
+}
+
+static void unmap(const struct views *views, struct view *view)
+{
+    if (views->segment.id)
+        segment_detach(view->local);
+    else
+        munmap(view->local, range_size(view->remote));
     list_remove(&view->link);
     free(view);
 }
@@ -64,9 +76,13 @@ void views_close(struct views *views)
     if (!views)
         return;
     LIST_EACH (link, &views->list)
-        unmap(CONTAINER_OF(link, struct view, link));
-    commit_remove_neighbour(&views->pool);
-    close(views->pool.descriptor);
+        unmap(views, CONTAINER_OF(link, struct view, link));
+    if (views->segment.id) {
+        segment_release(&views->segment);
+    } else {
+        commit_remove_neighbour(&views->pool);
+        close(views->pool.descriptor);
+    }
     pthread_mutex_destroy(&views->lock);
     free(views);
 }
@@ -78,15 +94,17 @@ static void trim_idle(struct views *views, size_t most)
         if (views->idle <= most)
             return;
         if (view->users == 0) {
-            unmap(view);
+            unmap(views, view);
             views->idle--;
         }
     }
 }
 
 /* A huge page can be mapped whole only where it is aligned here as it is in the file. */
-static char *map(const struct views *views, struct range remote)
+static char *map(struct views *views, struct range remote)
 {
+    if (views->segment.id)
+        return segment_attach(&views->segment, remote);
     size_t size = range_size(remote);
     size_t alignment = size >= HUGE_PAGE ? max_size(HUGE_PAGE, page_size()) : page_size();
     size_t skew = remote.begin % alignment;
@@ -156,7 +174,7 @@ int view_acquire(struct views *views, uint64_t address, size_t size, char **loca
     struct view *view = find_remote(views, wanted);
     if (!view)
         view = add_view(views, wanted);
-    if (view && !open_part(view, wanted))
+    if (view && !views->segment.id && !open_part(view, wanted))
         view = NULL;
     if (view) {
         views->idle -= view->users++ == 0;
@@ -170,8 +188,9 @@ int view_acquire(struct views *views, uint64_t address, size_t size, char **loca
     return view ? FAR_OK : FAR_ERR_MEMORY;
 }
 
-void view_release(struct views *views, const char *local)
+bool view_release(struct views *views, const char *local)
 {
+    bool is_found = false;
     pthread_mutex_lock(&views->lock);
     for (struct link *link = views->list.previous; link != &views->list; link = link->previous) {
         struct view *view = CONTAINER_OF(link, struct view, link);
@@ -180,7 +199,9 @@ void view_release(struct views *views, const char *local)
         views->idle += --view->users == 0;
         /* Where address space is short, it is better given back at once. */
         trim_idle(views, views->granule >= HUGE_PAGE ? MOST_IDLE : 0);
+        is_found = true;
         break;
     }
     pthread_mutex_unlock(&views->lock);
+    return is_found;
 }

@@ -1,21 +1,24 @@
-/* Views: parts of a peer's pool, mapped here. Neighbouring ranges share one mapping, so thousands
- * of regions do not take thousands of mappings for each peer. Every call is thread-safe. */
+/* Views: parts of a peer's pool or XPMEM segment, mapped here. Neighbouring ranges share one
+ * mapping, so thousands of regions do not take thousands for each peer. Every call is thread-safe.
+ */
 #ifndef FARSIDE_MEMORY_VIEW_H
 #define FARSIDE_MEMORY_VIEW_H
 
-#include "base/compiler.h"
+#include "memory/xpmem.h"
 
 struct views;
 
 /* Owns `descriptor` from here on, even if it fails. */
 int views_open(int descriptor, struct views **views);
+int views_open_segment(struct segment segment, struct views **views);
 /* Unmaps everything, whether released or not. NULL is allowed. */
 void views_close(struct views *views);
 
 /* Gives the local address of the peer's `size` bytes at `address`. It makes no system call if they
  * are already mapped. */
 int view_acquire(struct views *views, uint64_t address, size_t size, char **local);
-/* Once for each acquire, with the pointer that it gave. Idle views are kept, within a bound. */
-void view_release(struct views *views, const char *local);
+/* Once for each acquire, with the pointer that it gave. Idle views are kept, within a bound.
+ * Returns false if the pointer is in none of these views. */
+bool view_release(struct views *views, const char *local);
 
 #endif

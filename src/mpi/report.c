@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum way { DIRECT, PARTLY_DIRECT, AGENT, WIRE, BY_ATTACHMENT, WAYS };
+enum way { DIRECT, XPMEM, PARTLY_DIRECT, AGENT, WIRE, BY_ATTACHMENT, WAYS };
 
-static const char *const way_names[WAYS] = {"direct", "partly direct", "agent", "wire",
-                                            "direct or agent"};
+static const char *const way_names[WAYS] = {"direct", "direct by XPMEM", "partly direct", "agent",
+                                            "wire",   "direct or agent"};
 
 struct line {
     struct link in_report;
@@ -61,10 +61,12 @@ void report_objection(MPI_Comm comm, int flavor, int objector)
     add(comm, flavor, "the host MPI", details);
 }
 
-static enum way way_of(const struct window *window, const far_region_info *info)
+static enum way way_of(const struct window *window, int member, const far_region_info *info)
 {
     if (info->way == FAR_WAY_WIRE)
         return WIRE;
+    if (face_maps_by_xpmem(window->region, member))
+        return XPMEM;
     if (window->is_dynamic)
         return BY_ATTACHMENT;
     if (info->way == FAR_WAY_AGENT)
@@ -86,7 +88,7 @@ void report_served(MPI_Comm comm, const struct window *window)
         if ((i == rank && window->size > 1) ||
             far_region_query(window->region, window->targets[i].member, &info) != FAR_OK)
             continue;
-        enum way way = way_of(window, &info);
+        enum way way = way_of(window, window->targets[i].member, &info);
         if (pairs[way]++ == 0 && info.reason) {
             snprintf(reasons[way], sizeof reasons[way], " (rank %d: %s)", i, info.reason);
             witnesses[way] = rank;

@@ -103,6 +103,7 @@ foreach(mpi ${FARSIDE_MPIS})
   farside_test(gpu.windows.${mpi} COMMAND ${command} LABELS mpi no-tsan TIMEOUT 60
     ENV ${settings} LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>)
   real_test(windows.${mpi} ENV ${settings} COMMAND ${command})
+  mpi_program(xpmem_windows_${mpi} mpi_${mpi} ../xpmem/windows.c)
   foreach(class Command Fortran Python)
     string(TOLOWER ${class} name)
     farside_test(mpi.${mpi}.${name}

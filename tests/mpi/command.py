@@ -62,6 +62,13 @@ class Command(Case):
                            "window 0.1: MPI_Win_allocate on 2 ranks: served by Farside: "
                            "direct for 2 pairs$", self.HOSTS)
 
+    def test_report_names_xpmem(self):
+        doubled = {"FARSIDE_XPMEM": "on", "LD_LIBRARY_PATH": f"{BUILD}/tests/xpmem"}
+        self.expect_report(job(FARSIDE, "mpi", "--report", f"{BUILD}/tests/bin/xpmem_windows_{NAME}",
+                               env=doubled),
+                           "MPI_Win_create on 2 ranks: .*: direct by XPMEM for 2 pairs$",
+                           "MPI_Win_create_dynamic on 2 ranks: .*: direct by XPMEM for 2 pairs")
+
     def test_report_through_a_script_from_a_path_with_spaces(self):
         script = self.folder / "wrapper"
         script.write_text('#!/bin/sh\nexec "$@"\n')

@@ -6,6 +6,7 @@
 #include "base/settings.h"
 #include "memory/budget.h"
 #include "memory/pages.h"
+#include "memory/xpmem.h"
 #include "transport/choice.h"
 #include "transport/loader.h"
 #include <dlfcn.h>
@@ -40,7 +41,15 @@ static const char *describe_binding(void)
 #endif
 }
 
-static void print_machine(void)
+static void print_xpmem(const struct settings *settings)
+{
+    const char *obstacle = "FARSIDE_XPMEM is off";
+    if (settings->xpmem)
+        segment_remove(segment_make(&obstacle));
+    printf(ROW "%s%s\n", "XPMEM", obstacle ? "no: " : "yes", obstacle ? obstacle : "");
+}
+
+static void print_machine(const struct settings *settings)
 {
     static const char *const sets[] = {
         [SET_PORTABLE] = "portable", [SET_AVX2] = "AVX2", [SET_AVX512] = "AVX-512"};
@@ -58,6 +67,7 @@ static void print_machine(void)
            (double)budget_memory_total() / GIB);
     printf(ROW "%s\n", "kernels", sets[kernels_best()]);
     printf(ROW "%s\n", "huge pages", try_huge_page() ? "yes" : "no: MADV_COLLAPSE was refused");
+    print_xpmem(settings);
     printf(ROW "%s\n", "binding to cores", describe_binding());
 }
 
@@ -136,7 +146,7 @@ int command_info(int argc, char **argv)
     printf("Farside %s\n", far_version());
     struct settings settings;
     (void)settings_read(&settings); /* a bad one is reported last, where it is seen */
-    print_machine();
+    print_machine(&settings);
     print_network(&settings);
     int status = print_features();
     printf("\nSettings\n");

@@ -18,7 +18,8 @@ enum {
     SHARE_NOT_PRIVATE,
     SHARE_RUNTIME,
     SHARE_MAPPINGS,
-    SHARE_REFUSED
+    SHARE_REFUSED,
+    SHARE_XPMEM
 };
 
 /* Threads that write to none of the program's buffers, such as those of an MPI library. */

@@ -216,6 +216,13 @@ static share_reason prepare_to_adopt(void)
     return affordable ? SHARE_WHOLE : SHARE_MAPPINGS;
 }
 
+static _Atomic bool is_written_by_xpmem;
+
+void share_stop_adopting(void)
+{
+    is_written_by_xpmem = true;
+}
+
 int share_acquire(void *base, size_t size, const struct share_request *request, struct share *share)
 {
     *share = (struct share){.begin = base, .others = request->others};
@@ -225,7 +232,9 @@ int share_acquire(void *base, size_t size, const struct share_request *request, 
     }
     if (!range_fits((uintptr_t)base, size, BACKING_SIZE))
         return fail(FAR_ERR_ARGUMENT, "the %zu bytes at %p are not all mapped", size, base);
-    if (!request->may_adopt)
+    if (is_written_by_xpmem)
+        share->reason = SHARE_XPMEM;
+    else if (!request->may_adopt)
         share->reason = SHARE_FORBIDDEN;
     else if (size < request->smallest)
         share->reason = SHARE_SMALL;
@@ -269,6 +278,7 @@ const char *share_reason_text(share_reason reason)
         [SHARE_RUNTIME] = "the program runs under Valgrind, or has libc or an allocator linked in",
         [SHARE_MAPPINGS] = "the process is short of mappings (vm.max_map_count)",
         [SHARE_REFUSED] = "the system refused a step of the adoption",
+        [SHARE_XPMEM] = "its owner uses XPMEM, which this process lacks or could not attach by",
     };
     return reason < COUNT_OF(texts) ? texts[reason] : "the memory was not adopted";
 }

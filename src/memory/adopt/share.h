@@ -25,6 +25,10 @@ int share_acquire(void *base, size_t size, const struct share_request *request,
 /* The memory keeps its contents, and is private again once no share needs it and that is safe. */
 void share_release(struct share *share);
 
+/* Neighbours may write to this process by XPMEM from now on. They cannot be paused while a page
+ * moves, so nothing more is adopted. */
+void share_stop_adopting(void);
+
 /* Why some of the memory was left out; NULL for SHARE_WHOLE. */
 const char *share_reason_text(share_reason reason);
 
