@@ -26,6 +26,11 @@ static inline void eventcount_wait(struct eventcount *event, uint32_t armed, int
     sleep_on(&event->state, armed, ns);
 }
 
+static inline bool eventcount_is_armed(const struct eventcount *event)
+{
+    return atomic_load(&event->state) & 1;
+}
+
 /* Returns true to exactly one caller, which must then wake the sleepers. */
 static inline bool eventcount_disarm(struct eventcount *event)
 {

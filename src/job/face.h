@@ -28,6 +28,7 @@ struct face_ops {
                               far_type type, far_op op, const void *operands, void *old,
                               const struct update_strides *strides,
                               const far_completion *completion);
+    void (*stand_in)(far_job *job, int (*done)(void *argument), void *argument);
     struct observer_calls observers;
 };
 

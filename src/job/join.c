@@ -24,6 +24,7 @@
 #include "progress/progress.h"
 #include "progress/tagged.h"
 #include "rma/origin/atomic.h"
+#include "progress/wait.h"
 #include "rma/origin/flush.h"
 #include "rma/origin/lock.h"
 #include "rma/origin/observed.h"
@@ -50,6 +51,7 @@ static const struct progress_handlers handlers = {
     .retry = executor_retry,
     .on_peer_failure = contexts_fail_dead_lanes,
     .before_wait = contexts_before_wait,
+    .hurry = contexts_hurry,
 };
 
 static const struct device_ops device_ops = {transfer_by_device, proxy_flush};
@@ -63,6 +65,7 @@ static const struct face_ops face_ops = {
     .alloc_owns = alloc_owns,
     .copy_anywhere = copy_anywhere,
     .accumulate_strided = accumulate_strided,
+    .stand_in = wait_stand_in,
     .observers = {observer_name_call, observer_begin, observer_end},
 };
 

@@ -22,6 +22,7 @@ struct layer {
     _Atomic int sessions;         /* the host's that are open */
     _Atomic int indirect_windows; /* windows whose operations may need an agent */
     _Atomic bool has_had_indirect;
+    _Atomic bool has_stand_in; /* if `is_concurrent`: a waiting thread does the agent's work */
     int indirect_key; /* marks, on all its ranks, a communicator that has had such a window */
     int rank;
 };

@@ -3,13 +3,11 @@
  * of them would otherwise have to wake the agent. */
 #include "mpi/wait.h"
 
-#include "base/sleep.h"
 #include "mpi/layer.h"
 #include "mpi/request.h"
 
 /* A wait tests the host's requests once in this many polls, and whenever a request has finished. */
 enum { LOOKS_PER_TEST = 8 };
-#define STAND_IN_AFTER_LATEST (2 * MILLISECOND)
 
 static bool is_any_in_transit(void)
 {
@@ -32,7 +30,7 @@ struct wait {
     int *found, *indices;
     MPI_Status *statuses;
     int is_over, error;
-    unsigned looks, moves;
+    unsigned looks;
 };
 
 static bool test(struct wait *wait)
@@ -51,29 +49,18 @@ static int is_settled(void *argument)
     return (has_news || wait->looks++ % LOOKS_PER_TEST == 0) && test(wait);
 }
 
-static bool has_moved(const struct wait *wait)
+/* Every turn of every wait in which a thread stands in for the agent passes through here. */
+static int stand_in_turn(void *wait)
 {
-    return face_progress_count(layer.job) != wait->moves;
+    requests_deliver_arrivals();
+    return test(wait);
 }
 
-static int is_over_or_has_moved(void *argument)
-{
-    struct wait *wait = argument;
-    return has_moved(wait) || (++wait->looks % LOOKS_PER_TEST == 0 && test(wait));
-}
-
-/* Only tests the host's requests until an operation arrives, so two-sided messages are not
- * slowed. */
 static void stand_in_for_agent(struct wait *wait)
 {
-    bool is_busy = false;
-    while (!wait->is_over) {
-        is_busy = is_busy || has_moved(wait);
-        wait->moves = face_progress_count(layer.job);
-        wait->looks = 0;
-        if (!test(wait) && is_busy)
-            is_busy = far_wait(far_job_team(layer.job), is_over_or_has_moved, wait,
-                               STAND_IN_AFTER_LATEST) == FAR_OK;
+    if (!layer.is_concurrent || !atomic_exchange(&layer.has_stand_in, true)) {
+        layer.job->ops->stand_in(layer.job, stand_in_turn, wait);
+        atomic_store_explicit(&layer.has_stand_in, false, memory_order_release);
     }
 }
 
@@ -83,10 +70,8 @@ static NOINLINE bool wait_in_farside(struct wait *wait)
     /* A peer's death does not end the wait: the operations on that peer complete, as failures. */
     while (far_wait(far_job_team(layer.job), is_settled, wait, FAR_FOREVER) != FAR_OK)
         continue;
-    if (!wait->is_over && waits_stand_in()) {
-        wait->moves = face_progress_count(layer.job);
+    if (!wait->is_over && waits_stand_in() && !test(wait))
         stand_in_for_agent(wait);
-    }
     return wait->is_over;
 }
 

@@ -4,12 +4,12 @@
 
 #include "mpi/layer.h"
 
-/* Whether a waiting thread should do the agent's work. Under MPI_THREAD_MULTIPLE waits are left to
- * the host, which lets all but one of the threads sleep. */
+/* Whether a waiting thread should do the agent's work. Under MPI_THREAD_MULTIPLE one thread does.
+ * The others wait in the host, which may let them sleep. */
 static inline bool waits_stand_in(void)
 {
     return UNLIKELY(atomic_load_explicit(&layer.indirect_windows, memory_order_relaxed) != 0) &&
-           !layer.is_concurrent && !layer.observers;
+           !atomic_load_explicit(&layer.has_stand_in, memory_order_relaxed) && !layer.observers;
 }
 
 /* Does what MPI_Wait does. */

@@ -18,13 +18,16 @@
 #define LAST_STAND_BACK (2 * MILLISECOND)
 /* Providers have been seen to miss a wake-up, so the first sleep on their descriptors is short. */
 #define FIRST_WATCH (8 * MILLISECOND)
+/* The agent stands back from the ring while application threads find work this often. */
+#define FREQUENT (50 * MICROSECOND)
 #define TIME_SLICE (100 * MICROSECOND)
 
 struct agent {
     far_job *job;
     pthread_t thread;
     int64_t stand_back_ns;
-    int64_t retry_ns; /* grows while nothing happens */
+    int64_t retry_ns;  /* grows while nothing happens */
+    int64_t relief_ns; /* how long it stands back from the ring, or zero */
     _Atomic bool stopping;
 };
 
@@ -81,6 +84,17 @@ static int prepare_watch(struct agent *agent, struct pollfd *descriptors, int64_
     return 0;
 }
 
+static void judge_relief(struct agent *agent, unsigned moves_of_others, int64_t slept_ns)
+{
+    const struct peers *peers = &agent->job->peers;
+    if (moves_of_others * FREQUENT <= slept_ns || peers->oversubscribed ||
+        peers->neighbour_count == 1)
+        agent->relief_ns = 0;
+    else
+        agent->relief_ns =
+            agent->relief_ns ? shorter(2 * agent->relief_ns, LAST_STAND_BACK) : FIRST_STAND_BACK;
+}
+
 /* Sleeps, unless work has come since the last look. */
 static void rest(struct agent *agent, bool is_retrying)
 {
@@ -90,6 +104,11 @@ static void rest(struct agent *agent, bool is_retrying)
     struct pollfd descriptors[1 + MAX_PORTS] = {
         {.fd = network ? network->doorbell : -1, .events = POLLIN}};
     int64_t ns = is_retrying ? agent->retry_ns : LOOK_FOR_DEATHS;
+    /* The fence in eventcount_prepare also orders this store before the look at the inbox. */
+    if (atomic_load(&job->inbox->doorbell.stands_back) != (agent->relief_ns > 0))
+        atomic_store(&job->inbox->doorbell.stands_back, agent->relief_ns > 0);
+    if (agent->relief_ns > 0)
+        ns = shorter(ns, agent->relief_ns);
     uint32_t armed = eventcount_prepare(eventcount);
     if (atomic_load(&job->has_stalled_locks))
         ns = shorter(ns, LAST_RETRY);
@@ -97,6 +116,8 @@ static void rest(struct agent *agent, bool is_retrying)
     if (atomic_load(&agent->stopping) || (!is_retrying && progress_is_due_here(job)))
         ns = 0;
     struct timespec limit = timespec_of(ns);
+    unsigned moves = atomic_load_explicit(&job->progress.moves, memory_order_relaxed);
+    int64_t began_ns = clock_ns();
     quiesce_leave();
     if (ns > 0 && network)
         ppoll(descriptors, count, &limit, NULL);
@@ -104,6 +125,10 @@ static void rest(struct agent *agent, bool is_retrying)
         eventcount_wait(eventcount, armed, ns);
     quiesce_enter();
     eventcount_disarm(eventcount);
+    if (ns > 0)
+        judge_relief(agent,
+                     atomic_load_explicit(&job->progress.moves, memory_order_relaxed) - moves,
+                     clock_ns() - began_ns);
     if (network)
         atomic_store(&network->agent_watches, false);
     if (descriptors[0].revents)

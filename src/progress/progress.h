@@ -13,6 +13,7 @@ struct progress_handlers {
     int (*retry)(far_job *job);                 /* returns how much deferred work has advanced */
     void (*on_peer_failure)(far_job *job);
     void (*before_wait)(far_job *job);
+    void (*hurry)(far_job *job, bool has_waited_long); /* ring_hurry, wherever commands have gone */
 };
 
 /* Another thread is making progress, memory is being adopted, or this thread is short of stack. */

@@ -12,6 +12,8 @@
 #include <sched.h>
 
 enum { SPINS = 256, NETWORK_SPINS = 32 }; /* polling a network may be a system call */
+enum { SPINS_TO_HURRY = 96, SPINS_FOR_NEXT = 16, LOOKS_PER_CALL = 8 };
+#define STAND_IN_AFTER_LATEST (2 * MILLISECOND)
 /* A thread that yields may not run for a time slice, so it soon hands polling back to the agent. */
 #define POLL_FOR (100 * MICROSECOND)
 #define YIELD_FOR (2 * MILLISECOND)
@@ -177,6 +179,8 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
 
     tell_launcher(waiter, now);
     liveness_poll(job, now);
+    if (!worked)
+        job->handlers->hurry(job, idle > POLL_FOR);
     this_thread.avoids_yield = now < this_thread.avoid_yield_until_ns;
     /* Senders ring no doorbell while there is a poller, so stop polling before any sleep. */
     if (idle > POLL_FOR || this_thread.avoids_yield || waiter->sleepy)
@@ -226,10 +230,12 @@ int wait_step(struct waiter *waiter)
         waiter->rounds = 1;
         step_patiently(waiter, worked);
         /* Another request usually follows, and a yield would delay it, so spin again. */
-        waiter->patient = !(worked && waiter->polling && waiter->job->network);
+        waiter->patient = !(worked && waiter->polling);
     } else {
         take_over_polling(waiter->job);
         waiter->patient = ++waiter->rounds > (waiter->job->network ? NETWORK_SPINS : SPINS);
+        if (waiter->rounds == SPINS_TO_HURRY)
+            waiter->job->handlers->hurry(waiter->job, false);
         cpu_relax();
     }
     return FAR_OK;
@@ -243,6 +249,60 @@ void wait_end(struct waiter *waiter)
         waiter->published->state = WAIT_RECORD_NONE;
     if (UNLIKELY(waiter->job->observer) && waiter->rounds > 0)
         observer_wait(waiter, WAIT_ENDS);
+}
+
+static unsigned moves_of(const far_job *job)
+{
+    return atomic_load_explicit(&job->progress.moves, memory_order_relaxed);
+}
+
+/* Waits in the usual way, until `done` or until no work has come for a while. */
+static bool wait_while_busy(far_job *job, int (*done)(void *argument), void *argument)
+{
+    struct waiter waiter = {.job = job, .what = "another library"};
+    bool is_done = false;
+    unsigned moves = moves_of(job);
+    int64_t moved_ns = clock_ns();
+    for (unsigned looks = 1; !is_done; looks++) {
+        (void)wait_step(&waiter);
+        if (looks % LOOKS_PER_CALL != 0)
+            continue;
+        is_done = done(argument);
+        int64_t now = clock_ns();
+        if (moves != moves_of(job))
+            moved_ns = now;
+        else if (now - moved_ns > STAND_IN_AFTER_LATEST)
+            break;
+        moves = moves_of(job);
+    }
+    wait_end(&waiter);
+    return is_done;
+}
+
+void wait_stand_in(far_job *job, int (*done)(void *argument), void *argument)
+{
+    struct waiter waiter = {.job = job};
+    job->handlers->before_wait(job);
+    job->handlers->hurry(job, false);
+    wait_expect_answer(&waiter);
+    for (unsigned moves = moves_of(job); !done(argument);) {
+        bool has_moved = moves != moves_of(job);
+        moves = moves_of(job);
+        /* Polling a network, or giving up a shared core, delays `done`, so only work starts it. */
+        if (has_moved && (job->network || job->peers.oversubscribed)) {
+            stop_polling(&waiter);
+            if (wait_while_busy(job, done, argument))
+                break;
+            wait_expect_answer(&waiter);
+            moves = moves_of(job);
+        }
+        /* After one request another usually follows, which should not have to wait for `done`. */
+        for (int i = 0; has_moved && i < SPINS_FOR_NEXT && !inbox_has_messages(job->inbox); i++)
+            cpu_relax();
+        if (progress_is_due_here(job))
+            progress(job);
+    }
+    stop_polling(&waiter);
 }
 
 int far_wait(far_team *team, int (*done)(void *argument), void *argument, int64_t timeout_ns)

@@ -34,6 +34,10 @@ void wait_expect_answer(struct waiter *waiter);
 int wait_step(struct waiter *waiter);
 void wait_end(struct waiter *waiter);
 
+/* Does the agent's work until `done`, which polls another library and must be called often. It
+ * never fails, since only that library knows whether a death ends the wait. */
+void wait_stand_in(far_job *job, int (*done)(void *argument), void *argument);
+
 /* Sets `status` to FAR_OK once `condition` holds, or to why it never will. The other arguments
  * initialise a waiter: WAIT_UNTIL(status, flag_is_set(), .job = job, .what = "a flag"). */
 #define WAIT_UNTIL(status, condition, ...)                                     \

@@ -134,6 +134,23 @@ void contexts_before_wait(far_job *job)
     }
 }
 
+void contexts_hurry(far_job *job, bool has_waited_long)
+{
+    if (atomic_load(&job->busy_contexts) == 0 || job->peers.neighbour_count == 1)
+        return;
+    for (far_context *context = atomic_load(&job->contexts); context; context = context->older) {
+        if (!is_busy(context) || !spin_try_lock(&context->lock))
+            continue;
+        LIST_EACH (item, &context->busy_lanes) {
+            int neighbour =
+                job->peers.neighbour_of[CONTAINER_OF(item, struct lane, in_busy)->process];
+            if (neighbour >= 0)
+                ring_hurry(job->peers.inboxes[neighbour], has_waited_long);
+        }
+        spin_unlock(&context->lock);
+    }
+}
+
 static struct lane *find_dead_lane(far_context *context)
 {
     struct lane *found = NULL;

@@ -10,6 +10,7 @@ int contexts_complete(far_job *job, int process, bool private_too);
 
 /* Sends the open batches, because this thread may be about to wait for their effects. */
 void contexts_before_wait(far_job *job);
+void contexts_hurry(far_job *job, bool has_waited_long);
 void contexts_fail_dead_lanes(far_job *job);
 
 #endif

@@ -14,6 +14,9 @@ struct doorbell {
     uint64_t socket_name; /* nonzero if the agent sleeps on a socket instead of the eventcount */
     /* Application threads that sleep in a wait. On its own line, which is seldom written. */
     _Alignas(CACHE_PAIR) struct eventcount waiters;
+    /* Application threads have lately done the agent's work, and will probably poll again at once.
+     * A message then does not wake the agent, which sleeps only briefly; see ring_hurry. */
+    _Atomic bool stands_back;
 };
 
 /* Returns the socket. Each ring makes it readable, until doorbell_hush reads that datagram. */
@@ -35,7 +38,10 @@ static inline void doorbell_wake_agent(struct doorbell *doorbell)
 static inline void doorbell_ring(struct doorbell *doorbell, bool agent_too)
 {
     order_doorbell();
-    if (atomic_load(&doorbell->pollers) != 0)
+    agent_too = agent_too && !atomic_load(&doorbell->stands_back);
+    /* Every wait writes `pollers`, so that line is left alone unless there is somebody to wake. */
+    if ((!agent_too && !eventcount_is_armed(&doorbell->waiters)) ||
+        atomic_load(&doorbell->pollers) != 0)
         return;
     if (agent_too)
         doorbell_wake_agent(doorbell);

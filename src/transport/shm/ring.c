@@ -3,14 +3,35 @@
 
 #include <string.h>
 
-/* A record is its message's size in 8 bytes, then the message, padded to a cache line. One that
- * would cross the end of the ring starts at the beginning, after a record of size SKIP. */
+/* A record is a header of 8 bytes, then the message, padded to a cache line. The header holds the
+ * record's position and the message's size, and is written last. So the reader polls the record
+ * itself, and a small message moves one cache line. A record of size SKIP fills the end of the
+ * ring, where the next would not fit. */
 enum { RECORD_HEADER = 8, RECORD_ALIGNMENT = 64, TURN_ATTEMPTS = 64 };
-#define SKIP UINT64_MAX
+enum { SIZE_BITS = 16, SKIP = (1 << SIZE_BITS) - 1 };
+_Static_assert((size_t)MAX_MESSAGE < SKIP, "a header holds any message's size");
 
-static size_t record_size(size_t message_size)
+static _Atomic uint64_t *header_at(const struct inbox *inbox, uint64_t position)
 {
-    return round_up(RECORD_HEADER + message_size, RECORD_ALIGNMENT);
+    return (void *)&inbox->records[position % RING_SIZE];
+}
+
+static uint64_t header_for(uint64_t position, size_t size)
+{
+    return position / RECORD_ALIGNMENT << SIZE_BITS | size;
+}
+
+/* The size in a header that was written for this position, or zero for any other bytes. */
+static size_t size_in(uint64_t header, uint64_t position)
+{
+    uint64_t size = header ^ header_for(position, 0);
+    return size <= SKIP ? size : 0;
+}
+
+static uint64_t end_of(uint64_t position, size_t size)
+{
+    return position + (size == SKIP ? RING_SIZE - position % RING_SIZE
+                                    : round_up(RECORD_HEADER + size, RECORD_ALIGNMENT));
 }
 
 static bool take_turn(struct inbox *inbox, int self)
@@ -26,12 +47,34 @@ static bool take_turn(struct inbox *inbox, int self)
     return false;
 }
 
-static bool append(struct inbox *inbox, bool is_own, const void *message, uint64_t size)
+/* For writers, whose turns order the headers. */
+static size_t size_written(const struct inbox *inbox, uint64_t position)
 {
-    uint64_t tail = atomic_load_explicit(&inbox->tail, memory_order_relaxed);
-    size_t before_end = RING_SIZE - tail % RING_SIZE;
-    size_t skipped = record_size(size) > before_end ? before_end : 0;
-    uint64_t end = tail + skipped + record_size(size);
+    return size_in(atomic_load_explicit(header_at(inbox, position), memory_order_relaxed),
+                   position);
+}
+
+static void publish(struct inbox *inbox, uint64_t position, size_t size)
+{
+    uint64_t end = end_of(position, size);
+    /* The reader looks there next, and an old message's bytes must not pass for a header. */
+    if (UNLIKELY(size_written(inbox, end) != 0))
+        atomic_store_explicit(header_at(inbox, end), 0, memory_order_relaxed);
+    /* Release publishes the record, and this thread's earlier direct stores, to the reader. */
+    atomic_store_explicit(header_at(inbox, position), header_for(position, size),
+                          memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst); /* a death must not leave `tail` beyond a gap */
+    inbox->tail = end;
+}
+
+static bool append(struct inbox *inbox, bool is_own, const void *message, size_t size)
+{
+    uint64_t tail = inbox->tail;
+    size_t orphan = size_written(inbox, tail); /* its writer died before it moved `tail` */
+    if (UNLIKELY(orphan != 0))
+        inbox->tail = tail = end_of(tail, orphan);
+    uint64_t start = end_of(tail, size) > end_of(tail, SKIP) ? end_of(tail, SKIP) : tail;
+    uint64_t end = end_of(start, size);
     /* A process that writes to its own inbox always reloads `head`, because ThreadSanitizer cannot
      * see the acquire by which another process set `known_head`. */
     if (is_own || end - inbox->known_head > RING_SIZE) {
@@ -40,13 +83,11 @@ static bool append(struct inbox *inbox, bool is_own, const void *message, uint64
         if (end - inbox->known_head > RING_SIZE)
             return false;
     }
-    if (skipped)
-        memcpy(&inbox->records[tail % RING_SIZE], &(uint64_t){SKIP}, RECORD_HEADER);
-    char *record = &inbox->records[(tail + skipped) % RING_SIZE];
-    memcpy(record, &size, RECORD_HEADER);
-    memcpy(record + RECORD_HEADER, message, size);
-    /* Release publishes the record, and this thread's earlier direct stores, to the reader. */
-    atomic_store_explicit(&inbox->tail, end, memory_order_release);
+    if (start != tail)
+        publish(inbox, tail, SKIP);
+    memcpy(&inbox->records[start % RING_SIZE + RECORD_HEADER], message, size);
+    publish(inbox, start, size);
+    __builtin_prefetch(header_at(inbox, end + RECORD_ALIGNMENT));
     return true;
 }
 
@@ -62,25 +103,44 @@ bool ring_send(struct inbox *inbox, int self, bool is_own, const void *message, 
     return appended;
 }
 
+void ring_hurry(struct inbox *inbox, bool has_waited_long)
+{
+    struct doorbell *doorbell = &inbox->doorbell;
+    bool is_unattended = has_waited_long || (atomic_load(&doorbell->stands_back) &&
+                                             atomic_load(&doorbell->pollers) == 0);
+    if (is_unattended && inbox_has_messages(inbox))
+        doorbell_wake_agent(doorbell);
+}
+
 int ring_receive(struct inbox *inbox, deliver_fn *deliver, void *owner)
 {
     uint64_t head = atomic_load_explicit(&inbox->head, memory_order_relaxed);
-    uint64_t tail = atomic_load_explicit(&inbox->tail, memory_order_acquire);
     int delivered = 0;
-    while (head != tail) {
-        const char *record = &inbox->records[head % RING_SIZE];
-        uint64_t size;
-        memcpy(&size, record, sizeof size);
-        if (size == SKIP) {
-            head += RING_SIZE - head % RING_SIZE;
-            continue;
+    /* One lap covers all that had arrived, and a stream cannot keep the caller here. */
+    for (uint64_t limit = head + RING_SIZE; head < limit;) {
+        size_t size =
+            size_in(atomic_load_explicit(header_at(inbox, head), memory_order_acquire), head);
+        if (size == 0)
+            break;
+        if (size != SKIP) {
+            deliver(owner, &inbox->records[head % RING_SIZE + RECORD_HEADER], size);
+            delivered++;
         }
-        deliver(owner, record + RECORD_HEADER, size);
-        delivered++;
-        head += record_size(size);
+        head = end_of(head, size);
         atomic_store_explicit(&inbox->head, head, memory_order_release);
     }
     return delivered;
+}
+
+/* If another thread moves `head` meanwhile, a writer may be filling the bytes that are read here.
+ */
+__attribute__((no_sanitize("thread"))) bool inbox_has_messages(const struct inbox *inbox)
+{
+    uint64_t head = atomic_load_explicit(&inbox->head, memory_order_acquire);
+    uint64_t header = *(const volatile uint64_t *)(const void *)&inbox->records[head % RING_SIZE];
+    order_after_flag();
+    return size_in(header, head) != 0 ||
+           atomic_load_explicit(&inbox->head, memory_order_relaxed) != head;
 }
 
 void ring_forget(struct inbox *inbox, int process)

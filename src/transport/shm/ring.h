@@ -13,7 +13,7 @@ struct inbox {
      * of a message leaves no gap that the reader could never pass. */
     _Alignas(CACHE_PAIR) _Atomic uint32_t writer; /* its process + 1, or zero */
     uint64_t known_head;                          /* the writers' copy, refreshed when full */
-    _Alignas(CACHE_PAIR) _Atomic uint64_t tail;
+    uint64_t tail;                                /* only writers use it */
     _Alignas(CACHE_PAIR) _Atomic uint64_t head;
     struct doorbell doorbell;
     _Alignas(CACHE_PAIR) char records[RING_SIZE];
@@ -24,15 +24,15 @@ struct inbox {
  * the agent. */
 bool ring_send(struct inbox *inbox, int self, bool is_own, const void *message, size_t size,
                bool awaited);
+/* For a sender that has waited in vain: wakes the agent if messages lie unread, and either no
+ * thread polls or the sender `has_waited_long`, as it does when the poller has lost its core. */
+void ring_hurry(struct inbox *inbox, bool has_waited_long);
 /* Delivers what has arrived, and returns how many. One thread at a time. */
 int ring_receive(struct inbox *inbox, deliver_fn *deliver, void *owner);
 /* Releases the writers' lock if `process`, which has died, holds it. */
 void ring_forget(struct inbox *inbox, int process);
 
-static inline bool inbox_has_messages(const struct inbox *inbox)
-{
-    return atomic_load_explicit(&inbox->tail, memory_order_relaxed) !=
-           atomic_load_explicit(&inbox->head, memory_order_relaxed);
-}
+/* Any thread may ask. The answer may be true because another thread is receiving. */
+bool inbox_has_messages(const struct inbox *inbox);
 
 #endif

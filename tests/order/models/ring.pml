@@ -3,7 +3,8 @@
  *
  * With WAITER there is one sender, and an application thread that waits for the first message, does
  * the agent's work meanwhile, and then goes away. Without WAITER, two senders fill the ring and
- * wrap round it. The first sender's messages are awaited, so they do not wake the agent. */
+ * wrap round it. The first sender's messages are awaited, so they do not wake the agent.
+ * A record is a header, which holds its position, and a body. */
 #ifdef WAITER
 #define SENDERS 1
 #define SIZE(message) 1
@@ -14,7 +15,9 @@
 #define THREADS 3
 #define EACH 2
 #define CELLS 3
-#define SKIP 255
+#define SKIP 7
+#define HEADER_FOR(position, kind) ((position) * 8 + (kind))
+#define IS_FOR(header, position) ((header) % 8 != 0 && (header) / 8 == (position))
 
 #define WRITER 0
 #define KNOWN_HEAD 1
@@ -23,7 +26,8 @@
 #define PROGRESSING 4
 #define ANSWERED 5
 #define RECORD(position) (6 + (position) % CELLS)
-#define WORDS 9
+#define BODY(position) (9 + (position) % CELLS)
+#define WORDS 12
 #include "memory.pml"
 
 byte pollers;
@@ -53,13 +57,14 @@ inline append(message) {
     fi;
     if
     :: END - head <= CELLS ->
-       if :: skipped > 0 -> store(RECORD(tail), SKIP) :: else fi;
-       store(RECORD(tail + skipped), message);
-#ifdef FAULT_TAIL_NOT_RELEASED
-       store(TAIL, END);
+       if :: skipped > 0 -> store_release(RECORD(tail), HEADER_FOR(tail, SKIP)) :: else fi;
+       store(BODY(tail + skipped), message);
+#ifdef FAULT_HEADER_NOT_RELEASED
+       store(RECORD(tail + skipped), HEADER_FOR(tail + skipped, 1));
 #else
-       store_release(TAIL, END);
+       store_release(RECORD(tail + skipped), HEADER_FOR(tail + skipped, 1));
 #endif
+       store(TAIL, END);
        d_step { appended = true; tail = 0; head = 0; skipped = 0 }
     :: else -> d_step { tail = 0; skipped = 0 }
     fi
@@ -103,18 +108,17 @@ inline deliver(message) {
 
 inline ring_receive() {
     load(HEAD, head);
-    load(TAIL, tail);
     do
-    :: head != tail ->
-       load(RECORD(head), record);
+    :: load(RECORD(head), record);
        if
-       :: record == SKIP -> head = head + CELLS - head % CELLS
+       :: d_step { !IS_FOR(record, head); head = 0; record = 0 }; break
+       :: d_step { record == HEADER_FOR(head, SKIP); head = head + CELLS - head % CELLS; record = 0 }
        :: else ->
+          load(BODY(head), record);
           deliver(record);
-          d_step { head = head + SIZE(record); record = 0; moved = true };
-          store_release(HEAD, head)
-       fi
-    :: d_step { head == tail; head = 0; tail = 0 }; break
+          d_step { head = head + SIZE(record); record = 0; moved = true }
+       fi;
+       store_release(HEAD, head)
     od
 }
 
@@ -144,9 +148,10 @@ inline progress() {
 }
 
 inline inbox_has_messages() {
-    load(TAIL, tail);
     load(HEAD, head);
-    d_step { has_messages = tail != head; tail = 0; head = 0 }
+    load(RECORD(head), record);
+    load(HEAD, tail);
+    d_step { has_messages = IS_FOR(record, head) || tail != head; tail = 0; head = 0; record = 0 }
 }
 
 active proctype agent() {
