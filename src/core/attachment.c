@@ -2,6 +2,7 @@
 #include "core/attachment.h"
 
 #include "base/allocate.h"
+#include "memory/adopt/earned.h"
 #include <search.h>
 
 /* The key, and first field, of a node in either tree. Ranges that overlap compare as equal. */
@@ -128,7 +129,8 @@ bool attachments_describe(const far_region *region, size_t address,
     const struct own_attachment *own = find(&region->attachments->own, address, address + 1);
     if (own)
         *record = (struct attachment_record){own->range.begin, own->range.end - own->range.begin,
-                                             (uintptr_t)own->share.begin, own->share.size};
+                                             (uintptr_t)own->share.begin, own->share.size,
+                                             own->share.others.is_unasked};
     return own != NULL;
 }
 
@@ -204,6 +206,22 @@ int attachments_remove(far_region *region, void *base)
     if (own)
         release(own);
     return own || was_empty ? FAR_OK : fail(FAR_ERR_RANGE, "nothing is attached at %p", base);
+}
+
+/* Only the calling thread changes the tree, so it reads without the lock. */
+void attachments_credit(far_region *region, size_t address, int64_t ns)
+{
+    struct own_attachment *own = find(&region->attachments->own, address, address + 1);
+    if (!own)
+        return;
+    struct share share = own->share;
+    bool is_adopted =
+        share_earn(&share, (struct range){own->range.begin, own->range.end}, address, ns);
+    pthread_rwlock_wrlock(&region->attachments->own_lock);
+    own->share = share;
+    /* Origins then look the attachment up again. */
+    atomic_fetch_add(&region->header->detaches, is_adopted);
+    pthread_rwlock_unlock(&region->attachments->own_lock);
 }
 
 static struct span span_at(const struct known_attachment *known, size_t address)

@@ -8,6 +8,8 @@ int attachments_open(far_region *region);
 void attachments_close(far_region *region);
 int attachments_add(far_region *region, void *base, size_t size);
 int attachments_remove(far_region *region, void *base);
+/* Calls share_earn for the attachment at `address`. */
+void attachments_credit(far_region *region, size_t address, int64_t ns);
 
 /* A read lock: this member cannot attach or detach memory while it is held. */
 void attachments_lock(far_region *region);

@@ -23,6 +23,26 @@ int region_own_address(far_region *region, size_t offset, size_t size, char **ad
     return FAR_OK;
 }
 
+void region_map_adopted(far_region *region, struct region_peer *target)
+{
+    far_job *job = region->job;
+    size_t size = atomic_load(&target->header->adopted_size);
+    size_t offset = target->header->adopted_offset;
+    char *pointer;
+    if (job_map(job, target->process, target->base + offset, size, &pointer) != FAR_OK) {
+        region->adopts_late = false; /* commands still work, and trying again would be slow */
+        return;
+    }
+    /* The lock keeps out those who clear `quick_size`, after a death or when CUDA starts. */
+    pthread_mutex_lock(&job->objects.lock);
+    target->pointer = pointer;
+    target->direct_offset = offset;
+    target->direct_size = size;
+    if (job_allows_direct(job, UNLESS_DEVICES | UNLESS_DEATHS))
+        atomic_store(&target->quick_size, size);
+    pthread_mutex_unlock(&job->objects.lock);
+}
+
 void regions_forget(far_job *job, int process)
 {
     pthread_mutex_lock(&job->objects.lock);

@@ -19,6 +19,7 @@ struct region_peer {
      * attachments. */
     _Atomic uint64_t cache_generation;
     void *known_attachments; /* a tsearch tree; see attachment.c */
+    size_t unreported_ns;    /* see traffic.h */
     int process;
     uint16_t id; /* the target's own number for the region */
     share_reason reason;
@@ -34,6 +35,7 @@ struct far_region {
     unsigned members;
     bool locks_atomics, has_gpu_atomics, is_dynamic;
     bool all_direct; /* every member maps all of every other's memory from its pool */
+    bool adopts_late;
     uint64_t serial; /* unique in this process */
 
     /* This member's part. */
@@ -74,6 +76,11 @@ static ALWAYS_INLINE char *region_quick(far_region *region, int rank, size_t off
         __builtin_unreachable();
     return target->pointer + at;
 }
+
+/* Maps the part of a neighbour's memory that it has adopted since the region was made. The caller
+ * is the region's one thread, and has no command outstanding that a direct operation could
+ * overtake. */
+void region_map_adopted(far_region *region, struct region_peer *target);
 
 /* Checks a range of this member's own part, and gives its address. */
 int region_own_address(far_region *region, size_t offset, size_t size, char **address);

@@ -22,6 +22,11 @@ struct region_header {
     struct ticket_lock locks[2];
     _Alignas(CACHE_PAIR) _Atomic uint64_t detaches;
     _Atomic uint64_t hot_cells[HOT_CELLS];
+    /* The part that was adopted late. The store of its size publishes its offset. */
+    _Atomic size_t adopted_size;
+    size_t adopted_offset;
+    _Alignas(CACHE_PAIR) _Atomic int64_t reported_ns; /* see traffic.h */
+    _Atomic size_t reported_offset;
     _Alignas(CACHE_PAIR) struct eventcount word_lock_eventcounts[256];
 };
 

@@ -29,6 +29,7 @@ struct face_ops {
                               const struct update_strides *strides,
                               const far_completion *completion);
     void (*stand_in)(far_job *job, int (*done)(void *argument), void *argument);
+    void (*adopt_earned)(far_job *job);
     struct observer_calls observers;
 };
 

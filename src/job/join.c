@@ -10,6 +10,7 @@
 #include "gpu/transfer.h"
 #include "job/face.h"
 #include "job/inspect.h"
+#include "job/late_adoption.h"
 #include "job/region.h"
 #include "job/wireup.h"
 #include "memory/alloc.h"
@@ -66,6 +67,7 @@ static const struct face_ops face_ops = {
     .copy_anywhere = copy_anywhere,
     .accumulate_strided = accumulate_strided,
     .stand_in = wait_stand_in,
+    .adopt_earned = regions_adopt_earned,
     .observers = {observer_name_call, observer_begin, observer_end},
 };
 

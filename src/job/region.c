@@ -64,12 +64,14 @@ static int take_options(far_region *region, const far_region_options *options)
     /* Only the program can know that no device or asynchronous I/O writes to the pages. */
     bool is_asked =
         flags & (FAR_REGION_ADOPT | FAR_REGION_UNDISTURBED) || settings->adopt == ADOPT_ALWAYS;
+    bool is_allowed = !(flags & FAR_REGION_NO_ADOPT) && settings->adopt != ADOPT_NEVER &&
+                      is_shared_with_neighbours(region->team);
+    region->adopts_late = is_allowed && region->job->face.adopts_late;
     region->request = (struct share_request){
-        .may_adopt = is_asked && !(flags & FAR_REGION_NO_ADOPT) && settings->adopt != ADOPT_NEVER &&
-                     is_shared_with_neighbours(region->team),
+        .may_adopt = is_allowed && is_asked,
         .smallest =
             flags & FAR_REGION_ADOPT || settings->adopt == ADOPT_ALWAYS ? 0 : settings->adopt_min,
-        .others = {flags & FAR_REGION_UNDISTURBED, region->job->face.bystanders},
+        .others = {flags & FAR_REGION_UNDISTURBED, .bystanders = region->job->face.bystanders},
     };
     return FAR_OK;
 }

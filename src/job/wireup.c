@@ -92,6 +92,7 @@ static int prepare(far_job *job, struct peer_info *info, int *listener)
     void *inbox;
     TRY(pool_reserve(round_up(sizeof *job->inbox, page_size()), 0, &inbox));
     job->inbox = inbox;
+    write_gate_add(&job->inbox->gate);
 
     uint64_t random[2];
     if (getentropy(random, sizeof random) != 0)
@@ -307,8 +308,10 @@ void wireup_close(far_job *job)
         views_close(job->peers.neighbours[i].xpmem);
     }
     segment_remove(job->peers.segment);
-    if (job->inbox)
+    if (job->inbox) {
+        write_gate_remove(&job->inbox->gate);
         pool_release(job->inbox, round_up(sizeof *job->inbox, page_size()));
+    }
     free(job->peers.inboxes);
     free(job->peers.neighbours);
     free((void *)job->liveness.peer_states);

@@ -53,7 +53,8 @@ static struct mapping mapping_of(const struct query *query, const char *name)
                             .protection = (query->flags & READABLE ? PROT_READ : 0) |
                                           (query->flags & WRITABLE ? PROT_WRITE : 0) |
                                           (query->flags & EXECUTABLE ? PROT_EXEC : 0),
-                            .kind = kind_of(query, name)};
+                            .kind = kind_of(query, name),
+                            .is_heap = strcmp(name, "[heap]") == 0};
 }
 
 static bool ask(struct mappings *mappings, uintptr_t address)

@@ -19,6 +19,7 @@ struct mapping {
     struct range pages; /* the part that was asked about */
     int protection;
     enum mapping_kind kind;
+    bool is_heap; /* it lies below the program break */
 };
 
 struct mappings {

@@ -4,10 +4,12 @@
 #include "base/cancellation.h"
 #include "base/text.h"
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -66,6 +68,35 @@ static bool writes_unseen(int directory, const char *name, void *unused)
     return false;
 }
 
+static bool is_device(int directory, const char *name, void *unused)
+{
+    (void)unused;
+    static const char *const harmless[] = {"/dev/null",   "/dev/zero",    "/dev/pt",
+                                           "/dev/tty",    "/dev/console", "/dev/shm/",
+                                           "/dev/random", "/dev/urandom"};
+    char target[32] = "";
+    if (readlinkat(directory, name, target, sizeof target - 1) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(harmless); i++)
+        if (starts_with(target, harmless[i]))
+            return false;
+    return starts_with(target, "/dev/");
+}
+
+/* The kernel's asynchronous I/O has no descriptor, and an io_uring may have closed its own, but
+ * both keep their rings mapped. */
+bool process_may_have_dma(void)
+{
+    FILE *maps = fopen(OWN_PROC("maps"), "re");
+    if (!maps)
+        return true;
+    bool has_ring = false;
+    for (char line[256]; !has_ring && fgets(line, sizeof line, maps);)
+        has_ring = strstr(line, "/[aio]") || strstr(line, "anon_inode:[io_uring]");
+    fclose(maps);
+    return has_ring || any_entry(OWN_PROC("fd"), is_device, NULL);
+}
+
 bool process_inspect(struct process *process)
 {
     char status[4096];
@@ -119,6 +150,23 @@ bool process_runs_on(const struct process *process, struct range mapping, struct
 bool process_on_first_thread(void)
 {
     return syscall(SYS_gettid) == getpid();
+}
+
+bool thread_is_running(pid_t thread)
+{
+    char path[48];
+    char status[256];
+    snprintf(path, sizeof path, "/proc/self/task/%d/status", thread);
+    return read_text(path, status, sizeof status) && !strstr(status, "\nState:\tS");
+}
+
+bool process_has_glibc_malloc(void)
+{
+    Dl_info allocator;
+    Dl_info libc;
+    return dladdr(dlsym(RTLD_DEFAULT, "malloc"), &allocator) &&
+           dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &libc) &&
+           allocator.dli_fbase == libc.dli_fbase;
 }
 
 bool process_has_static_libc(void)

@@ -16,10 +16,14 @@ struct process {
 
 /* False if /proc does not say. */
 bool process_inspect(struct process *process);
+/* A stricter and slower test than `pinned`: it has a device open, or uses asynchronous I/O. */
+bool process_may_have_dma(void);
 /* Whether these pages of `mapping` hold a thread's stack or its control block. */
 bool process_runs_on(const struct process *process, struct range mapping, struct range pages);
 
 bool process_on_first_thread(void);
+bool thread_is_running(pid_t thread);
+bool process_has_glibc_malloc(void);
 bool process_has_static_libc(void);
 bool process_under_valgrind(void);
 bool process_under_sanitizer(void);

@@ -68,6 +68,8 @@ int access_begin(struct access *access, struct window *window, const struct remo
         return refuse(MPI_ERR_RMA_RANGE, "the displacement %td is beyond any window",
                       (ptrdiff_t)remote->displacement);
     access->remote.base = offset + access->target->start;
+    if (wants_request)
+        access_count_miss(window, access->target, access->remote.base);
     return MPI_SUCCESS;
 }
 

@@ -73,11 +73,11 @@ static ALWAYS_INLINE char *access_word(const struct target *target, MPI_Aint dis
 void access_learn_words(const struct window *window, struct target *target, size_t offset);
 
 /* Counts a small operation that access_word did not serve. Only every 16th miss caches the
- * attachment, so that a program that keeps changing attachments does not pay for it each time. */
+ * attachment, or looks for memory that was adopted late, so that few operations pay for that. */
 static ALWAYS_INLINE void access_count_miss(const struct window *window, struct target *target,
                                             size_t offset)
 {
-    if (window->is_dynamic && !layer.is_concurrent && ++target->misses % 16 == 0)
+    if (!layer.is_concurrent && ++target->misses % 16 == 0)
         access_learn_words(window, target, offset);
 }
 

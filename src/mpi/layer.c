@@ -13,6 +13,7 @@ static int never(void *argument)
 int layer_pause(far_team *team, int64_t ns)
 {
     layer_thread.polls = 0;
+    layer_adopt_earned();
     int status = far_wait(team, never, NULL, ns);
     return status == FAR_ERR_TIMEOUT ? MPI_SUCCESS : from_core(status);
 }

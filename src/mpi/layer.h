@@ -39,6 +39,15 @@ extern FAST_THREAD_LOCAL struct layer_thread layer_thread;
  * host progress, yields on an oversubscribed node and detects dead members. */
 int layer_pause(far_team *team, int64_t ns);
 
+/* Adopts the memory that neighbours' traffic has paid for. Synchronising calls and waits do this.
+ */
+static ALWAYS_INLINE void layer_adopt_earned(void)
+{
+    if (UNLIKELY(atomic_load_explicit(&layer.job->inbox->has_traffic, memory_order_relaxed)) &&
+        layer.job->face.adopts_late)
+        layer.job->ops->adopt_earned(layer.job);
+}
+
 /* Some programs spin on flushes and the like while a peer waits for a two-sided message, so every
  * 1,024th such call lets the host progress. */
 static ALWAYS_INLINE bool layer_pause_is_due(void)

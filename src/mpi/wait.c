@@ -53,6 +53,7 @@ static int is_settled(void *argument)
 static int stand_in_turn(void *wait)
 {
     requests_deliver_arrivals();
+    layer_adopt_earned();
     return test(wait);
 }
 

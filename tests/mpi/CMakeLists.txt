@@ -1,7 +1,7 @@
 # The MPI layer, under each MPI that it was built for. The programs link only their MPI.
 find_program(PYTHON3 python3 REQUIRED)
-set(cases cases.c churn.c datatypes.c epochs.c errors.c locks.c memory.c operations.c pointers.c
-          progress.c quick.c requests.c sizes.c threads.c windows.c)
+set(cases adoption.c cases.c churn.c datatypes.c epochs.c errors.c locks.c memory.c operations.c
+          pointers.c progress.c quick.c requests.c sizes.c threads.c windows.c)
 
 # Everything stays on loopback. The hosts leak, and are not built for the thread sanitizer.
 set(settings FARSIDE_INTERFACE=lo FI_TCP_IFACE=lo UCX_NET_DEVICES=lo UCX_LOG_LEVEL=error
@@ -81,6 +81,7 @@ foreach(mpi ${FARSIDE_MPIS})
   set(labels no-sanitizer)
   mpi_cases(memory 2 "direct;network" memory churn)
   mpi_cases(memory 2 adopted memory)
+  mpi_cases(adoption 2 direct adoption)
   if(JEMALLOC)
     mpi_cases(memory 2 jemalloc memory churn)
   else()

@@ -55,5 +55,6 @@ void test_threads(void);
 void test_pointers(void);
 void test_memory(void);
 void test_churn(void);
+void test_adoption(void);
 
 #endif

@@ -30,7 +30,8 @@ struct bystanders {
 
 /* What is known of other threads while some bytes are acquired or released. */
 struct other_threads {
-    bool undisturbed;                    /* the caller guarantees that none writes to those bytes */
+    bool undisturbed; /* the caller guarantees that none writes to those bytes */
+    bool is_unasked;  /* the program has not asked for adoption, so it guarantees nothing */
     const struct bystanders *bystanders; /* may be NULL */
 };
 

@@ -14,6 +14,7 @@
 #include "memory/huge.h"
 #include "memory/pool.h"
 #include "memory/quiesce.h"
+#include "memory/write_gate.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -65,7 +66,7 @@ static void add_copy(const struct mapping *mapping)
 /* If /proc is unreadable, `mappings` is NULL, and the pages are assumed to be still in the pool. */
 static void copy_shared(struct mappings *mappings, struct range rest, bool statics)
 {
-    struct mapping mapping = {rest, rest, PROT_READ | PROT_WRITE, MAPPING_POOL};
+    struct mapping mapping = {rest, rest, PROT_READ | PROT_WRITE, .kind = MAPPING_POOL};
     if (!mappings && (!statics || pool_holds(pointer_to(rest.begin), range_size(rest))))
         add_copy(&mapping);
     while (mappings && mappings_next_run(mappings, &rest, &mapping))
@@ -172,6 +173,7 @@ static void in_child(void)
     commit_reset_in_child();
     huge_reset_in_child();
     quiesce_reset_in_child();
+    write_gates_reset_in_child();
     finish(false);
 }
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* Pages move in steps of this size, which bounds the memory that exists twice. */
-#define STEP (16 * HUGE_PAGE)
+#define STEP (4 * HUGE_PAGE)
 
 struct mover {
     int file;

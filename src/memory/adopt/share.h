@@ -9,7 +9,9 @@ struct share {
     size_t size; /* zero if none of it is */
     share_reason reason;
     struct other_threads others;
-    uint32_t epoch; /* nonzero if the share keeps pages adopted */
+    uint32_t epoch;    /* nonzero if the share keeps pages adopted */
+    unsigned refusals; /* see earned.c */
+    int64_t earned_ns;
 };
 
 struct share_request {

@@ -4,6 +4,7 @@
 
 #include "memory/backing.h"
 #include "memory/quiesce.h"
+#include "memory/write_gate.h"
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,6 +20,8 @@ void transaction_begin(struct transaction *transaction, struct range bytes,
 
 void transaction_end(struct transaction *transaction)
 {
+    if (transaction->inspected)
+        write_gates_open();
     backing_unlock();
     if (transaction->has_quiesced)
         quiesce_open();
@@ -53,7 +56,10 @@ static share_reason inspect(struct transaction *transaction)
         return SHARE_RUNTIME;
     if (backing_descriptor() < 0 || !process_inspect(&transaction->process))
         return SHARE_REFUSED;
-    if (transaction->process.pinned)
+    if (transaction->process.pinned ||
+        (transaction->others.is_unasked &&
+         (write_gates_are_bypassed() || process_may_have_dma())) ||
+        !write_gates_close())
         return SHARE_PINNED;
     transaction->quiet = find_quiet_pages(transaction);
     return SHARE_WHOLE;

@@ -17,6 +17,7 @@ static int fence(struct window *window, int assertions)
     window_set_epoch(window, assertions & MPI_MODE_NOSUCCEED ? NO_EPOCH : AFTER_FENCE);
     if ((assertions & isolated) != isolated)
         REQUIRE_CORE(far_barrier(window->team));
+    layer_adopt_earned();
     return error;
 }
 
@@ -119,6 +120,7 @@ static int await_completes(struct window *window, int64_t timeout_ns, int *is_ov
     int status =
         far_wait_signal(window->window_team->region, offsetof(struct sync_words, completes), FAR_GE,
                         window->window_team->completes_awaited, timeout_ns, NULL);
+    layer_adopt_earned();
     *is_over = status == FAR_OK;
     POKE(window->is_posted, status != FAR_OK);
     return status == FAR_ERR_TIMEOUT ? MPI_SUCCESS : from_core(status);

@@ -1,5 +1,6 @@
 /* Starting the layer in MPI_Init, and ending it in MPI_Finalize. */
 #include "mpi/host_threads.h"
+#include "mpi/host_writes.h"
 #include "mpi/layout.h"
 #include "mpi/report.h"
 #include "mpi/request.h"
@@ -99,6 +100,8 @@ static int join(void)
         layer.job->face.bystanders = &host_threads;
         layer.job->face.has_one_caller = !layer.is_concurrent;
         layer.observers = face_observers(layer.job);
+        layer.job->face.adopts_late = !layer.is_concurrent && !layer.observers;
+        host_writes_check();
     }
     return MPI_SUCCESS;
 }

@@ -6,6 +6,7 @@
 #include "progress/events.h"
 #include "progress/wait.h"
 #include "rma/origin/context.h"
+#include "rma/origin/flush.h"
 
 static const struct span everything_by_command = {0, SIZE_MAX, NULL};
 
@@ -70,6 +71,7 @@ static int ask_self(far_region *region, size_t address, struct attachment_record
     attachments_unlock(region);
     record->direct_base = record->base;
     record->direct_size = record->size;
+    record->is_late = false;
     return is_attached ? FAR_OK : FAR_ERR_RANGE;
 }
 
@@ -87,6 +89,11 @@ static NOINLINE int find_attachment(far_region *region, int rank, size_t address
     if (status == FAR_ERR_RANGE)
         return fail(status, "member %d has attached nothing at address %#zx", rank, address);
     TRY(status);
+    /* A direct operation must not overtake the commands that went before the adoption. */
+    if (record.is_late && region->adopts_late)
+        TRY(contexts_complete(region->job, region->targets[rank].process, true));
+    else if (record.is_late)
+        record.direct_size = 0;
     attachments_learn(region, rank, &record, detaches, address, span);
     return FAR_OK;
 }
@@ -142,8 +149,11 @@ static bool invalidate_cache(struct operation *operation, far_region *region, in
 int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
                     size_t size)
 {
-    const struct region_peer *target = &region->targets[rank];
+    struct region_peer *target = &region->targets[rank];
     if (!region->is_dynamic) {
+        if (region->adopts_late && !target->pointer && target->header &&
+            UNLIKELY(atomic_load(&target->header->adopted_size)) && job_is_at_rest(region->job))
+            region_map_adopted(region, target);
         if (UNLIKELY(!range_fits(offset, size, target->size)))
             return fail(FAR_ERR_RANGE,
                         "%zu bytes at offset %zu lie outside the %zu that member %d exposes", size,
@@ -281,9 +291,12 @@ static void use_lane(struct operation *operation)
     operation->has_commands = true;
 }
 
-void *operation_command(struct operation *operation, const far_region *region, int rank,
+void *operation_command(struct operation *operation, far_region *region, int rank,
                         struct command command, const struct reply_buffer *reply_buffer)
 {
+    traffic_count(region, rank, command.offset,
+                  (size_t)command.size / BYTES_PER_NS +
+                      (job_is_at_rest(operation->job) ? ROUND_TRIP_NS : STREAMED_NS));
     use_lane(operation);
     command.region = region->targets[rank].id;
     if (reply_buffer)

@@ -4,7 +4,7 @@
 #define FARSIDE_RMA_ORIGIN_OPERATION_H
 
 #include "core/completion.h"
-#include "core/region.h"
+#include "core/traffic.h"
 #include "rma/origin/lane.h"
 
 struct operation {
@@ -45,7 +45,7 @@ int operation_start(struct operation *operation);
 struct span operation_route(struct operation *operation, far_region *region, int rank,
                             size_t offset);
 /* Fills in the command's region and flags, and returns where its payload goes. */
-void *operation_command(struct operation *operation, const far_region *region, int rank,
+void *operation_command(struct operation *operation, far_region *region, int rank,
                         struct command command, const struct reply_buffer *reply_buffer);
 
 /* Drops the context's lock, if it is held, so that a slow step does not block other threads. */
@@ -91,6 +91,7 @@ static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region
     if (!context && this_thread.own.job_serial == region->job->serial)
         context = this_thread.own.context;
     command.region = target->id;
+    traffic_count(region, rank, command.offset, STREAMED_NS);
     return context && context->job == region->job && target->direct_size == 0 && command.size > 0 &&
            range_fits(command.offset, command.size, target->size) &&
            lane_join_stream(context, target->process, command, payload, command.size);

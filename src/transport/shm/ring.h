@@ -2,6 +2,7 @@
 #ifndef FARSIDE_TRANSPORT_SHM_RING_H
 #define FARSIDE_TRANSPORT_SHM_RING_H
 
+#include "memory/write_gate.h"
 #include "transport/shm/doorbell.h"
 #include "transport/transport.h"
 
@@ -16,6 +17,8 @@ struct inbox {
     uint64_t tail;                                /* only writers use it */
     _Alignas(CACHE_PAIR) _Atomic uint64_t head;
     struct doorbell doorbell;
+    _Alignas(CACHE_PAIR) struct write_gate gate;
+    _Alignas(CACHE_PAIR) _Atomic bool has_traffic; /* see core/traffic.h */
     _Alignas(CACHE_PAIR) char records[RING_SIZE];
 };
 

@@ -1,0 +1,62 @@
+/* The list of this process's own write gates. */
+#include "memory/write_gate.h"
+
+#include "base/sleep.h"
+#include "memory/backing.h"
+
+#define LONGEST_WRITE (2 * SECOND)
+
+static struct link gates = {&gates, &gates};
+
+static struct write_gate *gate_of(struct link *item)
+{
+    return CONTAINER_OF(item, struct write_gate, in_process);
+}
+
+void write_gate_add(struct write_gate *gate)
+{
+    gate->pid = getpid();
+    backing_lock();
+    list_append(&gates, &gate->in_process);
+    backing_unlock();
+}
+
+void write_gate_remove(struct write_gate *gate)
+{
+    backing_lock();
+    if (gate->pid == getpid()) /* a forked child shares its parent's gate */
+        list_remove(&gate->in_process);
+    backing_unlock();
+}
+
+bool write_gates_close(void)
+{
+    int64_t deadline = clock_ns() + LONGEST_WRITE;
+    LIST_EACH (item, &gates) {
+        while (atomic_fetch_or(&gate_of(item)->state, GATE_CLOSED) & ~GATE_CLOSED) {
+            if (clock_ns() > deadline)
+                return false;
+            sleep_for(20 * MICROSECOND);
+        }
+    }
+    return true;
+}
+
+void write_gates_open(void)
+{
+    LIST_EACH (item, &gates)
+        atomic_fetch_and(&gate_of(item)->state, ~GATE_CLOSED);
+}
+
+bool write_gates_are_bypassed(void)
+{
+    LIST_EACH (item, &gates)
+        if (gate_of(item)->is_bypassed)
+            return true;
+    return false;
+}
+
+void write_gates_reset_in_child(void)
+{
+    list_init(&gates);
+}

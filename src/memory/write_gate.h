@@ -1,0 +1,48 @@
+/* A write gate keeps neighbours' calls of process_vm_writev out of a process while its pages move.
+ * Such a call pins a page and then copies into it, so a move in between would lose the write. */
+#ifndef FARSIDE_MEMORY_WRITE_GATE_H
+#define FARSIDE_MEMORY_WRITE_GATE_H
+
+#include "base/list.h"
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#define GATE_CLOSED (UINT32_C(1) << 31)
+
+/* It lies in shared memory, and starts as zero. */
+struct write_gate {
+    _Atomic uint32_t state;   /* the number of writers inside, and GATE_CLOSED */
+    _Atomic bool is_bypassed; /* the host MPI may write to the process without passing the gate */
+    pid_t pid;
+    struct link in_process; /* for the owner alone */
+};
+
+/* Fails while the gate is closed. Acquire: pairs with write_gates_open. */
+static inline bool write_gate_try_enter(struct write_gate *gate)
+{
+    uint32_t state = atomic_load_explicit(&gate->state, memory_order_relaxed);
+    while (!(state & GATE_CLOSED))
+        if (atomic_compare_exchange_weak_explicit(&gate->state, &state, state + 1,
+                                                  memory_order_acquire, memory_order_relaxed))
+            return true;
+    return false;
+}
+
+/* Release: pairs with write_gates_close. */
+static inline void write_gate_leave(struct write_gate *gate)
+{
+    atomic_fetch_sub_explicit(&gate->state, 1, memory_order_release);
+}
+
+/* Each job of this process adds its gate. */
+void write_gate_add(struct write_gate *gate);
+void write_gate_remove(struct write_gate *gate);
+
+/* These need the backing's lock. Closing waits for the writers inside, and returns false if one
+ * stays, as a process that has died does. The caller opens the gates again in either case. */
+bool write_gates_close(void);
+void write_gates_open(void);
+bool write_gates_are_bypassed(void);
+void write_gates_reset_in_child(void);
+
+#endif
