@@ -179,8 +179,10 @@ static void unmapped(void)
         munmap(pages, LENT);
     barrier();
     if (me == 0) {
-        if (sigsetjmp(recovery, 1) == 0)
-            FAIL("read %d from unmapped memory", *(volatile char *)query(region, 1).pointer);
+        if (sigsetjmp(recovery, 1) == 0) {
+            *(volatile char *)query(region, 1).pointer = 1;
+            FAIL("wrote to unmapped memory");
+        }
     }
     CHECK_OK(far_region_destroy(region));
 }
