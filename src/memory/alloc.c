@@ -86,9 +86,9 @@ static int add_heap(size_t size, size_t alignment, enum kind kind, struct listed
     for (const struct listed_heap *listed = heaps; listed; listed = listed->next)
         capacity += listed->heap.arena.capacity;
     capacity = min_size(capacity, budget_addresses_left() / ADDRESS_DIVISOR);
-    capacity = round_up(max_size(capacity, max_size(size, alignment)), HUGE_PAGE);
+    capacity = round_up(max_size(capacity, max_size(size, alignment)), HUGE_GRAIN);
     struct heap heap;
-    TRY(heap_open(&heap, capacity, max_size(alignment, HUGE_PAGE), NULL));
+    TRY(heap_open(&heap, capacity, max_size(alignment, HUGE_GRAIN), NULL));
     heap.is_essential = kind == ESSENTIAL;
     *link = malloc(sizeof **link);
     if (!*link) {
@@ -127,7 +127,7 @@ static int allocate(size_t size, size_t alignment, enum kind kind, void **memory
     if (max_size(size, alignment) > PTRDIFF_MAX / 2)
         return fail(FAR_ERR_MEMORY, "cannot allocate %zu bytes: no address space is so large",
                     max_size(size, alignment));
-    alignment = max_size(alignment, size >= HUGE_PAGE ? HUGE_PAGE : ARENA_GRAIN);
+    alignment = max_size(alignment, size >= HUGE_GRAIN ? HUGE_GRAIN : ARENA_GRAIN);
     size = round_up(size, ARENA_GRAIN);
     alloc_lock();
     int status = take(size, alignment, kind, memory);
@@ -139,7 +139,7 @@ static int allocate(size_t size, size_t alignment, enum kind kind, void **memory
     if (status < 0)
         trim_all();
     alloc_unlock();
-    if (status == FAR_OK && size >= HUGE_PAGE)
+    if (status == FAR_OK && size >= HUGE_GRAIN)
         huge_expect();
     return status;
 }

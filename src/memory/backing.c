@@ -124,7 +124,7 @@ bool backing_next_data(int file, struct range *rest, struct range *run)
     if (found < 0 && errno == ENXIO)
         return false;
     uintptr_t begin = found < 0 ? rest->begin : max_size((uintptr_t)found, rest->begin);
-    size_t size = begin == run->end ? min_size(2 * range_size(*run), HUGE_PAGE) : 1;
+    size_t size = begin == run->end ? min_size(2 * range_size(*run), HUGE_GRAIN) : 1;
     *run = (struct range){begin, min_size(round_up(begin + size, page_size()), rest->end)};
     rest->begin = run->end;
     return !range_is_empty(*run);

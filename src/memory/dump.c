@@ -9,7 +9,7 @@
 
 static void skip(struct range hole)
 {
-    hole = range_within(hole, HUGE_PAGE);
+    hole = range_within(hole, HUGE_GRAIN);
     if (!range_is_empty(hole))
         pages_advise(hole, MADV_DONTDUMP);
 }

@@ -49,7 +49,7 @@ static bool for_peers(const struct heap *heap, heap_action *action, size_t offse
 /* Adds a margin above `top`, since each change of protection costs a system call for every peer. */
 static size_t accessible_for(const struct heap *heap, size_t top)
 {
-    return min_size(round_up(top + top / 8 + CHUNK, HUGE_PAGE), heap->arena.capacity);
+    return min_size(round_up(top + top / 8 + CHUNK, HUGE_GRAIN), heap->arena.capacity);
 }
 
 static int make_accessible(struct heap *heap, size_t end)

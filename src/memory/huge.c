@@ -40,19 +40,20 @@ static bool nap(struct collapser *collapser, int64_t ns)
     return !atomic_load(&collapser->is_stopping);
 }
 
-static bool is_filled(uintptr_t address)
+static bool is_filled(struct range block)
 {
-    unsigned char is_resident[HUGE_PAGE / SMALLEST_PAGE];
-    size_t pages = HUGE_PAGE / page_size();
+    unsigned char is_resident[HUGE_GRAIN / SMALLEST_PAGE];
     size_t holes = 0;
-    if (mincore(pointer_to(address), HUGE_PAGE, is_resident) != 0)
-        return false;
-    for (size_t i = 0; i < pages; i++)
-        holes += !(is_resident[i] & 1);
-    return holes <= pages / HOLE_DIVISOR;
+    for (uintptr_t at = block.begin; at < block.end; at += HUGE_GRAIN) {
+        if (mincore(pointer_to(at), HUGE_GRAIN, is_resident) != 0)
+            return false;
+        for (size_t i = 0; i < HUGE_GRAIN / page_size(); i++)
+            holes += !(is_resident[i] & 1);
+    }
+    return holes * page_size() <= range_size(block) / HOLE_DIVISOR;
 }
 
-/* Collapses the next 2 MiB block that has data, if it is nearly full. Returns the address at which
+/* Collapses the next huge page that has data, if it is nearly full. Returns the address at which
  * to continue, or zero. */
 static uintptr_t collapse_next(uintptr_t from)
 {
@@ -62,9 +63,10 @@ static uintptr_t collapse_next(uintptr_t from)
     struct range data = {0, 0};
     uintptr_t next = held.end;
     if (backing_next_data(backing_descriptor(), &rest, &data)) {
-        struct range block = range_around((struct range){data.begin, data.begin + 1}, HUGE_PAGE);
-        if (range_covers(held, block) && is_filled(block.begin))
-            pages_make_huge(block.begin);
+        struct range block =
+            range_around((struct range){data.begin, data.begin + 1}, huge_page_size());
+        if (range_covers(held, block) && is_filled(block))
+            pages_make_huge(block);
         next = block.end;
     }
     backing_unlock();

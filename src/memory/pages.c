@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "memory/process.h"
 #include <errno.h>
+#include <stdlib.h>
 
 char *pages_place(size_t size, size_t alignment)
 {
@@ -62,9 +63,24 @@ bool pages_huge_allowed(void)
     return settings.huge_pages;
 }
 
-void pages_make_huge(uintptr_t address)
+size_t huge_page_size(void)
 {
+    static _Atomic size_t known;
+    size_t size = known;
+    if (size != 0)
+        return size;
+    char text[32];
+    if (read_text("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", text, sizeof text))
+        size = strtoull(text, NULL, 10);
+    size = max_size(size, HUGE_GRAIN);
+    known = size;
+    return size;
+}
+
+void pages_make_huge(struct range pages)
+{
+    pages = range_within(pages, huge_page_size());
     /* Before Linux 6.1 only khugepaged can do it, where shmem_enabled says advise. */
-    if (madvise(pointer_to(address), HUGE_PAGE, MADV_COLLAPSE) != 0 && errno == EINVAL)
-        madvise(pointer_to(address), HUGE_PAGE, MADV_HUGEPAGE);
+    if (!range_is_empty(pages) && pages_advise(pages, MADV_COLLAPSE) != 0 && errno == EINVAL)
+        pages_advise(pages, MADV_HUGEPAGE);
 }

@@ -32,7 +32,9 @@ static inline int pages_advise(struct range pages, int advice)
 }
 
 bool pages_huge_allowed(void);
-/* Tries to make one huge page of the mapped, aligned part of the pool at `address`. */
-void pages_make_huge(uintptr_t address);
+/* The size of a transparent huge page: 2 MiB with pages of 4 KiB, but 512 MiB with Arm's of 64. */
+size_t huge_page_size(void);
+/* Tries to make huge pages of those that lie wholly within a mapped range of the pool. */
+void pages_make_huge(struct range pages);
 
 #endif

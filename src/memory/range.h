@@ -5,7 +5,8 @@
 #include "base/compiler.h"
 #include <unistd.h>
 
-#define HUGE_PAGE (2 * MIB)
+/* The unit in which large ranges are laid out. huge_page_size is a multiple of it. */
+#define HUGE_GRAIN (2 * MIB)
 
 static inline size_t page_size(void)
 {

@@ -106,7 +106,7 @@ static char *map(struct views *views, struct range remote)
     if (views->segment.id)
         return segment_attach(&views->segment, remote);
     size_t size = range_size(remote);
-    size_t alignment = size >= HUGE_PAGE ? max_size(HUGE_PAGE, page_size()) : page_size();
+    size_t alignment = size >= huge_page_size() ? huge_page_size() : page_size();
     size_t skew = remote.begin % alignment;
     char *place = pages_place(skew + size, alignment);
     if (!place)
@@ -121,7 +121,7 @@ static struct view *add_view(struct views *views, struct range wanted)
 {
     struct range remote = range_around(wanted, views->granule);
     struct view *view =
-        calloc(1, sizeof *view + range_size(range_around(remote, HUGE_PAGE)) / HUGE_PAGE);
+        calloc(1, sizeof *view + range_size(range_around(remote, HUGE_GRAIN)) / HUGE_GRAIN);
     if (!view)
         return NULL;
     view->remote = remote;
@@ -152,9 +152,9 @@ static struct view *find_remote(struct views *views, struct range wanted)
 
 static bool open_part(struct view *view, struct range wanted)
 {
-    struct range blocks = range_around(wanted, HUGE_PAGE);
-    char *flags = view->is_open + (blocks.begin / HUGE_PAGE - view->remote.begin / HUGE_PAGE);
-    size_t count = range_size(blocks) / HUGE_PAGE;
+    struct range blocks = range_around(wanted, HUGE_GRAIN);
+    char *flags = view->is_open + (blocks.begin / HUGE_GRAIN - view->remote.begin / HUGE_GRAIN);
+    size_t count = range_size(blocks) / HUGE_GRAIN;
     if (!memchr(flags, false, count))
         return true;
     struct range part = range_overlap(blocks, view->remote);
@@ -198,7 +198,7 @@ bool view_release(struct views *views, const char *local)
             continue;
         views->idle += --view->users == 0;
         /* Where address space is short, it is better given back at once. */
-        trim_idle(views, views->granule >= HUGE_PAGE ? MOST_IDLE : 0);
+        trim_idle(views, views->granule >= HUGE_GRAIN ? MOST_IDLE : 0);
         is_found = true;
         break;
     }

@@ -25,7 +25,7 @@ size_t symmetric_heap_capacity(const far_job *job)
 {
     /* Twice the memory leaves room for gaps. Half of the addresses are left to the program. */
     size_t room = min_size(bytes_of(budget_memory_total(), 2), budget_addresses_left() / 2);
-    return max_size(round_down(room / (size_t)job->peers.neighbour_count, HUGE_PAGE), HUGE_PAGE);
+    return max_size(round_down(room / (size_t)job->peers.neighbour_count, HUGE_GRAIN), HUGE_GRAIN);
 }
 
 static int agree_on_status(int status)
@@ -36,9 +36,9 @@ static int agree_on_status(int status)
 int symmetric_heap_open(size_t *capacity, char **base)
 {
     static const struct heap_team team = {agree_on_status, symmetric_for_peers};
-    *capacity = round_up(min_size(*capacity, SIZE_MAX / 4), HUGE_PAGE);
+    *capacity = round_up(min_size(*capacity, SIZE_MAX / 4), HUGE_GRAIN);
     /* An aligned offset gives an aligned address on every PE only if every base is as aligned. */
-    largest_alignment = HUGE_PAGE;
+    largest_alignment = HUGE_GRAIN;
     while (largest_alignment < GIB && largest_alignment * 4 <= *capacity)
         largest_alignment *= 2;
     TRY(heap_open(&heap, *capacity, largest_alignment, &team));
@@ -137,7 +137,7 @@ static void update_extent(void)
     symmetric_set_heap_mark(round_up(arena_top(&heap.arena), END_GRAIN));
     if (heap.kept > min_size(MOST_KEPT, heap.arena.capacity / KEPT_DIVISOR))
         heap_trim(&heap);
-    if (heap.charged >= HUGE_PAGE)
+    if (heap.charged >= HUGE_GRAIN)
         huge_expect();
 }
 

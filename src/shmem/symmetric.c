@@ -117,7 +117,7 @@ int symmetric_open(char *heap, size_t capacity, int segment_count)
     TRY(expose(heap, capacity, 0));
     for (int i = 0; i < segment_count; i++) {
         TRY(expose(segments[i].base, segments[i].size, segments[i].size));
-        if (segments[i].size >= HUGE_PAGE && pool_holds(segments[i].base, segments[i].size))
+        if (segments[i].size >= HUGE_GRAIN && pool_holds(segments[i].base, segments[i].size))
             huge_expect();
     }
     TRY(expose_relocated());

@@ -10,6 +10,7 @@
 #include "memory/quiesce.h"
 #include "memory/view.h"
 #include "support/smaps.h"
+#include <errno.h>
 #include <sys/resource.h>
 
 static size_t mapped_huge(const void *address)
@@ -250,12 +251,12 @@ CASE(thousands_of_allocations_take_few_mappings)
 CASE(filled_memory_gets_huge_pages_for_peers_too)
 {
     void *probe = NULL;
-    CHECK_OK(pool_reserve(HUGE_PAGE, HUGE_PAGE, &probe));
+    CHECK_OK(pool_reserve(HUGE_GRAIN, HUGE_GRAIN, &probe));
     *(char *)probe = 1;
-    pages_make_huge((uintptr_t)probe);
+    pages_make_huge(range_at(probe, HUGE_GRAIN));
     if (mapped_huge(probe) == 0)
         skip("the kernel gives no huge page here");
-    pool_release(probe, HUGE_PAGE);
+    pool_release(probe, HUGE_GRAIN);
 
     void *memory = NULL;
     size_t usage = pool_usage();
@@ -274,11 +275,27 @@ CASE(filled_memory_gets_huge_pages_for_peers_too)
     CHECK(!is_dumped(peer));
     CHECK_OK(far_free(memory));
 
-    char *pages = (char *)round_up((uintptr_t)map_pages(8 * MIB), HUGE_PAGE);
-    fill(pages, HUGE_PAGE + 1, 3);
-    acquire_undisturbed(pages, 2 * HUGE_PAGE);
-    CHECK(is_filled(pages, HUGE_PAGE + 1, 3));
-    CHECK_EQUAL(mapped_huge(pages), HUGE_PAGE);
+    char *pages = (char *)round_up((uintptr_t)map_pages(8 * MIB), HUGE_GRAIN);
+    fill(pages, HUGE_GRAIN + 1, 3);
+    acquire_undisturbed(pages, 2 * HUGE_GRAIN);
+    CHECK(is_filled(pages, HUGE_GRAIN + 1, 3));
+    CHECK_EQUAL(mapped_huge(pages), HUGE_GRAIN);
+}
+
+/* An old kernel has no MADV_COLLAPSE, and must be left advice for khugepaged. */
+CASE(a_huge_page_is_made_or_advised)
+{
+    size_t size = huge_page_size();
+    if (size > HUGE_GRAIN || access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0)
+        skip("the kernel has no huge pages, or only very large ones");
+    void *pages = NULL;
+    CHECK_OK(pool_reserve(2 * size, size, &pages));
+    fill(pages, 2 * size, 1);
+    pages_make_huge(range_at(pages, 2 * size - 1));
+    bool is_advised = strstr(smaps_line(pages, "VmFlags:"), " hg");
+    CHECK(!strstr(smaps_line((char *)pages + size, "VmFlags:"), " hg"));
+    CHECK(mapped_huge(pages) <= size);
+    CHECK_EQUAL(is_advised, madvise(pages, size, MADV_COLLAPSE) != 0 && errno == EINVAL);
 }
 
 CASE(huge_pages_can_be_turned_off)

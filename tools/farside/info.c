@@ -17,17 +17,17 @@
 
 #define ROW "  %-22s"
 
-static bool try_huge_page(void)
+static bool try_huge_page(size_t size)
 {
     int file = memfd_create("farside-probe", MFD_CLOEXEC);
     if (file < 0)
         return false;
-    char *place = ftruncate(file, HUGE_PAGE) == 0 ? pages_place(HUGE_PAGE, HUGE_PAGE) : NULL;
-    bool mapped = place && pages_map_sparse(place, HUGE_PAGE, file, 0);
-    bool made = mapped && pages_open(place, HUGE_PAGE) && pwrite(file, "", 1, 0) == 1 &&
-                madvise(place, HUGE_PAGE, MADV_COLLAPSE) == 0;
+    char *place = ftruncate(file, (off_t)size) == 0 ? pages_place(size, size) : NULL;
+    bool mapped = place && pages_map_sparse(place, size, file, 0);
+    bool made = mapped && pages_open(place, size) && pwrite(file, "", 1, 0) == 1 &&
+                madvise(place, size, MADV_COLLAPSE) == 0;
     if (mapped)
-        munmap(place, HUGE_PAGE);
+        munmap(place, size);
     close(file);
     return made;
 }
@@ -66,7 +66,10 @@ static void print_machine(const struct settings *settings)
     printf(ROW "%.1f GiB left, of %.1f GiB\n", "memory", (double)budget_memory_left() / GIB,
            (double)budget_memory_total() / GIB);
     printf(ROW "%s\n", "kernels", sets[kernels_best()]);
-    printf(ROW "%s\n", "huge pages", try_huge_page() ? "yes" : "no: MADV_COLLAPSE was refused");
+    if (try_huge_page(huge_page_size()))
+        printf(ROW "yes, of %zu MiB\n", "huge pages", huge_page_size() / MIB);
+    else
+        printf(ROW "no MADV_COLLAPSE, so only if shmem_enabled says advise\n", "huge pages");
     print_xpmem(settings);
     printf(ROW "%s\n", "binding to cores", describe_binding());
 }

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* Pages move in steps of this size, which bounds the memory that exists twice. */
-#define STEP (4 * HUGE_PAGE)
+#define STEP (4 * HUGE_GRAIN)
 
 struct mover {
     int file;
@@ -39,7 +39,7 @@ static void tell_watchers(struct range pages)
  * to grow such a range. */
 static void forbid_growth(struct range pages)
 {
-    uintptr_t cut = round_up(pages.begin + 1, HUGE_PAGE);
+    uintptr_t cut = round_up(pages.begin + 1, HUGE_GRAIN);
     if (cut >= pages.end)
         cut = pages.begin + page_size();
     if (cut < pages.end)
@@ -71,9 +71,9 @@ static bool write_used(const struct mover *mover, struct range step, uint32_t *f
     for (struct range run; usage_next(mover->usage, &step, &run);) {
         if (!transfer(SYS_pwrite64, mover->file, run, run.begin))
             return false;
-        struct range blocks = range_within(run, HUGE_PAGE);
-        for (uintptr_t at = blocks.begin; at < blocks.end; at += HUGE_PAGE)
-            *full |= UINT32_C(1) << (at % STEP / HUGE_PAGE);
+        struct range blocks = range_within(run, HUGE_GRAIN);
+        for (uintptr_t at = blocks.begin; at < blocks.end; at += HUGE_GRAIN)
+            *full |= UINT32_C(1) << (at % STEP / HUGE_GRAIN);
     }
     return true;
 }
@@ -92,8 +92,10 @@ static bool step_in(const struct mover *mover, struct range step)
     }
     /* The original pages may have been huge, so keep the program's own accesses as fast. */
     if (full != 0 && pages_huge_allowed())
-        for (; full != 0; full &= full - 1)
-            pages_make_huge(round_down(step.begin, STEP) + (size_t)__builtin_ctz(full) * HUGE_PAGE);
+        for (; full != 0; full &= full - 1) {
+            uintptr_t at = round_down(step.begin, STEP) + (size_t)__builtin_ctz(full) * HUGE_GRAIN;
+            pages_make_huge((struct range){at, at + HUGE_GRAIN});
+        }
     return true;
 }
 
