@@ -22,7 +22,7 @@ add_dependencies(farside_static farside_nvshmem_device)
 # With this folder on its library path, a program finds the library and the modules.
 file(CREATE_LINK ../../../${shared} ${home}/lib/${shared} SYMBOLIC)
 file(MAKE_DIRECTORY ${home}/lib/farside)
-foreach(module cuda_hook inspect ofi ucx)
+foreach(module cuda_hook inspect ofi tcp ucx)
   if(TARGET farside_${module})
     file(CREATE_LINK ../../../${module}.so ${home}/lib/farside/${module}.so SYMBOLIC)
   endif()

@@ -3,7 +3,7 @@ set(parts)
 set(objects)
 foreach(folder base boot memory transport core net progress rma collective gpu job shmem nvshmem)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/(hook|ofi|ucx)/[^/]*$")
+  list(FILTER sources EXCLUDE REGEX "/(hook|ofi|tcp|ucx)/[^/]*$")
   add_library(farside_${folder} OBJECT ${sources})
   target_link_libraries(farside_${folder} PUBLIC farside_source)
   # No link-time optimisation, because the static library is made from machine code.
@@ -99,7 +99,11 @@ string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
 file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/generated/profile_page.inc CONTENT "${page}\n")
 target_include_directories(farside_inspect PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-# A network module is built if its library's header is found.
+file(GLOB sources CONFIGURE_DEPENDS transport/tcp/*.c)
+farside_module(tcp ${sources})
+set_target_properties(farside_tcp PROPERTIES C_VISIBILITY_PRESET hidden)
+
+# Another network's module is built if its library's header is found.
 function(farside_network_module name header)
   find_path(FARSIDE_${name}_INCLUDE_DIR ${header})
   file(GLOB sources CONFIGURE_DEPENDS transport/${name}/*.c)

@@ -82,15 +82,19 @@ set(network_ways)
 foreach(node_size 1 2)
   set(way_ofi${node_size} FARSIDE_TRANSPORT=ofi FARSIDE_NODE_SIZE=${node_size})
   set(way_ucx${node_size} FARSIDE_TRANSPORT=ucx FARSIDE_NODE_SIZE=${node_size} UCX_TLS=tcp,self)
-  foreach(module ofi ucx)
+  set(way_tcp${node_size} FARSIDE_TRANSPORT=tcp FARSIDE_NODE_SIZE=${node_size})
+  foreach(module ofi tcp ucx)
     list(APPEND network_ways ${module}${node_size})
   endforeach()
 endforeach()
 
 # Every way of routing, and each network once.
-set(core_ways direct agent ofi1 ucx2)
+set(core_ways direct agent tcp1 ofi1 ucx2)
+# For a test that names no ways.
+set(usual_ways direct agent tcp1 ofi2 ucx1 ucx2)
 if(FARSIDE_TEST_EVERYTHING)
   set(core_ways direct agent ${network_ways})
+  set(usual_ways ${core_ways})
 endif()
 
 # Which of `sizes` a way runs at. A network needs two nodes.
@@ -109,14 +113,14 @@ function(farside_sizes_for way sizes result)
   set(${result} ${chosen} PARENT_SCOPE)
 endfunction()
 
-# farside_job_test(NAME PROGRAM target PES 1 2 ... [WAYS direct agent ofi1 ofi2 ucx1 ucx2]
+# farside_job_test(NAME PROGRAM target PES 1 2 ... [WAYS direct agent tcp1 tcp2 ofi1 ...]
 #                  [ARGS ...] [ENV ...] [LABELS ...] [TIMEOUT SECONDS])
 # One test under oshrun for each way and number of processes: NAME.WAY.PES. The digit in a
 # network way is the number of processes on each node.
 function(farside_job_test name)
   cmake_parse_arguments(PARSE_ARGV 1 job "" "PROGRAM;TIMEOUT" "PES;WAYS;ARGS;ENV;LABELS")
   if(NOT job_WAYS)
-    set(job_WAYS direct agent ${network_ways})
+    set(job_WAYS ${usual_ways})
   endif()
   foreach(way ${job_WAYS})
     farside_sizes_for(${way} "${job_PES}" sizes)

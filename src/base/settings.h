@@ -11,7 +11,7 @@ enum { ADOPT_AUTO, ADOPT_ALWAYS, ADOPT_NEVER };
 enum { LAUNCHER_AUTO, LAUNCHER_NONE, LAUNCHER_OSHRUN, LAUNCHER_PMI, LAUNCHER_PMIX };
 enum { KERNELS_AUTO, KERNELS_PORTABLE };
 enum { USE_CUDA_AUTO, USE_CUDA_ON, USE_CUDA_OFF };
-enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX };
+enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
 
 /* X(field, variable, kind, choices, default, meaning). The kinds, and their fields' types:
  * SWITCH (bool; on/off, 1/0, yes/no, true/false), PRESENT (bool; set to anything), CHOICE (int),
@@ -38,8 +38,8 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX };
     X(cxx_compiler, "FARSIDE_CXX", TEXT, "", "c++", "the compiler that oshc++ runs")          \
     X(node_size, "FARSIDE_NODE_SIZE", NUMBER, "", "0",                                        \
       "treat every so many processes as a node of their own; 0 uses the real nodes")          \
-    X(transport, "FARSIDE_TRANSPORT", CHOICE, "auto|ofi|ucx", "auto",                         \
-      "what joins the nodes; auto takes RDMA hardware, else libfabric")                       \
+    X(transport, "FARSIDE_TRANSPORT", CHOICE, "auto|ofi|ucx|tcp", "auto",                     \
+      "what joins the nodes; auto takes RDMA hardware, else tcp")                             \
     X(interface, "FARSIDE_INTERFACE", TEXT, "", "",                                           \
       "the network interface or device to use, such as eth0 or mlx5_0")                       \
     X(timeout, "FARSIDE_TIMEOUT", NUMBER, "", "120",                                          \

@@ -145,6 +145,7 @@ static int prepare(far_job *job)
         .interface =
             job->settings.interface && *job->settings.interface ? job->settings.interface : NULL,
         .loopback_only = job->peers.on_one_host,
+        .rank = job->rank,
         .processes = job->size,
         .describe = error_describe,
     };

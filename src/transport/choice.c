@@ -1,4 +1,4 @@
-/* Ranks the transports: RDMA hardware first, and then libfabric on whatever it has. */
+/* Ranks the transports: RDMA hardware first, and then plain TCP. */
 #include "transport/choice.h"
 
 #include "base/settings.h"
@@ -28,8 +28,8 @@ int transport_choices(int setting, enum rdma_hosts rdma, const char *ucx_tls,
         choices[count++] =
             (struct transport_choice){TRANSPORT_OFI, true, "it drives the RDMA hardware"};
     }
-    choices[count++] = (struct transport_choice){TRANSPORT_OFI, false,
-                                                 "no RDMA hardware is usable, and libfabric is"};
+    choices[count++] =
+        (struct transport_choice){TRANSPORT_TCP, false, "no RDMA hardware is usable"};
     return count;
 }
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 struct transport_choice {
-    int transport; /* TRANSPORT_OFI or TRANSPORT_UCX */
+    int transport; /* any but TRANSPORT_AUTO */
     bool needs_hardware;
     const char *why;
 };

@@ -13,10 +13,12 @@
 #include <unistd.h>
 
 static const struct {
-    const char *name, *needs, *build_needs;
+    const char *name, *needs, *when_built;
 } modules[] = {
-    [TRANSPORT_OFI] = {"ofi", "libfabric (Debian: libfabric1)", "libfabric-dev"},
-    [TRANSPORT_UCX] = {"ucx", "UCX (Debian: libucx0)", "libucx-dev"},
+    [TRANSPORT_OFI] = {"ofi", "libfabric (Debian: libfabric1)",
+                       "it is built if libfabric-dev is installed"},
+    [TRANSPORT_UCX] = {"ucx", "UCX (Debian: libucx0)", "it is built if libucx-dev is installed"},
+    [TRANSPORT_TCP] = {"tcp", "Farside again", "every install of Farside has one"},
 };
 
 /* Without these, loading either library installs signal handlers or patches libc. Both are set
@@ -40,8 +42,8 @@ static int load(int transport)
     if (!module_find(modules[transport].name, path))
         return fail(FAR_ERR_UNSUPPORTED,
                     "there is no farside/%s.so beside the library, or on a static program's "
-                    "library path; Farside builds it if %s is installed",
-                    modules[transport].name, modules[transport].build_needs);
+                    "library path; %s",
+                    modules[transport].name, modules[transport].when_built);
     /* Never unloaded: these libraries start threads, and register destructors. */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)

@@ -9,13 +9,13 @@
 #include "transport/transport.h"
 #include <farside.h>
 
-enum { MODULE_VERSION = 2, MAX_KEY = 512 };
+enum { MODULE_VERSION = 3, MAX_KEY = 512 };
 
 struct port_request {
     const char *interface; /* the user's choice, or NULL */
     bool needs_hardware;   /* fail unless there is an RDMA network */
     bool loopback_only;    /* every process is on this host, so nothing else may be listened on */
-    int processes;
+    int rank, processes;
     /* NULL when opening the first port, which is the one that peers send to. Later ports only send,
      * and may share its resources. */
     struct port *first;

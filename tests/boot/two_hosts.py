@@ -33,8 +33,6 @@ ON_HOST = 'hostname "$0" && exec "$@"'
 class TwoHosts:
     def setUp(self):
         self.launcher.require(self)
-        if not any((BUILD / "lib").rglob("*ofi*.so")):
-            self.skipTest("Farside was built without libfabric")
         if not all(shutil.which(program) for program in ("ip", "unshare", "hostname")):
             self.skipTest("ip, unshare or hostname is not installed")
         self.hosts = [f"farside-{secrets.token_hex(4)}-{letter}" for letter in "ab"]

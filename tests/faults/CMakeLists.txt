@@ -43,7 +43,11 @@ target_link_libraries(faults_mortal PRIVATE rt)
 set(kills ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/kills.py ${PROJECT_BINARY_DIR})
 farside_test(faults.kills COMMAND ${kills} 0 40 direct agent)
 
-# UCX 1.13 may fail an assertion of its own when a peer dies, so deaths are left to libfabric.
+farside_test(faults.kills.tcp COMMAND ${kills} 0 6 tcp1 tcp2 LABELS tcp2)
+farside_test(faults.survivors.tcp2 COMMAND faults_survivors 4 1 ENV ${way_tcp2} FARSIDE_TIMEOUT=3
+  LABELS tcp2)
+farside_test(faults.refusals.tcp2 COMMAND faults_refusals warm 0 ENV ${way_tcp2} LABELS tcp2)
+# UCX 1.13 may fail an assertion of its own when a peer dies, so it is left out.
 if(TARGET farside_ofi)
   farside_test(faults.kills.ofi2 COMMAND ${kills} 0 3 ofi2 LABELS ofi2)
   farside_test(faults.survivors.ofi2 COMMAND faults_survivors 4 1 ENV ${way_ofi2} FARSIDE_TIMEOUT=3

@@ -41,6 +41,7 @@ function(network_test name)
     LABELS network ${network_LABELS})
 endfunction()
 
+set(tcp ENV FARSIDE_TRANSPORT=tcp)
 # The default provider is net in libfabric 1.17, and tcp later.
 set(ofi NEEDS ofi ENV FARSIDE_TRANSPORT=ofi)
 set(rxm ${ofi} PROVIDER_IS_OPTIONAL=1)

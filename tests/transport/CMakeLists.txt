@@ -25,7 +25,7 @@ endif()
 
 set(strict ${ofi} LD_PRELOAD=${here}/libtransport_strict_ofi.so)
 
-foreach(net ofi rxm ucx)
+foreach(net tcp ofi rxm ucx)
   network_test(manners.${net} RUN manners ${${net}})
   network_test(strangers.${net} RUN strangers ${${net}})
 endforeach()
@@ -55,19 +55,19 @@ network_test(unfit.efa_direct RUN choice refused "has no provider" ${strict} STR
 
 set(both NEEDS ofi ucx)
 network_test(choice.one_node RUN choice none ENV FARSIDE_TRANSPORT=ofi)
-network_test(choice.automatic RUN choice ofi ${both})
+network_test(choice.automatic RUN choice tcp)
 network_test(choice.one_asks RUN choice ucx 1:FARSIDE_TRANSPORT=ucx ${both})
-network_test(refusal.ucx_is_no_fallback RUN choice refused 1:FI_PROVIDER=absent "Tried ofi" ${both})
-network_test(refusal.only_ucx RUN choice refused "install libfabric" ${both}
-  ENV LD_LIBRARY_PATH=${here}/no_fabric)
+network_test(choice.no_libfabric RUN choice tcp ENV LD_LIBRARY_PATH=${here}/no_fabric)
 network_test(refusal.disagreement RUN choice refused 0:FARSIDE_TRANSPORT=ofi 1:FARSIDE_TRANSPORT=ucx
   "ofi on process 0" "ucx on process 1")
 network_test(refusal.provider RUN choice refused 1:FI_PROVIDER=absent FI_PROVIDER=absent ${ofi})
 network_test(refusal.providers_differ RUN choice refused 1:FI_PROVIDER=sockets "no network" ${ofi})
 network_test(refusal.ucx_transports RUN choice refused UCX_TLS=self ${ucx} UCX_TLS=self)
-network_test(refusal.interface RUN choice refused "Tried ofi" FARSIDE_INTERFACE=absent0
-  ${both} ENV FARSIDE_INTERFACE=absent0)
+network_test(refusal.interface RUN choice refused "Tried tcp" FARSIDE_INTERFACE=absent0
+  ENV FARSIDE_INTERFACE=absent0)
 network_test(refusal.no_libfabric RUN choice refused "install libfabric" ${ofi}
   LD_LIBRARY_PATH=${here}/no_fabric)
 network_test(refusal.no_ucx RUN choice refused "install UCX" ${ucx} LD_LIBRARY_PATH=${here}/no_ucx)
-network_test(refusal.no_modules RUN choice refused libfabric-dev ENV LD_LIBRARY_PATH=${here}/bare)
+network_test(refusal.no_modules RUN choice refused farside/tcp.so ENV LD_LIBRARY_PATH=${here}/bare)
+network_test(refusal.no_ofi_module RUN choice refused libfabric-dev
+  ENV FARSIDE_TRANSPORT=ofi LD_LIBRARY_PATH=${here}/bare)

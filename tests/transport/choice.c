@@ -1,4 +1,4 @@
-/* choice OUTCOME [WORDS ...]: two nodes join by ofi or ucx, and load no module needlessly; or both
+/* choice OUTCOME [WORDS ...]: two nodes join by that module, and load no module needlessly; or both
  * are "refused" with a message that has all the words. A word 0:NAME=VALUE sets a variable in that
  * process alone. */
 #include "support/sockets.h"
@@ -46,6 +46,7 @@ static void member(void)
     CHECK_OK(far_reduce(world, &sum, &(int){rank + 1}, 1, FAR_INT32, FAR_SUM));
     CHECK_EQUAL(sum, 3);
     CHECK_EQUAL(dl_iterate_phdr(has_suffix, (char[]){"/ucx.so"}), strcmp(*words, "ucx") == 0);
+    CHECK_EQUAL(dl_iterate_phdr(has_suffix, (char[]){"/tcp.so"}), strcmp(*words, "tcp") == 0);
     if (strcmp(*words, "ucx") != 0)
         CHECK_EQUAL(dl_iterate_phdr(has_suffix, (char[]){"/ofi.so"}), strcmp(*words, "ofi") == 0);
     leave();

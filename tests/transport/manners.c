@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/epoll.h>
 #ifdef WITH_MPI
 #include <dlfcn.h>
 #include <mpi.h>
@@ -145,17 +146,31 @@ static void run_threads(unsigned count)
     pthread_barrier_destroy(&all_alive);
 }
 
-/* Each port listens, so the listeners count the ports. */
+/* A library's ports each listen. Of the TCP module's only the first does, but each has an epoll
+ * set. */
+static int count_signs_of_ports(void)
+{
+    const char *transport = getenv("FARSIDE_TRANSPORT");
+    int listeners = count_listeners() - PROBE_SOCKETS;
+    if (!transport || strcmp(transport, "tcp") != 0)
+        return listeners;
+    CHECK_EQUAL(listeners, 1);
+    int sets = 0;
+    for (int descriptor = 0; descriptor < HIGHEST_DESCRIPTOR; descriptor++)
+        sets += epoll_wait(descriptor, &(struct epoll_event){0}, 1, 0) >= 0;
+    return sets;
+}
+
 static void test_threads_reuse_ports(void)
 {
-    int for_each_port = count_listeners() - PROBE_SOCKETS;
+    int for_each_port = count_signs_of_ports();
     CHECK(for_each_port > 0);
     for (int generation = 0; generation < 5; generation++) {
         run_threads(2);
-        CHECK_EQUAL(count_listeners() - PROBE_SOCKETS, 2 * for_each_port);
+        CHECK_EQUAL(count_signs_of_ports(), 2 * for_each_port);
     }
     run_threads(2 * PORTS);
-    CHECK_EQUAL(count_listeners() - PROBE_SOCKETS, PORTS * for_each_port);
+    CHECK_EQUAL(count_signs_of_ports(), PORTS * for_each_port);
 }
 
 static void member(void)

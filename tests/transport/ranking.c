@@ -19,9 +19,10 @@ static void expect(int setting, enum rdma_hosts rdma, const char *ucx_tls, const
 
 int main(void)
 {
-    expect(TRANSPORT_AUTO, RDMA_NOWHERE, "tcp", "ofi");
-    expect(TRANSPORT_AUTO, RDMA_ON_SOME, NULL, "ofi");
-    expect(TRANSPORT_AUTO, RDMA_ON_ALL, "rc,tcp", "ucx/rdma ofi/rdma ofi");
+    expect(TRANSPORT_AUTO, RDMA_NOWHERE, "tcp", "tcp");
+    expect(TRANSPORT_AUTO, RDMA_ON_SOME, NULL, "tcp");
+    expect(TRANSPORT_AUTO, RDMA_ON_ALL, "rc,tcp", "ucx/rdma ofi/rdma tcp");
+    expect(TRANSPORT_TCP, RDMA_ON_ALL, NULL, "tcp");
     expect(TRANSPORT_OFI, RDMA_ON_ALL, NULL, "ofi");
     expect(TRANSPORT_UCX, RDMA_NOWHERE, NULL, "ucx");
     expect(TRANSPORT_UCX, RDMA_ON_SOME, NULL, "ucx/rdma");

@@ -1,0 +1,200 @@
+/* Making and closing TCP connections, and writing frames to them. */
+#include "transport/tcp/port.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(struct frame) + MAX_MESSAGE <= CHUNK_SIZE, "a chunk holds any frame");
+
+/* Closes the socket if it fails. */
+static struct connection *add_connection(struct tcp_port *port, int socket, int process)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
+    if (!connection || epoll_ctl(port->port.descriptor, EPOLL_CTL_ADD, socket, &event) != 0) {
+        free(connection);
+        close(socket);
+        return NULL;
+    }
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    connection->socket = socket;
+    connection->process = process;
+    list_init(&connection->output);
+    list_init(&connection->transfers);
+    list_append(&port->connections, &connection->in_port);
+    return connection;
+}
+
+static bool has_spare(struct tcp_port *port)
+{
+    if (!port->spare)
+        port->spare = malloc(sizeof *port->spare);
+    return port->spare != NULL;
+}
+
+/* The socket is bound to the listener's host address, by which transport/tcp.c recognises it. */
+static int start_connecting(const struct tcp_port *port, const struct tcp_address *address)
+{
+    union ip_address own = port->address.listener;
+    *(own.any.sa_family == AF_INET ? &own.v4.sin_port : &own.v6.sin6_port) = 0;
+    int made = socket(own.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (made < 0)
+        return FAR_ERR_BUSY;
+    setsockopt(made, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
+    if (bind(made, &own.any, ip_size(&own.any)) == 0 &&
+        (connect(made, &address->listener.any, ip_size(&own.any)) == 0 || errno == EINPROGRESS))
+        return made;
+    int status = errno == ECONNREFUSED || errno == ENETUNREACH ? FAR_ERR_PEER : FAR_ERR_BUSY;
+    close(made);
+    return status;
+}
+
+int connection_to(struct tcp_port *port, int process, const struct tcp_address *address,
+                  struct connection **connection)
+{
+    struct peer *peer = &port->peers[process];
+    if (UNLIKELY(peer->is_lost))
+        return FAR_ERR_BUSY; /* until polling has reported the loss */
+    if (!has_spare(port))
+        return FAR_ERR_BUSY;
+    if (UNLIKELY(!peer->connection)) {
+        int socket = start_connecting(port, address);
+        if (socket < 0)
+            return socket;
+        peer->connection = add_connection(port, socket, process);
+        if (!peer->connection)
+            return FAR_ERR_BUSY;
+        struct frame hello = {port->listener >= 0 ? HELLO : HELLO_ONE_WAY, (uint32_t)port->rank,
+                              address->token};
+        connection_queue(port, peer->connection, hello, NULL, (struct iovec){0});
+    }
+    *connection = peer->connection;
+    return FAR_OK;
+}
+
+void connection_accept(struct tcp_port *port)
+{
+    int socket = accept4(port->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (socket >= 0)
+        add_connection(port, socket, -1);
+}
+
+bool connection_take_hello(struct tcp_port *port, struct connection *connection,
+                           const struct frame *frame)
+{
+    if ((frame->kind != HELLO && frame->kind != HELLO_ONE_WAY) ||
+        frame->key != port->address.token || frame->number >= (uint32_t)port->processes)
+        return false;
+    connection->process = (int)frame->number;
+    /* With both directions on one connection, replies carry TCP's acknowledgements. So if two
+     * processes connect to each other at once, both go on with the lower one's connection. */
+    struct peer *peer = &port->peers[connection->process];
+    if (frame->kind == HELLO && (!peer->connection || connection->process < port->rank))
+        peer->connection = connection;
+    return true;
+}
+
+static size_t room_in(const struct chunk *chunk)
+{
+    const char *end = (const char *)chunk->frames.iov_base + chunk->frames.iov_len;
+    return chunk->payload.iov_base ? 0 : (size_t)(chunk->bytes + CHUNK_SIZE - end);
+}
+
+bool connection_queue(struct tcp_port *port, struct connection *connection, struct frame frame,
+                      const void *message, struct iovec payload)
+{
+    size_t size = sizeof frame + (message ? round_up(frame.number, 8) : 0);
+    struct chunk *chunk = connection->chunks > 0
+                              ? CONTAINER_OF(connection->output.previous, struct chunk, in_output)
+                              : NULL;
+    if (!chunk || room_in(chunk) < size) {
+        if (!has_spare(port))
+            return false;
+        chunk = port->spare;
+        port->spare = NULL;
+        chunk->frames = (struct iovec){chunk->bytes, 0};
+        list_append(&connection->output, &chunk->in_output);
+        connection->chunks++;
+    }
+    char *end = (char *)chunk->frames.iov_base + chunk->frames.iov_len;
+    memset(end + size - 8, 0, 8); /* the padding */
+    memcpy(end, &frame, sizeof frame);
+    if (message)
+        memcpy(end + sizeof frame, message, frame.number);
+    chunk->frames.iov_len += size;
+    chunk->payload = payload;
+    return true;
+}
+
+static void drop_chunk(struct tcp_port *port, struct connection *connection, struct chunk *chunk)
+{
+    list_remove(&chunk->in_output);
+    connection->chunks--;
+    free(port->spare);
+    port->spare = chunk;
+}
+
+/* Returns false if some of the chunk has to wait for room. After an error the chunk is given up,
+ * but the connection is closed only once what has arrived on it has been read. */
+static bool send_chunk(int socket, struct chunk *chunk)
+{
+    struct iovec parts[] = {chunk->frames, chunk->payload};
+    ssize_t sent =
+        chunk->payload.iov_len == 0
+            ? send(socket, chunk->frames.iov_base, chunk->frames.iov_len, MSG_NOSIGNAL)
+            : sendmsg(socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+    if (sent < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOBUFS || errno == ENOMEM))
+        return false;
+    if (sent < 0) {
+        shutdown(socket, SHUT_RDWR);
+        return true;
+    }
+    size_t of_frames = min_size((size_t)sent, chunk->frames.iov_len);
+    advance(&chunk->frames, of_frames);
+    advance(&chunk->payload, (size_t)sent - of_frames);
+    return chunk->frames.iov_len + chunk->payload.iov_len == 0;
+}
+
+void connection_flush(struct tcp_port *port, struct connection *connection)
+{
+    LIST_EACH (item, &connection->output) {
+        struct chunk *chunk = CONTAINER_OF(item, struct chunk, in_output);
+        if (!send_chunk(connection->socket, chunk))
+            break;
+        drop_chunk(port, connection, chunk);
+    }
+    if (connection->awaits_room == (connection->chunks > 0))
+        return;
+    connection->awaits_room = connection->chunks > 0;
+    struct epoll_event event = {.events = connection->awaits_room ? EPOLLIN | EPOLLOUT : EPOLLIN,
+                                .data.ptr = connection};
+    epoll_ctl(port->port.descriptor, EPOLL_CTL_MOD, connection->socket, &event);
+}
+
+void connection_close(struct tcp_port *port, struct connection *connection)
+{
+    /* A forked child may hold the socket, in which case closing it would do neither of these. */
+    epoll_ctl(port->port.descriptor, EPOLL_CTL_DEL, connection->socket, NULL);
+    shutdown(connection->socket, SHUT_RDWR);
+    close(connection->socket);
+    LIST_EACH (item, &connection->output)
+        drop_chunk(port, connection, CONTAINER_OF(item, struct chunk, in_output));
+    if (connection->process >= 0)
+        port->peers[connection->process].is_lost = true;
+    if (port->reading == connection)
+        port->reading = NULL;
+    list_remove(&connection->in_port);
+    list_append(&port->closed, &connection->in_port);
+}
+
+void connection_free(struct connection *connection)
+{
+    LIST_EACH (item, &connection->transfers)
+        free(CONTAINER_OF(item, struct buffer, link));
+    list_remove(&connection->in_port);
+    free(connection->unfinished.iov_base);
+    free(connection);
+}

@@ -1,0 +1,317 @@
+/* Messages and transfers through a TCP port, and the module's table. A transfer's payload goes
+ * between the socket and the user's memory, with no copy in between. */
+#include "transport/tcp/port.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+/* A connection takes no more messages while so many chunks wait for room in its socket. */
+enum { MOST_CHUNKS = 4 };
+
+/* ---- Sending ---- */
+
+static int post(struct tcp_port *port, struct connection *connection, struct frame frame,
+                const void *message, struct iovec payload)
+{
+    if (!connection_queue(port, connection, frame, message, payload))
+        return FAR_ERR_BUSY;
+    if (!connection->awaits_room)
+        connection_flush(port, connection);
+    return FAR_OK;
+}
+
+static int send_message(struct port *any_port, int process, const void *address,
+                        const void *message, size_t size)
+{
+    struct tcp_port *port = tcp_port_of(any_port);
+    struct connection *connection;
+    if (UNLIKELY(port->peers[process].is_lost))
+        return FAR_OK; /* polling reports the loss, after the peer's last messages */
+    int status = connection_to(port, process, address, &connection);
+    if (status != FAR_OK)
+        return status;
+    if (connection->chunks >= MOST_CHUNKS)
+        connection_flush(port, connection);
+    if (connection->chunks >= MOST_CHUNKS)
+        return FAR_ERR_BUSY;
+    return post(port, connection, (struct frame){MESSAGE, (uint32_t)size, 0}, message,
+                (struct iovec){0});
+}
+
+/* Closing a socket with unread input discards its output, so the peer must have acknowledged that.
+ * The peer may be waiting likewise, so this side's acknowledgements are not delayed. */
+static bool is_sending(struct port *any_port)
+{
+    struct tcp_port *port = tcp_port_of(any_port);
+    bool has_output = false;
+    LIST_EACH (item, &port->connections) {
+        const struct connection *connection = CONTAINER_OF(item, struct connection, in_port);
+        int unacknowledged = 0;
+        setsockopt(connection->socket, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
+        ioctl(connection->socket, SIOCOUTQ, &unacknowledged);
+        has_output |= connection->chunks > 0 || unacknowledged > 0;
+    }
+    return has_output;
+}
+
+/* ---- Transfers ---- */
+
+static int open_remote_buffer(struct port *any_port, void *base, size_t size, bool writable,
+                              struct remote_buffer *remote, void **handle)
+{
+    struct tcp_port *port = tcp_port_of(any_port);
+    struct buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer)
+        return FAR_ERR_MEMORY;
+    *buffer =
+        (struct buffer){.bytes = {base, size}, .is_writable = writable, .key = ++port->latest_key};
+    list_append(&port->open_buffers, &buffer->link);
+    remote->address = buffer->key;
+    *handle = buffer;
+    return FAR_OK;
+}
+
+static void close_remote_buffer(struct port *port, void *handle)
+{
+    struct buffer *buffer = handle;
+    (void)port;
+    list_remove(&buffer->link);
+    free(buffer);
+}
+
+static int transfer(struct port *any_port, int process, const void *address, bool is_put,
+                    void *local, const struct remote_buffer *remote, void *token)
+{
+    struct tcp_port *port = tcp_port_of(any_port);
+    struct connection *connection;
+    int status = connection_to(port, process, address, &connection);
+    if (status != FAR_OK)
+        return status;
+    struct buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer)
+        return FAR_ERR_BUSY;
+    *buffer =
+        (struct buffer){.bytes = {local, remote->size}, .is_writable = !is_put, .token = token};
+    status = post(port, connection, (struct frame){is_put ? WRITE : READ, 0, remote->address}, NULL,
+                  is_put ? buffer->bytes : (struct iovec){0});
+    if (status == FAR_OK)
+        list_append(&connection->transfers, &buffer->link);
+    else
+        free(buffer);
+    return status;
+}
+
+static const struct buffer *find_open_buffer(const struct tcp_port *port, const struct frame *frame)
+{
+    LIST_EACH (item, &port->open_buffers) {
+        const struct buffer *buffer = CONTAINER_OF(item, struct buffer, link);
+        if (buffer->key == frame->key && buffer->is_writable == (frame->kind == WRITE))
+            return buffer;
+    }
+    return NULL;
+}
+
+static struct buffer *oldest_transfer(const struct connection *connection)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a transfer leaves the list before it is freed */
+    return list_is_empty(&connection->transfers)
+               ? NULL
+               : CONTAINER_OF(connection->transfers.next, struct buffer, link);
+}
+
+static int end_transfer(struct buffer *buffer, int status, struct port_event *event)
+{
+    *event = (struct port_event){.kind = PORT_TRANSFERRED, .data = buffer->token, .status = status};
+    close_remote_buffer(NULL, buffer);
+    return 1;
+}
+
+/* ---- Receiving. Each step returns how many events it wrote, or BROKEN. ---- */
+
+enum { BROKEN = -1 };
+
+static int answer(struct tcp_port *port, struct connection *connection, enum frame_kind kind,
+                  struct iovec payload)
+{
+    return post(port, connection, (struct frame){.kind = kind}, NULL, payload) == FAR_OK ? 0
+                                                                                         : BROKEN;
+}
+
+static int count_payload(struct tcp_port *port, struct connection *connection, size_t size,
+                         struct port_event *event)
+{
+    advance(&connection->payload, size);
+    if (connection->payload.iov_len > 0)
+        return 0;
+    return connection->payload_kind == WRITE
+               ? answer(port, connection, WRITTEN, (struct iovec){0})
+               : end_transfer(oldest_transfer(connection), FAR_OK, event);
+}
+
+static int take_frame(struct tcp_port *port, struct connection *connection, struct frame *frame,
+                      struct port_event *event)
+{
+    if (UNLIKELY(connection->process < 0))
+        return connection_take_hello(port, connection, frame) ? 0 : BROKEN;
+    if (frame->kind == MESSAGE) {
+        *event =
+            (struct port_event){.kind = PORT_ARRIVED, .data = frame + 1, .size = frame->number};
+        return 1;
+    }
+    struct buffer *oldest = oldest_transfer(connection);
+    if (frame->kind == WRITTEN)
+        return oldest && !oldest->is_writable ? end_transfer(oldest, FAR_OK, event) : BROKEN;
+    const struct buffer *buffer = frame->kind == DATA ? oldest : find_open_buffer(port, frame);
+    if (buffer && frame->kind == READ)
+        return answer(port, connection, DATA, buffer->bytes);
+    if (!buffer || !buffer->is_writable)
+        return BROKEN;
+    connection->payload = buffer->bytes;
+    connection->payload_kind = frame->kind;
+    return count_payload(port, connection, 0, event);
+}
+
+/* Moves the start of a frame out of the shared buffer, until its connection is read again. */
+static int put_aside(struct tcp_port *port, struct connection *connection)
+{
+    size_t size = port->end - port->begin;
+    port->reading = NULL;
+    if (size == 0)
+        return 0;
+    void *copy = malloc(size);
+    if (!copy)
+        return BROKEN;
+    connection->unfinished = (struct iovec){memcpy(copy, port->input + port->begin, size), size};
+    return 0;
+}
+
+static int parse_next(struct tcp_port *port, struct port_event *event)
+{
+    struct connection *connection = port->reading;
+    size_t left = port->end - port->begin;
+    char *next = port->input + port->begin;
+    if (connection->payload.iov_len > 0 && left > 0) {
+        size_t size = min_size(left, connection->payload.iov_len);
+        memcpy(connection->payload.iov_base, next, size);
+        /* A payload has no padding, so what follows it is moved back to an aligned place. */
+        memmove(next, next + size, left - size);
+        port->end -= size;
+        return count_payload(port, connection, size, event);
+    }
+    if (left < sizeof(struct frame))
+        return put_aside(port, connection);
+    struct frame *frame = (struct frame *)(void *)next;
+    size_t size = sizeof *frame + (frame->kind == MESSAGE ? round_up(frame->number, 8) : 0);
+    if (size > sizeof *frame + MAX_MESSAGE)
+        return BROKEN;
+    if (left < size)
+        return put_aside(port, connection);
+    port->begin += size;
+    return take_frame(port, connection, frame, event);
+}
+
+static int receive(struct tcp_port *port, struct connection *connection, struct port_event *event)
+{
+    size_t kept = connection->unfinished.iov_len;
+    bool is_payload = connection->payload.iov_len > 0;
+    struct iovec room =
+        is_payload ? connection->payload : (struct iovec){port->input + kept, INPUT_SIZE - kept};
+    ssize_t size = recv(connection->socket, room.iov_base, room.iov_len, 0);
+    if (size <= 0)
+        return size < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : BROKEN;
+    if (is_payload)
+        return count_payload(port, connection, (size_t)size, event);
+    if (kept > 0) {
+        memcpy(port->input, connection->unfinished.iov_base, kept);
+        free(connection->unfinished.iov_base);
+        connection->unfinished = (struct iovec){0};
+    }
+    port->reading = connection;
+    port->begin = 0;
+    port->end = kept + (size_t)size;
+    return 0;
+}
+
+/* Takes one step with the connection that is being read, or else with the next that is ready. */
+static int step(struct tcp_port *port, struct port_event *event)
+{
+    struct connection *connection = port->reading;
+    int written = 0;
+    if (connection) {
+        written = parse_next(port, event);
+    } else {
+        struct epoll_event ready = port->ready[port->next_ready++];
+        connection = ready.data.ptr;
+        if (!connection)
+            connection_accept(port);
+        if (connection && ready.events & EPOLLOUT)
+            connection_flush(port, connection);
+        if (connection && ready.events != EPOLLOUT)
+            written = receive(port, connection, event);
+    }
+    if (written != BROKEN)
+        return written;
+    connection_close(port, connection);
+    return 0;
+}
+
+/* Fails a closed connection's transfers, one a call, and then reports its peer as lost. */
+static int report_closed(struct connection *connection, struct port_event *event)
+{
+    struct buffer *oldest = oldest_transfer(connection);
+    if (oldest)
+        return end_transfer(oldest, FAR_ERR_SYSTEM, event);
+    *event = (struct port_event){.kind = connection->process >= 0 ? PORT_LOST : PORT_STIRRED,
+                                 .process = connection->process};
+    connection_free(connection);
+    return 1;
+}
+
+static bool has_steps(const struct tcp_port *port)
+{
+    return port->reading || port->next_ready < port->ready_count;
+}
+
+static int poll_port(struct port *any_port, struct port_event *events, int limit)
+{
+    struct tcp_port *port = tcp_port_of(any_port);
+    if (!has_steps(port)) {
+        if (UNLIKELY(!list_is_empty(&port->closed)))
+            return report_closed(CONTAINER_OF(port->closed.next, struct connection, in_port),
+                                 events);
+        port->next_ready = 0;
+        port->ready_count = epoll_wait(port->port.descriptor, port->ready, READY_AT_ONCE, 0);
+        if (port->ready_count <= 0)
+            return 0;
+    }
+    /* Events point into the input buffer, so no other connection is read once there are some. */
+    int count = 0;
+    while (count == 0 ? has_steps(port) : count < limit && port->reading)
+        count += step(port, events + count);
+    if (count == 0)
+        events[count++] = (struct port_event){.kind = PORT_STIRRED};
+    return count;
+}
+
+static int arm(struct port *any_port)
+{
+    const struct tcp_port *port = tcp_port_of(any_port);
+    return has_steps(port) || !list_is_empty(&port->closed) ? FAR_ERR_BUSY : FAR_OK;
+}
+
+__attribute__((visibility("default"))) const struct module farside_module = {
+    .version = MODULE_VERSION,
+    .open = port_open,
+    .close = port_close,
+    .send = send_message,
+    .poll = poll_port,
+    .arm = arm,
+    .is_sending = is_sending,
+    .open_remote_buffer = open_remote_buffer,
+    .close_remote_buffer = close_remote_buffer,
+    .transfer = transfer,
+};
