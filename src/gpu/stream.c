@@ -301,15 +301,11 @@ static int find_device(cuda_stream stream, const far_region *region, struct devi
 static int submit(cuda_stream stream, const struct proxy_op *op)
 {
     struct device *device;
-    unsigned saved;
     TRY(completion_forbid_in_callback("an operation in a stream"));
     if (!atomic_load(&op->region->job->face.has_devices))
         TRY(regions_notice_devices(op->region->job, true));
     TRY(find_device(stream, op->region, &device));
-    TRY(device_enter(device, &saved));
-    int status = enqueue(device, stream, *op);
-    device_leave(saved);
-    return status;
+    return IN_CONTEXT(device->context, enqueue(device, stream, *op));
 }
 
 static int check_transfer(const struct proxy_op *op)

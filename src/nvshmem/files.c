@@ -51,7 +51,7 @@ int files_fill(const struct device *device, cuda_stream stream,
 {
     unsigned saved;
     int status = FAR_OK;
-    TRY(device_enter(device, &saved));
+    TRY(device_enter(device->context, &saved));
     pthread_mutex_lock(&list);
     while (being_filled)
         pthread_cond_wait(&has_filled, &list);

@@ -29,9 +29,7 @@ int far_nvshmem_stage(void)
 
 void nvshmem_await_kernels(const char *name)
 {
-    int status;
-    CALL_IN(nvshmem.device, status, cuda.synchronize_context(), "finish the PE's kernels");
-    must(name, status);
+    must(name, CALL_IN(nvshmem.device, cuda.synchronize_context(), "finish the PE's kernels"));
 }
 
 void nvshmem_refuse(const char *name, int status, int number, const void *address)
@@ -60,9 +58,7 @@ void nvshmem_refuse(const char *name, int status, int number, const void *addres
 
 void stream_await(const char *name, cuda_stream stream)
 {
-    int status;
-    CALL_IN(nvshmem.device, status, cuda.synchronize(stream), "finish a stream's work");
-    must(name, status);
+    must(name, CALL_IN(nvshmem.device, cuda.synchronize(stream), "finish a stream's work"));
 }
 
 void host_quiet(const char *name)

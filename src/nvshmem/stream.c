@@ -84,9 +84,5 @@ static int enqueue(const struct far_nvshmem_call *call, struct offsets offsets, 
 
 void stream_submit(const struct far_nvshmem_call *call, struct offsets offsets, cuda_stream stream)
 {
-    unsigned saved;
-    must(call->name, device_enter(nvshmem.device, &saved));
-    int status = enqueue(call, offsets, stream);
-    device_leave(saved);
-    must(call->name, status);
+    must(call->name, IN_CONTEXT(nvshmem.device->context, enqueue(call, offsets, stream)));
 }

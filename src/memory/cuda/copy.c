@@ -147,19 +147,6 @@ static struct channel *take_channel(struct device *device, int index)
     return channel;
 }
 
-/* Sets `status` to that of `work`, which may use `channel`. */
-#define ON_CHANNEL(device, index, status, work)                    \
-    do {                                                           \
-        unsigned saved;                                            \
-        struct channel *channel = take_channel(device, index);     \
-        (status) = device_enter_context(channel->context, &saved); \
-        if ((status) == FAR_OK) {                                  \
-            (status) = (work);                                     \
-            device_leave(saved);                                   \
-        }                                                          \
-        pthread_mutex_unlock(&channel->lock);                      \
-    } while (0)
-
 static struct pointer_facts ask_side(const char *first, ptrdiff_t stride, struct copy copy)
 {
     ptrdiff_t last = (ptrdiff_t)(copy.count - 1) * stride;
@@ -195,8 +182,9 @@ static int copy_any(struct device *device, struct copy copy, int index)
     if (!device)
         TRY(device_of(to.kind >= ON_DEVICE ? &to : &from, &device));
     method *start = choose(device, copy, to, from, index);
-    int status;
-    ON_CHANNEL(device, index, status, run(channel, copy, start));
+    struct channel *channel = take_channel(device, index);
+    int status = IN_CONTEXT(channel->context, run(channel, copy, start));
+    pthread_mutex_unlock(&channel->lock);
     return status;
 }
 
@@ -228,14 +216,16 @@ static int write_behind(struct channel *channel, struct copy copy)
 
 int device_write_behind(struct device *device, struct copy copy)
 {
-    int status;
-    ON_CHANNEL(device, AGENT_CHANNEL, status, write_behind(channel, copy));
+    struct channel *channel = take_channel(device, AGENT_CHANNEL);
+    int status = IN_CONTEXT(channel->context, write_behind(channel, copy));
+    pthread_mutex_unlock(&channel->lock);
     return status;
 }
 
 int device_settle(struct device *device)
 {
-    int status;
-    ON_CHANNEL(device, AGENT_CHANNEL, status, drain(channel));
+    struct channel *channel = take_channel(device, AGENT_CHANNEL);
+    int status = IN_CONTEXT(channel->context, drain(channel));
+    pthread_mutex_unlock(&channel->lock);
     return status;
 }

@@ -48,7 +48,7 @@ struct pointer_facts device_ask_range(const void *pointer, size_t size)
     return facts;
 }
 
-int device_enter_context(cuda_context context, unsigned *saved)
+int device_enter(cuda_context context, unsigned *saved)
 {
     TRY(cuda_check(cuda.push(context), "enter the memory's context"));
     /* Otherwise waiting for a stream here would spoil a capture that any thread has begun. */
@@ -66,9 +66,9 @@ void device_leave(unsigned saved)
 
 int device_allocate_pinned(const struct device *device, size_t size, void **memory)
 {
-    int status;
-    CALL_IN(device, status, cuda.allocate_pinned(memory, size, CUDA_PIN_PORTABLE | CUDA_PIN_MAPPED),
-            "allocate pinned host memory");
+    unsigned flags = CUDA_PIN_PORTABLE | CUDA_PIN_MAPPED;
+    int status =
+        CALL_IN(device, cuda.allocate_pinned(memory, size, flags), "allocate pinned host memory");
     if (status == FAR_OK)
         memset(*memory, 0, size);
     return status;
@@ -82,9 +82,7 @@ void device_free_pinned(const struct device *device, void *memory)
 
 int device_create_stream(const struct device *device, cuda_stream *stream)
 {
-    int status;
-    CALL_IN(device, status, cuda.create_stream(stream, CUDA_NON_BLOCKING), "create a stream");
-    return status;
+    return CALL_IN(device, cuda.create_stream(stream, CUDA_NON_BLOCKING), "create a stream");
 }
 
 void device_destroy_stream(const struct device *device, cuda_stream stream)
@@ -129,8 +127,7 @@ static int open_locked(cuda_context context, struct device **result)
         return fail_memory("a device's record");
     device->context = context;
     device->older = atomic_load(&newest);
-    int status;
-    CALL_IN(device, status, cuda.current_device(&device->gpu), "tell a context's device");
+    int status = CALL_IN(device, cuda.current_device(&device->gpu), "tell a context's device");
     if (status == FAR_OK)
         status = open_channels(device);
     if (status != FAR_OK) {
@@ -194,20 +191,15 @@ static unsigned clear(cuda_stream stream, cuda_address address, size_t size)
 
 int device_clear(struct device *device, void *memory, size_t size)
 {
-    int status;
-    CALL_IN(device, status,
-            clear(device->channels[PROGRAM_CHANNEL].stream, (uintptr_t)memory, size),
-            "clear device memory");
-    return status;
+    cuda_stream stream = device->channels[PROGRAM_CHANNEL].stream;
+    return CALL_IN(device, clear(stream, (uintptr_t)memory, size), "clear device memory");
 }
 
 int device_allocate(struct device *device, size_t size, void **memory)
 {
     cuda_address address = 0;
-    int status;
-    CALL_IN(device, status, cuda.allocate(&address, size), "allocate device memory");
-    TRY(status);
-    status = device_clear(device, (void *)(uintptr_t)address, size);
+    TRY(CALL_IN(device, cuda.allocate(&address, size), "allocate device memory"));
+    int status = device_clear(device, (void *)(uintptr_t)address, size);
     if (status == FAR_OK)
         *memory = (void *)(uintptr_t)address;
     else

@@ -65,34 +65,33 @@ int device_of_context(cuda_context context, struct device **device);
 int device_current(bool or_first, struct device **device);
 
 /* Between these the context is current, and no graph capture is disturbed. */
-int device_enter_context(cuda_context context, unsigned *saved);
+int device_enter(cuda_context context, unsigned *saved);
 void device_leave(unsigned saved);
 
-static inline int device_enter(const struct device *device, unsigned *saved)
-{
-    return device_enter_context(device->context, saved);
-}
+/* Does `work` in the context, and gives its status. */
+#define IN_CONTEXT(context, work)                     \
+    __extension__({                                   \
+        unsigned saved_;                              \
+        int status_ = device_enter(context, &saved_); \
+        if (status_ == FAR_OK) {                      \
+            status_ = (work);                         \
+            device_leave(saved_);                     \
+        }                                             \
+        status_;                                      \
+    })
 
-/* Sets `status` to that of a call of the driver, made in the device's context. */
-#define CALL_IN(device, status, call, action)     \
-    do {                                          \
-        unsigned saved_;                          \
-        (status) = device_enter(device, &saved_); \
-        if ((status) == FAR_OK) {                 \
-            (status) = cuda_check(call, action);  \
-            device_leave(saved_);                 \
-        }                                         \
-    } while (0)
+/* The same for one call of the driver, in the device's context. */
+#define CALL_IN(device, call, action) IN_CONTEXT((device)->context, cuda_check(call, action))
 
 /* For releasing resources. That fails only in a lost context, and must not overwrite the message of
  * an earlier error. */
-#define CALL_QUIETLY_IN(device, call)                  \
-    do {                                               \
-        unsigned saved_;                               \
-        if (device_enter(device, &saved_) == FAR_OK) { \
-            call;                                      \
-            device_leave(saved_);                      \
-        }                                              \
+#define CALL_QUIETLY_IN(device, call)                             \
+    do {                                                          \
+        unsigned saved_;                                          \
+        if (device_enter((device)->context, &saved_) == FAR_OK) { \
+            call;                                                 \
+            device_leave(saved_);                                 \
+        }                                                         \
     } while (0)
 
 /* The stream does not synchronise with the default stream. */

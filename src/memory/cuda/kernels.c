@@ -42,11 +42,10 @@ static int load(struct device_kernels *kernels)
 
 static int load_locked(struct device *device)
 {
-    unsigned saved;
-    TRY(device_enter(device, &saved));
     struct device_kernels *kernels = malloc(sizeof *kernels);
-    int status = kernels ? load(kernels) : fail_memory("the record of Farside's kernels");
-    device_leave(saved);
+    if (!kernels)
+        return fail_memory("the record of Farside's kernels");
+    int status = IN_CONTEXT(device->context, load(kernels));
     if (status == FAR_OK)
         device->kernels = kernels;
     else
@@ -94,12 +93,9 @@ static int update_in(const struct device *device, const struct channel *channel,
 
 int device_update(struct device *device, struct update_launch update, size_t size)
 {
-    unsigned saved;
     struct channel *channel = &device->channels[PROGRAM_CHANNEL];
-    TRY(device_enter(device, &saved));
     pthread_mutex_lock(&channel->lock);
-    int status = update_in(device, channel, update, size);
+    int status = IN_CONTEXT(device->context, update_in(device, channel, update, size));
     pthread_mutex_unlock(&channel->lock);
-    device_leave(saved);
     return status;
 }

@@ -34,10 +34,8 @@ static unsigned make_synchronous(const void *pointer)
 
 int device_make_synchronous(const struct device *device, const void *pointer)
 {
-    int status;
-    CALL_IN(device, status, make_synchronous(pointer),
-            "make memsets of a region's memory synchronous");
-    return status;
+    return CALL_IN(device, make_synchronous(pointer),
+                   "make memsets of a region's memory synchronous");
 }
 
 struct cuda_uuid device_identify(const struct device *device)

@@ -50,9 +50,7 @@ int reservation_open(struct reservation *reservation, const struct device *devic
                      size_t alignment)
 {
     cuda_address base = 0;
-    int status;
-    CALL_IN(device, status, cuda.reserve(&base, size, alignment, 0, 0), "reserve device addresses");
-    TRY(status);
+    TRY(CALL_IN(device, cuda.reserve(&base, size, alignment, 0, 0), "reserve device addresses"));
     *reservation =
         (struct reservation){.device = device, .base = (char *)(uintptr_t)base, .size = size};
     list_init(&reservation->chunks);
@@ -93,14 +91,11 @@ static unsigned map(struct reservation *reservation, size_t offset, size_t size,
 }
 
 /* `obtain` is a call of the driver that sets `allocation`. */
-#define OBTAIN_AND_MAP(reservation, offset, size, obtain, action)                      \
-    cuda_allocation allocation = 0;                                                    \
-    int status;                                                                        \
-    CALL_IN((reservation)->device, status, obtain, action);                            \
-    TRY(status);                                                                       \
-    CALL_IN((reservation)->device, status, map(reservation, offset, size, allocation), \
-            "map device memory");                                                      \
-    return status
+#define OBTAIN_AND_MAP(reservation, offset, size, obtain, action)                     \
+    cuda_allocation allocation = 0;                                                   \
+    TRY(CALL_IN((reservation)->device, obtain, action));                              \
+    return CALL_IN((reservation)->device, map(reservation, offset, size, allocation), \
+                   "map device memory")
 
 int reservation_allocate(struct reservation *reservation, size_t offset, size_t size)
 {
