@@ -1,10 +1,10 @@
 /* Atomics and signals. All types of one size share their code: integers wrap round alike, and
  * floating-point numbers are only fetched and replaced. */
+#include "base/word.h"
 #include "shmem/device.h"
 #include "shmem/polling.h"
 #include "shmem/symmetric.h"
 #include "shmem/type_of.h"
-#include "shmem/word.h"
 
 struct atomic {
     const char *call;
@@ -44,34 +44,6 @@ static NOINLINE void by_core(const struct atomic *atomic)
                               &operand, atomic->old, atomic->completion));
 }
 
-static ALWAYS_INLINE uint64_t compare_swap(void *at, size_t size, uint64_t expected, uint64_t value)
-{
-    WITH_WORD(size, word seen = (word)expected; __atomic_compare_exchange_n(
-                  (word *)at, &seen, (word)value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
-              return seen);
-}
-
-static ALWAYS_INLINE uint64_t apply(void *at, size_t size, far_op op, uint64_t value)
-{
-#define RETURN_OLD(builtin) \
-    WITH_WORD(size, return builtin((word *)at, (word)value, __ATOMIC_ACQ_REL))
-    switch (op) {
-    case FAR_REPLACE:
-        RETURN_OLD(__atomic_exchange_n);
-    case FAR_SUM:
-        RETURN_OLD(__atomic_fetch_add);
-    case FAR_AND:
-        RETURN_OLD(__atomic_fetch_and);
-    case FAR_OR:
-        RETURN_OLD(__atomic_fetch_or);
-    case FAR_XOR:
-        RETURN_OLD(__atomic_fetch_xor);
-    default:
-        return word_load(at, size);
-    }
-#undef RETURN_OLD
-}
-
 /* Inlined with constant arguments, this shrinks to the look-up and one instruction. */
 static ALWAYS_INLINE void carry_out(const char *call, shmem_ctx_t ctx, const void *address,
                                     size_t size, int pe, far_op op, uint64_t value, bool compares,
@@ -87,13 +59,13 @@ static ALWAYS_INLINE void carry_out(const char *call, shmem_ctx_t ctx, const voi
             by_core(&(struct atomic){call, ctx, address, size, pe, op, value, compares, expected,
                                      old, completion});
     } else if (compares)
-        word_to(old, size, compare_swap(mapped, size, expected, value));
+        word_to(old, size, word_compare_swap(mapped, size, expected, value, __ATOMIC_ACQ_REL));
     else if (old)
-        word_to(old, size, apply(mapped, size, op, value));
+        word_to(old, size, word_apply(mapped, size, op, value, __ATOMIC_ACQ_REL));
     else if (op == FAR_REPLACE)
         word_store(mapped, size, value);
     else
-        apply(mapped, size, op, value);
+        word_apply(mapped, size, op, value, __ATOMIC_ACQ_REL);
 
     if (!completion && (op == FAR_READ || (compares && word_from(old, size) != expected)) &&
         UNLIKELY(!face.table.polled_pes))

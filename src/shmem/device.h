@@ -2,9 +2,9 @@
 #ifndef FARSIDE_SHMEM_DEVICE_H
 #define FARSIDE_SHMEM_DEVICE_H
 
+#include "base/word.h"
 #include "core/region.h"
 #include "shmem/symmetric.h"
-#include "shmem/word.h"
 
 /* False unless one block holds all the bytes. */
 bool device_place_of(const void *address, size_t size, struct place *place);

@@ -1,10 +1,10 @@
 /* Contiguous puts and gets, with or without a signal. */
 #include "base/kernels.h"
 #include "base/order.h"
+#include "base/word.h"
 #include "shmem/device.h"
 #include "shmem/polling.h"
 #include "shmem/symmetric.h"
-#include "shmem/word.h"
 
 static NOINLINE void put_by_core(shmem_ctx_t ctx, void *dest, const void *source, size_t size,
                                  int pe, const char *call, const far_completion *completion)

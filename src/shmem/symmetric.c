@@ -1,5 +1,6 @@
 /* The symmetric areas, which are the heap and the static segments, and the tables made of them. */
 #include "shmem/symmetric.h"
+#include "base/word.h"
 #include "core/region.h"
 #include "memory/adopt/statics.h"
 #include "memory/alloc.h"
@@ -9,7 +10,6 @@
 #include "rma/origin/lane.h"
 #include "shmem/device.h"
 #include "shmem/interposer.h"
-#include "shmem/word.h"
 #include <stdlib.h>
 
 struct area {

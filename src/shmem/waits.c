@@ -1,9 +1,9 @@
 /* Waiting for this PE's own variables, and testing them. */
+#include "base/word.h"
 #include "progress/wait.h"
 #include "shmem/device.h"
 #include "shmem/polling.h"
 #include "shmem/symmetric.h"
-#include "shmem/word.h"
 
 enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
 
