@@ -82,6 +82,7 @@ enum { INSPECT_VERSION = FAR_VERSION_MAJOR << 20 | FAR_VERSION_MINOR << 10 | FAR
     FUNCTION(int, tagged_agree, (far_team *team, int status), (team, status)) \
     FUNCTION(int, tagged_allgather, (far_team *team, const void *mine, void *all, size_t size), \
              (team, mine, all, size)) \
+    FUNCTION(int, tagged_broadcast, (far_team *team, void *data, size_t size), (team, data, size)) \
     FUNCTION(int, tagged_receive, (far_team *team, int rank, void *data, size_t size), \
              (team, rank, data, size)) \
     FUNCTION(int, tagged_send, (far_team *team, int rank, const void *data, size_t size), \

@@ -9,20 +9,14 @@
 static int agree_on_id(far_team *team)
 {
     far_job *job = team->job;
-    uint64_t id;
-    int reach = 1;
-    while (reach <= team->rank)
-        reach *= 2;
+    uint64_t id = 0;
     if (team->rank == 0) {
         pthread_mutex_lock(&job->objects.lock);
         id = FIRST_MADE_TEAM_ID + job->objects.teams_led++ * (uint64_t)job->size +
              (uint64_t)job->rank;
         pthread_mutex_unlock(&job->objects.lock);
-    } else {
-        TRY(tagged_receive(team, team->rank - reach / 2, &id, sizeof id));
     }
-    for (; reach < team->size - team->rank; reach *= 2)
-        TRY(tagged_send(team, team->rank + reach, &id, sizeof id));
+    TRY(tagged_broadcast(team, &id, sizeof id));
     team->id = id;
     return FAR_OK;
 }

@@ -214,6 +214,19 @@ void tagged_give_up(far_team *team, int status)
                                  sizeof news);
 }
 
+/* A binomial tree: a member receives from its rank without the highest bit. */
+int tagged_broadcast(far_team *team, void *data, size_t size)
+{
+    int reach = 1;
+    while (reach <= team->rank)
+        reach *= 2;
+    if (team->rank > 0)
+        TRY(tagged_receive(team, team->rank - reach / 2, data, size));
+    for (; reach < team->size - team->rank; reach *= 2)
+        TRY(tagged_send(team, team->rank + reach, data, size));
+    return FAR_OK;
+}
+
 static void reverse(char *bytes, size_t size)
 {
     for (size_t i = 0; i < size / 2; i++) {

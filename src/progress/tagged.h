@@ -17,6 +17,7 @@ int tagged_receive_part(far_team *team, int rank, void *data, size_t size);
 void tagged_give_up(far_team *team, int status);
 
 /* These collectives take a logarithmic number of steps, and need no set-up. */
+int tagged_broadcast(far_team *team, void *data, size_t size); /* from rank 0 */
 int tagged_allgather(far_team *team, const void *mine, void *all, size_t size);
 /* A barrier that returns FAR_OK if every member passed FAR_OK. Otherwise every member gets the
  * code and message of the lowest rank that failed. */

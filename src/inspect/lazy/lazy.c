@@ -219,24 +219,13 @@ static int read_seed(const char *text, int *seed)
     return FAR_OK;
 }
 
-/* Every process takes the first one's seed. */
-static int agree_on_seed(far_job *job, int *seed)
-{
-    TRY(tagged_agree(job->world, read_seed(job->settings.lazy, seed)));
-    int *seeds = allocate_or_wait((size_t)job->size * sizeof *seeds);
-    int status = tagged_allgather(job->world, seed, seeds, sizeof *seed);
-    if (status == FAR_OK)
-        *seed = seeds[0];
-    free(seeds);
-    return status;
-}
-
 int lazy_attach(far_job *job)
 {
     int seed = 0;
     if (!settings_ask_for_lazy(&job->settings))
         return FAR_OK;
-    TRY(agree_on_seed(job, &seed));
+    TRY(tagged_agree(job->world, read_seed(job->settings.lazy, &seed)));
+    TRY(tagged_broadcast(job->world, &seed, sizeof seed));
     struct lazy *lazy = allocate_or_wait(sizeof *lazy);
     *lazy = (struct lazy){
         .observer = {.post = on_post, .begin = on_begin, .wait = on_wait, .close = on_close},

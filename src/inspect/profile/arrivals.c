@@ -65,14 +65,9 @@ static int find_latest(far_team *team, struct arrival *latest, struct arrival *o
             if (others[i].lateness_ns > latest[i].lateness_ns)
                 latest[i] = others[i];
     }
-    if (team->rank > 0) {
+    if (team->rank > 0)
         TRY(tagged_send(team, team->rank - reach, latest, size));
-        TRY(tagged_receive(team, team->rank - reach, latest, size));
-    }
-    for (reach /= 2; reach > 0; reach /= 2)
-        if (team->rank + reach < team->size)
-            TRY(tagged_send(team, team->rank + reach, latest, size));
-    return FAR_OK;
+    return tagged_broadcast(team, latest, size);
 }
 
 static void settle(struct log *log, struct thread_profile *profile)

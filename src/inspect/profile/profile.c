@@ -382,20 +382,16 @@ static int choose_path(const char *given, int job_number, char **path)
     return *path ? FAR_OK : fail_memory("the profile");
 }
 
-/* The files are numbered by the first PE's count of jobs. Time starts at this all-gather. PEs on
+/* The files are numbered by the first PE's count of jobs. Time starts at this broadcast. PEs on
  * one host share a clock, so they all take the first PE's reading. */
 static int start_records(struct records *records)
 {
     static _Atomic int jobs;
     far_job *job = records->job;
-    struct start {
+    struct {
         int64_t ns, job_number;
-    } own = {clock_ns(), job->rank == 0 ? atomic_fetch_add(&jobs, 1) + 1 : 0};
-    struct start *all = allocate_zeroed((size_t)job->size * sizeof *all);
-    int status = tagged_allgather(job->world, &own, all, sizeof own);
-    struct start first = all[0];
-    free(all);
-    TRY(status);
+    } first = {clock_ns(), job->rank == 0 ? atomic_fetch_add(&jobs, 1) + 1 : 0};
+    TRY(tagged_broadcast(job->world, &first, sizeof first));
     records->origin_ns = job->peers.on_one_host ? first.ns : clock_ns();
     TRY(choose_path(job->settings.profile, (int)first.job_number, &records->page_path));
     TRY(choose_path(job->settings.trace, (int)first.job_number, &records->trace_path));

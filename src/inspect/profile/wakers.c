@@ -39,17 +39,14 @@ int wakers_open(struct wakers *wakers, far_job *job)
     far_team *node = job->node_team;
     void *board = NULL;
     wakers->job = job;
-    if (node->rank > 0) {
-        TRY(tagged_receive(node, 0, (void *)&board, sizeof board));
-        return board ? job_map(job, team_process(node, 0), (uintptr_t)board, board_size(job),
-                               (char **)&wakers->board)
-                     : fail_memory("the profile");
-    }
-    int status = pool_reserve(board_size(job), 0, &board);
+    int status = node->rank == 0 ? pool_reserve(board_size(job), 0, &board) : FAR_OK;
     wakers->board = board = status == FAR_OK ? board : NULL;
-    for (int rank = 1; rank < node->size; rank++)
-        TRY(tagged_send(node, rank, (void *)&board, sizeof board));
-    return status;
+    TRY(tagged_broadcast(node, (void *)&board, sizeof board));
+    TRY(status);
+    if (!board)
+        return fail_memory("the profile");
+    return job_map(job, team_process(node, 0), (uintptr_t)board, board_size(job),
+                   (char **)&wakers->board);
 }
 
 void wakers_close(struct wakers *wakers)
