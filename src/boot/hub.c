@@ -187,14 +187,8 @@ static int open_hub(struct hub *hub, struct hub_id *id)
     hub->id.port = remote.sin_port;
     *id = hub->id;
 
-    pthread_t thread;
-    sigset_t before = signals_block_all();
-    int refusal = pthread_create(&thread, NULL, run, hub);
-    signals_restore(&before);
-    errno = refusal;
-    if (refusal != 0)
+    if (!start_without_signals(run, hub))
         return fail_errno("cannot start the thread that admits the processes");
-    pthread_detach(thread);
     return FAR_OK;
 }
 

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -61,16 +60,11 @@ int pmi_relay_start(int inherited, int connection)
     ends[MPI] = (struct pollfd){.fd = pair[0], .events = POLLIN};
     ends[LAUNCHER] = (struct pollfd){.fd = connection, .events = POLLIN};
 
-    pthread_t thread;
-    sigset_t before = signals_block_all();
-    bool started = pthread_create(&thread, NULL, relay, NULL) == 0;
-    signals_restore(&before);
-    if (started) {
-        pthread_detach(thread);
+    bool started = start_without_signals(relay, NULL);
+    if (started)
         dup3(pair[1], inherited, O_CLOEXEC);
-    } else {
+    else
         close(pair[0]);
-    }
     close(pair[1]);
     return started ? FAR_OK : fail(FAR_ERR_SYSTEM, "cannot start a thread (see ulimit -u)");
 }

@@ -4,7 +4,6 @@
 #include "base/signals.h"
 #include "gpu/kernel_ring.h"
 #include "gpu/stream.h"
-#include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -94,14 +93,8 @@ static void stop_at_exit(void)
 
 static int start(void)
 {
-    pthread_t thread;
-    sigset_t before = signals_block_all();
-    int refusal = pthread_create(&thread, NULL, run, NULL);
-    signals_restore(&before);
-    errno = refusal;
-    if (refusal != 0)
+    if (!start_without_signals(run, NULL))
         return fail_errno("cannot start the courier's thread");
-    pthread_detach(thread);
     proxy.process = getpid();
     atexit(stop_at_exit);
     return FAR_OK;

@@ -11,6 +11,7 @@
 #include "base/writable.h"
 #include "core/liveness.h"
 #include "core/team.h"
+#include "core/thread.h"
 #include "memory/pool.h"
 #include "memory/quiesce.h"
 #include "net/messages.h"
@@ -88,6 +89,8 @@ enum { INSPECT_VERSION = FAR_VERSION_MAJOR << 20 | FAR_VERSION_MINOR << 10 | FAR
     FUNCTION(int, tagged_send, (far_team *team, int rank, const void *data, size_t size), \
              (team, rank, data, size)) \
     FUNCTION(int, team_rank_of, (const far_team *team, int process), (team, process)) \
+    FUNCTION(int, thread_start, (pthread_t *thread, void *(*run)(void *), void *argument), \
+             (thread, run, argument)) \
     FUNCTION(int, writable_check_reports, (const char *profile, const char *trace), \
              (profile, trace))
 /* clang-format on */

@@ -5,8 +5,8 @@
 #include "base/allocate.h"
 #include "base/hash.h"
 #include "base/number.h"
-#include "base/signals.h"
 #include "core/context.h"
+#include "core/thread.h"
 #include "inspect/imports/library.h"
 #include "inspect/lazy/backlog.h"
 #include "inspect/source/mpi_calls.h"
@@ -101,19 +101,6 @@ static void *run_timer(void *argument)
     }
     quiesce_leave();
     return NULL;
-}
-
-static int start_timer(struct lazy *lazy)
-{
-    sigset_t before = signals_block_all();
-    quiesce_enter();
-    int refusal = pthread_create(&lazy->timer, NULL, run_timer, lazy);
-    if (refusal == 0)
-        quiesce_count_agent(1);
-    quiesce_leave();
-    signals_restore(&before);
-    return refusal ? fail(FAR_ERR_SYSTEM, "cannot start lazy mode's thread: %s", strerror(refusal))
-                   : FAR_OK;
 }
 
 static void stop_timer(struct lazy *lazy)
@@ -232,7 +219,7 @@ int lazy_attach(far_job *job)
         .seed = hash_add((uint64_t)seed, (uint64_t)job->rank << 32),
         .wake_up_ns = NEVER};
     observer_add(job, &lazy->observer);
-    int status = start_timer(lazy);
+    int status = thread_start(&lazy->timer, run_timer, lazy);
     lazy->has_timer = status == FAR_OK;
     TRY(tagged_agree(job->world, status));
     if (job->rank == 0)
