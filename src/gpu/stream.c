@@ -41,7 +41,7 @@ struct words {
 enum { SLOTS = STREAM_WORDS_SIZE / sizeof(struct words) };
 
 struct slot {
-    struct slot *next;
+    struct link link;
     struct words *words;
     uint64_t serial;
     struct proxy_op op;
@@ -49,21 +49,23 @@ struct slot {
 
 static struct {
     pthread_mutex_t lock; /* guards all but `active` */
-    struct slot *vacant;
     size_t made;
-    struct slot *posted, **posted_end;
-    struct slot *active, **active_end; /* only the proxy uses these */
-} slots = {
-    .lock = PTHREAD_MUTEX_INITIALIZER, .posted_end = &slots.posted, .active_end = &slots.active};
+    struct link vacant, posted;
+    struct link active; /* only the proxy uses it */
+} slots = {.lock = PTHREAD_MUTEX_INITIALIZER,
+           .vacant = {&slots.vacant, &slots.vacant},
+           .posted = {&slots.posted, &slots.posted},
+           .active = {&slots.active, &slots.active}};
 
 /* Returns NULL if all slots are taken. Pinned memory works in every context, whichever made it. */
 static struct slot *try_to_take(const struct device *device)
 {
     static struct slot all[SLOTS];
     pthread_mutex_lock(&slots.lock);
-    struct slot *slot = slots.vacant;
-    if (slot) {
-        slots.vacant = slot->next;
+    struct slot *slot = NULL;
+    if (!list_is_empty(&slots.vacant)) {
+        slot = CONTAINER_OF(slots.vacant.previous, struct slot, link);
+        list_remove(&slot->link);
     } else if (slots.made < SLOTS) {
         slot = &all[slots.made];
         slot->words = (struct words *)device->stream_words + slots.made++;
@@ -75,8 +77,7 @@ static struct slot *try_to_take(const struct device *device)
 static void give_back(struct slot *slot)
 {
     pthread_mutex_lock(&slots.lock);
-    slot->next = slots.vacant;
-    slots.vacant = slot;
+    list_append(&slots.vacant, &slot->link);
     pthread_mutex_unlock(&slots.lock);
 }
 
@@ -102,11 +103,9 @@ static int run(const struct proxy_op *op)
 static void take_posted(void)
 {
     pthread_mutex_lock(&slots.lock);
-    if (slots.posted) {
-        *slots.active_end = slots.posted;
-        slots.active_end = slots.posted_end;
-        slots.posted = NULL;
-        slots.posted_end = &slots.posted;
+    LIST_EACH (item, &slots.posted) {
+        list_remove(item);
+        list_append(&slots.active, item);
     }
     pthread_mutex_unlock(&slots.lock);
 }
@@ -136,25 +135,23 @@ int streams_serve(bool *are_left)
 {
     int served = 0;
     take_posted();
-    struct slot **place = &slots.active;
-    for (struct slot *slot; (slot = *place);) {
+    LIST_EACH (item, &slots.active) {
+        struct slot *slot = CONTAINER_OF(item, struct slot, link);
         if (serve(slot)) {
-            *place = slot->next;
+            list_remove(item);
             give_back(slot);
             served++;
-        } else {
-            place = &slot->next;
         }
     }
-    slots.active_end = place;
-    *are_left = *are_left || slots.active;
+    *are_left = *are_left || !list_is_empty(&slots.active);
     return served;
 }
 
 void streams_abandon(const far_region *region)
 {
     take_posted();
-    for (struct slot *slot = slots.active; slot; slot = slot->next) {
+    LIST_EACH (item, &slots.active) {
+        struct slot *slot = CONTAINER_OF(item, struct slot, link);
         struct proxy_op *op = &slot->op;
         if (op->region != region && (!op->region || op->signal.region != region))
             continue;
@@ -203,10 +200,8 @@ static int post(cuda_stream stream, struct slot *slot, const struct proxy_op *op
         "make a stream wait for a word");
     if (status != FAR_OK)
         slot->op.region = NULL;
-    slot->next = NULL;
     pthread_mutex_lock(&slots.lock);
-    *slots.posted_end = slot;
-    slots.posted_end = &slot->next;
+    list_append(&slots.posted, &slot->link);
     pthread_mutex_unlock(&slots.lock);
     proxy_wake();
     return status;
