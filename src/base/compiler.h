@@ -47,6 +47,13 @@ static inline size_t round_up(size_t value, size_t unit)
     return round_down(value + unit - 1, unit);
 }
 
+/* Multiplies, saturating at SIZE_MAX, which fails every range check. */
+static inline size_t bytes_of(size_t count, size_t size)
+{
+    size_t bytes;
+    return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
+}
+
 /* Whether `size` bytes at `offset` lie within `limit` bytes. The test cannot overflow. */
 static inline bool range_fits(size_t offset, size_t size, size_t limit)
 {

@@ -13,6 +13,7 @@
 #include "core/team.h"
 #include "core/thread.h"
 #include "memory/pool.h"
+#include "memory/process.h"
 #include "memory/quiesce.h"
 #include "net/messages.h"
 #include "progress/agent.h"
@@ -75,6 +76,7 @@ enum { INSPECT_VERSION = FAR_VERSION_MAJOR << 20 | FAR_VERSION_MINOR << 10 | FAR
     PROCEDURE(quiesce_enter, (void), ()) \
     FUNCTION(bool, quiesce_is_inside, (void), ()) \
     PROCEDURE(quiesce_leave, (void), ()) \
+    FUNCTION(bool, read_text, (const char *path, char *text, size_t size), (path, text, size)) \
     FUNCTION(bool, settings_ask_for_lazy, (const struct settings *settings), (settings)) \
     FUNCTION(uintptr_t, site_above, (const void *frame), (frame)) \
     PROCEDURE(site_locate, (uintptr_t site, struct site_place *place), (site, place)) \

@@ -5,12 +5,6 @@
 #include "nvshmem/heap.h"
 #include "nvshmem/teams.h"
 
-static size_t bytes_of(const struct far_nvshmem_call *call)
-{
-    size_t bytes;
-    return __builtin_mul_overflow(call->count, call->size, &bytes) ? SIZE_MAX : bytes;
-}
-
 static size_t check_strided(const struct far_nvshmem_call *call, const void *remote)
 {
     ptrdiff_t stride = call_writes(call) ? call->dest_stride : call->source_stride;
@@ -26,13 +20,13 @@ static size_t check_word(const char *name, const void *address, size_t count, si
 {
     if ((uintptr_t)address % size != 0)
         nvshmem_refuse(name, FAR_ERR_ALIGNMENT, 0, address);
-    return device_heap_offset(name, address, count > SIZE_MAX / size ? SIZE_MAX : count * size);
+    return device_heap_offset(name, address, bytes_of(count, size));
 }
 
 static void check_collective(const struct far_nvshmem_call *call)
 {
     const struct far_nvshmem_team *team = device_team_of(call->name, call->team);
-    size_t bytes = bytes_of(call);
+    size_t bytes = bytes_of(call->count, call->size);
     if (call->kind == FAR_NVSHMEM_BROADCAST && (unsigned)call->pe >= (unsigned)team->size)
         nvshmem_refuse(call->name, FAR_ERR_RANK, call->pe, NULL);
     if (bytes == 0)
@@ -69,7 +63,7 @@ struct offsets call_check(const struct far_nvshmem_call *call)
     if (call->count == 0)
         return offsets;
     if (call->kind <= FAR_NVSHMEM_GET)
-        offsets.data = device_heap_offset(name, remote, bytes_of(call));
+        offsets.data = device_heap_offset(name, remote, bytes_of(call->count, call->size));
     else if (call->kind <= FAR_NVSHMEM_GET_STRIDED)
         offsets.data = check_strided(call, remote);
     else

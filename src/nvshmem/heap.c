@@ -140,9 +140,7 @@ void *far_nvshmem_allocate(const char *name, size_t count, size_t size, size_t a
                            int zeroes)
 {
     far_nvshmem_require_device(name);
-    struct request request = {.alignment = max_size(alignment, LEAST_ALIGNMENT)};
-    if (__builtin_mul_overflow(count, size, &request.size))
-        request.size = SIZE_MAX;
+    struct request request = {bytes_of(count, size), max_size(alignment, LEAST_ALIGNMENT)};
     if (request.size == 0)
         return NULL;
     if (alignment == 0 || (alignment & (alignment - 1)))

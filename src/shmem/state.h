@@ -112,13 +112,6 @@ static inline void require_buffer(const char *call, const void *buffer)
         die(call, "the local buffer is NULL");
 }
 
-/* Multiplies, saturating at SIZE_MAX, which fails every range check. */
-static inline size_t bytes_of(size_t count, size_t size)
-{
-    size_t bytes;
-    return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
-}
-
 /* Acquire pairs with the core's release when a context's last command is known to be complete. */
 static inline bool commands_are_pending(const far_job *job)
 {

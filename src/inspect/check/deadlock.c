@@ -4,10 +4,10 @@
 #include "base/hash.h"
 #include "base/sleep.h"
 #include "inspect/check/checker.h"
+#include "memory/process.h"
 #include "net/messages.h"
 #include "progress/wait.h"
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,13 +97,7 @@ static bool read_of_thread(const char *thread, const char *file, char *text, siz
 {
     char path[NAME_MAX + 64];
     snprintf(path, sizeof path, "/proc/self/task/%s/%s", thread, file);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    ssize_t size = read(descriptor, text, room - 1);
-    close(descriptor);
-    text[size > 0 ? size : 0] = '\0';
-    return size > 0;
+    return read_text(path, text, room);
 }
 
 /* Whether the thread sleeps on a futex with no time-out, as in pthread_join, on a condition
