@@ -48,7 +48,7 @@ static int make_round(bool *is_wanted, bool *has_ring, bool *is_oversubscribed)
 static void *run(void *argument)
 {
     ask_for_any_core();
-    pthread_setname_np(pthread_self(), "farside-courier");
+    pthread_setname_np(pthread_self(), "farside-proxy");
     this_thread.is_proxy = true;
     uint32_t armed = 0;
     for (int64_t worked_ns = 0; !atomic_load(&proxy.is_stopping);) {
@@ -94,7 +94,7 @@ static void stop_at_exit(void)
 static int start(void)
 {
     if (!start_without_signals(run, NULL))
-        return fail_errno("cannot start the courier's thread");
+        return fail_errno("cannot start the proxy thread");
     proxy.process = getpid();
     atexit(stop_at_exit);
     return FAR_OK;
@@ -113,7 +113,7 @@ static int open_locked(far_region *region)
         TRY(start());
     struct proxy_region *served = calloc(1, sizeof *served);
     if (!served)
-        return fail_memory("a region's errands");
+        return fail_memory("the proxy's record of a region");
     served->region = region;
     list_append(&proxy.regions, &served->in_proxy);
     atomic_store(&region->proxy, served);

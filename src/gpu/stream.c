@@ -172,7 +172,7 @@ static int reserve(struct device *device, cuda_stream stream, const struct proxy
     struct proxy_region *served;
     TRY(cuda_check(cuda.is_capturing(stream, &is_capturing), "use the stream"));
     if (is_capturing)
-        return fail(FAR_ERR_UNSUPPORTED, "an operation that needs the courier cannot be captured "
+        return fail(FAR_ERR_UNSUPPORTED, "an operation that needs the proxy cannot be captured "
                                          "in a graph");
     device_isolate_copies(device);
     TRY(proxy_open(op->region, &served));

@@ -117,7 +117,8 @@ static int send_in_parts(far_job *job, int process, uint64_t tag, const void *da
         sent += part;
         /* Wait until the piece has left, because there may be no agent to send it later. */
         int status;
-        WAIT_UNTIL(status, !net_is_backlogged(job, process), .job = job, .what = "room for a note");
+        WAIT_UNTIL(status, !net_is_backlogged(job, process), .job = job,
+                   .what = "room for a message");
         TRY(status);
     } while (sent < size);
     return FAR_OK;
@@ -311,7 +312,8 @@ static bool await_empty(far_job *job, int process, uint64_t tag, int64_t deadlin
     WAIT_UNTIL(status,
                (piece = take(job->mailbox, process, tag, &arrivals)) || job_is_dead(job, process) ||
                    liveness_has_left(job, process),
-               .job = job, .what = "a farewell", .timed = true, .timeout_ns = left > 0 ? left : 0);
+               .job = job, .what = "a peer to leave", .timed = true,
+               .timeout_ns = left > 0 ? left : 0);
     (void)status;
     bool has_come = piece != NULL;
     free(piece);

@@ -71,7 +71,7 @@ static void memory(void)
     far_region *region;
     (void)far_error_message(); /* its buffer */
     for (int round = 0; round < 2; round++) {
-        /* A note that arrived meanwhile would spend the reserve, and the hoard would take it. */
+        /* A message that arrived meanwhile would spend the reserve, and the hoard would take it. */
         barrier();
         void **list = me == 1 ? hoard() : NULL;
         barrier();

@@ -154,7 +154,7 @@ static pid_t find_proxy(void)
         char name[32] = "";
         snprintf(path, sizeof path, "/proc/self/task/%s/comm", entry->d_name);
         FILE *file = fopen(path, "re");
-        if (file && fgets(name, sizeof name, file) && strcmp(name, "farside-courier\n") == 0)
+        if (file && fgets(name, sizeof name, file) && strcmp(name, "farside-proxy\n") == 0)
             found = (pid_t)strtol(entry->d_name, NULL, 10);
         if (file)
             fclose(file);

@@ -77,8 +77,8 @@ void join(void)
 void leave(void)
 {
     CHECK_OK(far_job_leave(job));
-    /* A lost farewell only delays it, but the wait leaves its message. */
-    CHECK(!strstr(far_error_message(), "farewell"));
+    /* A lost acknowledgement only delays it, but the wait leaves its message. */
+    CHECK(!strstr(far_error_message(), "a peer to leave"));
 }
 
 static bool read_line(const char *path, const char *field, char *line, int size)
