@@ -14,10 +14,11 @@
 
 /* The properties and hooks of the face (OpenSHMEM, NVSHMEM or MPI) that joined the job. */
 struct job_face {
-    bool names_calls;    /* the face tells observers the name of the user's call */
-    bool has_one_caller; /* only one thread at a time calls the face */
-    bool adopts_late;    /* it has one caller, and calls regions_adopt_earned */
-    bool leaves_at_exit; /* the process is exiting, and a destructor will leave the job */
+    bool names_calls;      /* the face tells observers the name of the user's call */
+    bool has_one_caller;   /* only one thread at a time calls the face */
+    bool adopts_late;      /* it has one caller, and calls regions_adopt_earned */
+    bool allows_read_only; /* regions may be of such memory, so none is checked for it */
+    bool leaves_at_exit;   /* the process is exiting, and a destructor will leave the job */
     /* Set when the job has noticed devices, and its regions have left the quick path. */
     _Atomic bool has_devices;
     void (*_Atomic on_devices)(void); /* closes the face's own quick paths */

@@ -69,6 +69,7 @@ static int take_options(far_region *region, const far_region_options *options)
     region->adopts_late = is_allowed && region->job->face.adopts_late;
     region->request = (struct share_request){
         .may_adopt = is_allowed && is_asked,
+        .may_be_read_only = region->job->face.allows_read_only,
         .smallest =
             flags & FAR_REGION_ADOPT || settings->adopt == ADOPT_ALWAYS ? 0 : settings->adopt_min,
         .others = {flags & FAR_REGION_UNDISTURBED, .bystanders = region->job->face.bystanders},

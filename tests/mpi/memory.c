@@ -72,6 +72,23 @@ static void a_freed_window_is_private_memory(void)
     munmap(bytes, 2 * (size_t)SIZE);
 }
 
+static void read_only_memory_can_be_read(void)
+{
+    static const long constants[PAGE] = {[PAGE / 2] = 7};
+    MPI_Win win;
+    MPI_Aint address;
+    long found = 0;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_attach(win, (void *)constants, sizeof constants);
+    MPI_Get_address(&constants[PAGE / 2], &address);
+    MPI_Bcast(&address, 1, MPI_AINT, 0, MPI_COMM_WORLD);
+    MPI_Win_fence(0, win);
+    MPI_Get(&found, 1, MPI_LONG, 0, address, 1, MPI_LONG, win);
+    MPI_Win_fence(0, win);
+    CHECK(is_served(win) && found == 7);
+    MPI_Win_free(&win);
+}
+
 static void statics_stay_private(void)
 {
     static _Alignas(LARGEST_PAGE) volatile char table[LARGEST_PAGE];
@@ -107,6 +124,7 @@ void test_memory(void)
     a_freed_window_is_private_memory();
     a_window_loses_no_write(true);
     a_window_loses_no_write(false);
+    read_only_memory_can_be_read();
     statics_stay_private();
     a_child_gets_a_snapshot(100);
     a_child_gets_a_snapshot(PAGE);

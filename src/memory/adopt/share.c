@@ -20,6 +20,7 @@ enum { PAGES_TO_PROBE = 4, MAPPINGS_PER_ADOPTION = 3 };
 
 struct survey {
     struct range bytes;
+    int protection;                  /* the least that every page needs */
     struct transaction *transaction; /* NULL if nothing may be adopted */
     struct range longest; /* the longest run of pages that are in the pool or can move there */
     bool needs_move;
@@ -85,13 +86,17 @@ static int fail_unusable(struct range bytes, const char *cause)
                 (void *)pointer_to(bytes.begin), cause);
 }
 
+static bool is_mapped(struct range pages)
+{
+    return msync(pointer_to(pages.begin), range_size(pages), MS_ASYNC) == 0;
+}
+
 /* With no /proc, only whether the pages are mapped can be known. */
 static int survey_blind(struct survey *survey, struct range pages)
 {
     survey->longest = (struct range){0, 0};
     leave_out(survey, SHARE_REFUSED);
-    bool mapped = msync(pointer_to(pages.begin), range_size(pages), MS_ASYNC) == 0;
-    return mapped ? FAR_OK : fail_unusable(survey->bytes, "mapped");
+    return is_mapped(pages) ? FAR_OK : fail_unusable(survey->bytes, "mapped");
 }
 
 static int survey_pages(struct survey *survey)
@@ -108,8 +113,8 @@ static int survey_pages(struct survey *survey)
         struct range found = {0, 0};
         if (!mappings_next(&mappings, &rest, &mapping) || mapping.pages.begin != at)
             fault = "mapped";
-        else if ((mapping.protection & READ_WRITE) != READ_WRITE)
-            fault = "readable and writable";
+        else if ((mapping.protection & survey->protection) != survey->protection)
+            fault = survey->protection == PROT_READ ? "readable" : "readable and writable";
         else if (mapping.kind == MAPPING_POOL)
             found = mapping.pages;
         else if (survey->transaction)
@@ -150,9 +155,13 @@ static share_reason take_pages(struct survey *survey)
 }
 
 /* On entry, `share->reason` says why nothing may be adopted, or is SHARE_WHOLE. */
-static int acquire_locked(struct range bytes, struct transaction *transaction, struct share *share)
+static int acquire_locked(struct range bytes, int protection, struct transaction *transaction,
+                          struct share *share)
 {
-    struct survey survey = {.bytes = bytes, .transaction = transaction, .reason = share->reason};
+    struct survey survey = {.bytes = bytes,
+                            .protection = protection,
+                            .transaction = transaction,
+                            .reason = share->reason};
     TRY(survey_pages(&survey));
     share->reason = survey.reason;
     if (range_is_empty(survey.longest))
@@ -171,11 +180,11 @@ static int acquire_locked(struct range bytes, struct transaction *transaction, s
     return FAR_OK;
 }
 
-static int acquire_adopting(struct range bytes, struct share *share)
+static int acquire_adopting(struct range bytes, int protection, struct share *share)
 {
     struct transaction transaction;
     transaction_begin(&transaction, bytes, share->others);
-    int result = acquire_locked(bytes, &transaction, share);
+    int result = acquire_locked(bytes, protection, &transaction, share);
     restore_idle(&transaction, range_around(bytes, page_size()));
     transaction_end(&transaction);
     return result;
@@ -195,13 +204,14 @@ static bool proves_writable(struct range pages)
     return true;
 }
 
-static int acquire_as_it_is(struct range bytes, struct share *share)
+static int acquire_as_it_is(struct range bytes, int protection, struct share *share)
 {
     struct range pages = range_around(bytes, page_size());
     backing_lock();
     const struct adopted_run *run = adopted_from(pages.begin);
-    bool settled = (!run || run->pages.begin >= pages.end) && proves_writable(pages);
-    int result = settled ? FAR_OK : acquire_locked(bytes, NULL, share);
+    bool settled = (!run || run->pages.begin >= pages.end) &&
+                   (protection == PROT_READ ? is_mapped(pages) : proves_writable(pages));
+    int result = settled ? FAR_OK : acquire_locked(bytes, protection, NULL, share);
     backing_unlock();
     return result;
 }
@@ -241,8 +251,9 @@ int share_acquire(void *base, size_t size, const struct share_request *request, 
     else
         share->reason = prepare_to_adopt();
     struct range bytes = range_at(base, size);
-    return share->reason == SHARE_WHOLE ? acquire_adopting(bytes, share)
-                                        : acquire_as_it_is(bytes, share);
+    int protection = request->may_be_read_only ? PROT_READ : READ_WRITE;
+    return share->reason == SHARE_WHOLE ? acquire_adopting(bytes, protection, share)
+                                        : acquire_as_it_is(bytes, protection, share);
 }
 
 void share_release(struct share *share)
@@ -268,7 +279,7 @@ void share_release(struct share *share)
 const char *share_reason_text(share_reason reason)
 {
     static const char *const texts[] = {
-        [SHARE_FORBIDDEN] = "adoption was not asked for, or is forbidden",
+        [SHARE_FORBIDDEN] = "adoption is forbidden, or has been neither asked for nor earned",
         [SHARE_SMALL] = "the memory is too small to be worth adopting",
         [SHARE_THREADS] = "other threads could write to the memory while it is adopted",
         [SHARE_EDGES] = "the first or last page also holds data that others could write",

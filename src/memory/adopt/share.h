@@ -15,13 +15,13 @@ struct share {
 };
 
 struct share_request {
-    bool may_adopt;
+    bool may_adopt, may_be_read_only;
     size_t smallest; /* less than this is not worth adopting */
     struct other_threads others;
 };
 
 /* Pages that cannot be adopted without risking a lost write are left out, and `share->reason` says
- * why. The call fails only if the range is not mapped readable and writable. */
+ * why. The call fails only if the range is not mapped, or is read-only against the request. */
 int share_acquire(void *base, size_t size, const struct share_request *request,
                   struct share *share);
 /* The memory keeps its contents, and is private again once no share needs it and that is safe. */
