@@ -107,7 +107,9 @@ fuzz:
 
 bench: all
 	@$(NEED) bench
-	bench/compare "$(BUILD)"
+	for suite in shmem mpi-allocate mpi-create mpi-dynamic; do \
+		echo "$$suite:" && bench/compare "$(BUILD)" --suite $$suite || exit 1; \
+	done
 
 install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"

@@ -5,7 +5,7 @@
 #include <sched.h>
 
 /* Operations aim at INSIDE, far from the pages at the window's ends. */
-enum { INSIDE = 64 * KIB, SIZE = BIG + 2 * INSIDE, THREADS = 2 };
+enum { INSIDE = 64 * KIB, SIZE = BIG + 2 * INSIDE, FIELD = 64 * MIB, THREADS = 2 };
 
 static int me, ranks, peer;
 static const char *kind;
@@ -280,13 +280,101 @@ static char *open_window(char *memory, MPI_Aint size, MPI_Win *window)
     return memory;
 }
 
+/* The displacement of the peer's copy of `word`, which is `offset` bytes into its window. */
+static MPI_Aint locate(const void *word, MPI_Aint offset)
+{
+    MPI_Aint theirs;
+    if (strcmp(kind, "dynamic") == 0)
+        MPI_Get_address(word, &offset);
+    MPI_Sendrecv(&offset, 1, MPI_AINT, (me + ranks - 1) % ranks, 0, &theirs, 1, MPI_AINT, peer, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return theirs;
+}
+
+/* A shared counter, in a window of its own. */
 static double small_window(long n)
 {
+    MPI_Win whole = win;
+    long *whole_own = own;
+    MPI_Aint whole_there = there;
+    long *counter = malloc(sizeof *counter);
+    own = (long *)open_window((char *)counter, sizeof *counter, &win);
+    there = locate(own, 0);
+    double ns = fetch_add(n);
+    MPI_Win_free(&win);
+    free(counter);
+    win = whole;
+    own = whole_own;
+    there = whole_there;
+    return ns;
+}
+
+/* A large array of which each step uses little. */
+static char *field(void)
+{
+    static char *bytes;
+    if (!bytes)
+        bytes = malloc(FIELD);
+    REQUIRE(bytes);
+    return bytes;
+}
+
+static double window_step(long n)
+{
+    memset(field(), 1, FIELD);
+    MPI_Barrier(MPI_COMM_WORLD);
     double start = now_ns();
-    for (long i = 0; i < n; i++) {
-        MPI_Win small;
-        REQUIRE(open_window((char *)source, 64, &small));
-        MPI_Win_free(&small);
+    for (long i = 1; i <= n; i++) {
+        MPI_Win step;
+        long *words = (long *)open_window(field(), FIELD, &step);
+        MPI_Aint halo = strcmp(kind, "dynamic") == 0 ? locate(words, 0) : 0;
+        source[0] = i;
+        MPI_Win_fence(MPI_MODE_NOPRECEDE, step);
+        MPI_Put(source, PAGE, MPI_BYTE, peer, halo, PAGE, MPI_BYTE, step);
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, step);
+        REQUIRE(words[0] == i);
+        MPI_Win_free(&step);
+    }
+    return now_ns() - start;
+}
+
+static double attach_step(long n)
+{
+    MPI_Win dynamic;
+    MPI_Aint here;
+    MPI_Aint theirs;
+    long *words = memset(field(), 1, FIELD);
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &dynamic);
+    MPI_Get_address(words, &here);
+    MPI_Sendrecv(&here, 1, MPI_AINT, (me + ranks - 1) % ranks, 0, &theirs, 1, MPI_AINT, peer, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Win_lock_all(0, dynamic);
+    double start = now_ns();
+    for (long i = 1; i <= n; i++) {
+        MPI_Win_attach(dynamic, words, FIELD);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Put(&i, 1, MPI_LONG, peer, theirs, 1, MPI_LONG, dynamic);
+        MPI_Win_flush(peer, dynamic);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Win_sync(dynamic);
+        REQUIRE(words[0] == i);
+        MPI_Win_detach(dynamic, words);
+    }
+    double ns = now_ns() - start;
+    MPI_Win_unlock_all(dynamic);
+    MPI_Win_free(&dynamic);
+    return ns;
+}
+
+static double alloc_mem_64k(long n)
+{
+    double start = now_ns();
+    for (long i = 1; i <= n; i++) {
+        volatile long *block;
+        MPI_Alloc_mem((MPI_Aint)64 * KIB, MPI_INFO_NULL, (void *)&block);
+        block[0] = i;
+        REQUIRE(block[0] == i);
+        MPI_Free_mem((void *)block);
     }
     return now_ns() - start;
 }
@@ -315,6 +403,9 @@ int main(int argc, char **argv)
         {"lock_put_unlock", lock_put_unlock},
         {"threads_put_8", threads_put_8},
         {"small_window", small_window},
+        {"window_step", window_step},
+        {"attach_step", attach_step},
+        {"alloc_mem_64k", alloc_mem_64k},
     };
     REQUIRE(argc > 2);
     int wanted = strcmp(argv[2], "threads_put_8") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
@@ -330,11 +421,7 @@ int main(int argc, char **argv)
     memset(source, 1, BIG);
     char *base = memset(open_window(memory, SIZE, &win), 0, SIZE);
     own = (long *)(base + INSIDE);
-    MPI_Aint here = INSIDE;
-    if (strcmp(kind, "dynamic") == 0)
-        MPI_Get_address(own, &here);
-    MPI_Sendrecv(&here, 1, MPI_AINT, (me + ranks - 1) % ranks, 0, &there, 1, MPI_AINT, peer, 0,
-                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    there = locate(own, INSIDE);
     run_rows(rows, COUNT(rows), argv + 2, me == 0, agree);
     MPI_Win_free(&win);
     MPI_Finalize();

@@ -193,6 +193,34 @@ static double random_add(long n)
     return ns;
 }
 
+static double malloc_64m(long n)
+{
+    double start = begin();
+    for (long i = 1; i <= n; i++) {
+        long *block = shmem_malloc((size_t)64 * MIB);
+        REQUIRE(block);
+        shmem_long_p(block, i, peer);
+        shmem_barrier_all();
+        REQUIRE(*block == i);
+        shmem_free(block);
+    }
+    return end(start);
+}
+
+static double malloc_fill_4m(long n)
+{
+    double start = begin();
+    for (long i = 1; i <= n; i++) {
+        char *block = shmem_malloc(BIG);
+        REQUIRE(block);
+        memset(block, (int)i, BIG);
+        shmem_barrier_all();
+        REQUIRE(shmem_char_g(&block[BIG - 1], peer) == (char)i);
+        shmem_free(block);
+    }
+    return end(start);
+}
+
 static double barrier(long n)
 {
     double start = begin();
@@ -281,6 +309,8 @@ int main(int argc, char **argv)
         {"put_strided", put_strided},
         {"ping_pong", ping_pong},
         {"random_add", random_add},
+        {"malloc_64m", malloc_64m},
+        {"malloc_fill_4m", malloc_fill_4m},
         {"barrier", barrier},
         {"allreduce_8", allreduce_8},
         {"allreduce_1m", allreduce_1m},
