@@ -23,7 +23,7 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
     X(xpmem, "FARSIDE_XPMEM", SWITCH, "", "on",                                               \
       "map neighbours' existing memory by XPMEM, where the node has it")                      \
     X(adopt, "FARSIDE_ADOPT", CHOICE, "auto|always|never", "auto",                            \
-      "whether existing memory is made direct: if its region asks, without that, or never")   \
+      "whether existing memory is made direct: when asked for or earned, at once, or never")  \
     X(adopt_min, "FARSIDE_ADOPT_MIN", SIZE, "", "64k",                                        \
       "the least that FAR_REGION_UNDISTURBED alone adopts")                                   \
     X(huge_pages, "FARSIDE_HUGE_PAGES", SWITCH, "", "on",                                     \
