@@ -1,6 +1,6 @@
 # Messages, large transfers and deaths between nodes, also through a module that misbehaves.
 include(../support/network.cmake)
-network_programs(traffic deaths mishaps late slow_link closing small_stack)
+network_programs(traffic deaths mishaps late slow_link closing small_stack descriptors)
 
 network_copy_library(unruly)
 target_compile_definitions(net_mishaps PRIVATE UNRULY_MODULE="${here}/unruly/farside/ofi.so")
@@ -36,6 +36,7 @@ endforeach()
 foreach(net sockets rxd unruly)
   network_test(traffic.${net} RUN traffic briefly ${${net}})
 endforeach()
+network_test(descriptors.tcp RUN descriptors ${tcp})
 network_test(withdrawal RUN mishaps withdrawal ${unruly})
 foreach(lost batch own_port reply)
   network_test(loss.${lost} RUN mishaps ${lost} ${unruly})

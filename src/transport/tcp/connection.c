@@ -3,8 +3,10 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(struct frame) + MAX_MESSAGE <= CHUNK_SIZE, "a chunk holds any frame");
@@ -35,6 +37,22 @@ static bool has_spare(struct tcp_port *port)
     return port->spare != NULL;
 }
 
+/* Called when no socket could be made. Returns true if that is for good. */
+static bool is_out_of_descriptors(void)
+{
+    struct rlimit limit;
+    if (errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return false;
+    if (limit.rlim_cur < limit.rlim_max) {
+        limit.rlim_cur = limit.rlim_max;
+        if (setrlimit(RLIMIT_NOFILE, &limit) == 0)
+            return false;
+    }
+    fputs("farside: there is no descriptor left for a TCP connection: raise `ulimit -Hn`\n",
+          stderr);
+    return true;
+}
+
 /* The socket is bound to the listener's host address, by which transport/tcp.c recognises it. */
 static int start_connecting(const struct tcp_port *port, const struct tcp_address *address)
 {
@@ -42,7 +60,7 @@ static int start_connecting(const struct tcp_port *port, const struct tcp_addres
     *(own.any.sa_family == AF_INET ? &own.v4.sin_port : &own.v6.sin6_port) = 0;
     int made = socket(own.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (made < 0)
-        return FAR_ERR_BUSY;
+        return is_out_of_descriptors() ? FAR_ERR_PEER : FAR_ERR_BUSY;
     setsockopt(made, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
     if (bind(made, &own.any, ip_size(&own.any)) == 0 &&
         (connect(made, &address->listener.any, ip_size(&own.any)) == 0 || errno == EINPROGRESS))
@@ -80,6 +98,9 @@ void connection_accept(struct tcp_port *port)
     int socket = accept4(port->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket >= 0)
         add_connection(port, socket, -1);
+    else if (is_out_of_descriptors() &&
+             epoll_ctl(port->port.descriptor, EPOLL_CTL_DEL, port->listener, NULL) == 0)
+        shutdown(port->listener, SHUT_RDWR); /* those who are connecting then fail at once */
 }
 
 bool connection_take_hello(struct tcp_port *port, struct connection *connection,
