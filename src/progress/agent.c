@@ -145,6 +145,9 @@ static void *run(void *argument)
     while (!atomic_load(&agent->stopping)) {
         int moved = progress(job);
         if (moved > 0) {
+            /* An agent that always has work would otherwise keep adoption waiting for ever. */
+            quiesce_leave();
+            quiesce_enter();
             agent->retry_ns = FIRST_RETRY;
         } else {
             rest(agent, moved == PROGRESS_REFUSED || progress_has_deferred(job));
