@@ -78,9 +78,8 @@ static int update_with_room(const struct access *access, const struct update *up
     int rank = (int)(access->target - access->window->targets);
     if (operands->size > 0)
         REQUIRE(copy_locally(operands, &update->origin));
-    /* Complete earlier accumulates first, since they used another context than the fetch will. */
-    if (access->window->accumulating != layer.context)
-        REQUIRE(window_complete(access->window, access->target->member));
+    /* Complete earlier accumulates first, since the fetch may go another way and overtake them. */
+    REQUIRE(window_complete(access->window, access->target->member));
     REQUIRE_CORE(far_lock(layer.context, locks, rank, FAR_LOCK_EXCLUSIVE));
     int error = update_locked(access, update, operands, elements);
     int completed = window_complete(access->window, access->target->member);
