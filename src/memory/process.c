@@ -68,7 +68,7 @@ static bool writes_unseen(int directory, const char *name, void *unused)
     return false;
 }
 
-static bool is_device(int directory, const char *name, void *unused)
+static bool may_use_dma(int directory, const char *name, void *unused)
 {
     (void)unused;
     static const char *const harmless[] = {"/dev/null",   "/dev/zero",    "/dev/pt",
@@ -80,7 +80,8 @@ static bool is_device(int directory, const char *name, void *unused)
     for (size_t i = 0; i < COUNT_OF(harmless); i++)
         if (starts_with(target, harmless[i]))
             return false;
-    return starts_with(target, "/dev/");
+    int flags = fcntl((int)strtol(name, NULL, 10), F_GETFL);
+    return starts_with(target, "/dev/") || (flags >= 0 && flags & O_DIRECT);
 }
 
 /* The kernel's asynchronous I/O has no descriptor, and an io_uring may have closed its own, but
@@ -94,7 +95,7 @@ bool process_may_have_dma(void)
     for (char line[256]; !has_ring && fgets(line, sizeof line, maps);)
         has_ring = strstr(line, "/[aio]") || strstr(line, "anon_inode:[io_uring]");
     fclose(maps);
-    return has_ring || any_entry(OWN_PROC("fd"), is_device, NULL);
+    return has_ring || any_entry(OWN_PROC("fd"), may_use_dma, NULL);
 }
 
 bool process_inspect(struct process *process)

@@ -16,7 +16,8 @@ struct process {
 
 /* False if /proc does not say. */
 bool process_inspect(struct process *process);
-/* A stricter and slower test than `pinned`: it has a device open, or uses asynchronous I/O. */
+/* A stricter and slower test than `pinned`: it has a device open, or uses direct or asynchronous
+ * I/O. */
 bool process_may_have_dma(void);
 /* Whether these pages of `mapping` hold a thread's stack or its control block. */
 bool process_runs_on(const struct process *process, struct range mapping, struct range pages);

@@ -1,11 +1,13 @@
 /* A sender may write a message straight into a pending receive's buffer, by process_vm_writev. The
- * layer interposes on that call, so that it passes the receiver's write gate. */
+ * layer interposes on that call, so that it passes the receiver's write gate. A receiver's
+ * process_vm_readv passes the sender's, because a page that has moved may be zeroed. */
 #include "mpi/host_writes.h"
 
 #include "base/sleep.h"
 #include "mpi/layer.h"
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/uio.h>
 
 static struct write_gate *enter_gate_of(pid_t pid)
@@ -25,18 +27,21 @@ static struct write_gate *enter_gate_of(pid_t pid)
     return NULL;
 }
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
-__attribute__((visibility("default"))) ssize_t
-process_vm_writev(pid_t pid, const struct iovec *local, unsigned long local_count,
-                  const struct iovec *remote, unsigned long remote_count, unsigned long flags)
-{
-    struct write_gate *gate = enter_gate_of(pid);
-    ssize_t written =
-        syscall(SYS_process_vm_writev, pid, local, local_count, remote, remote_count, flags);
-    if (gate)
-        write_gate_leave(gate);
-    return written;
-}
+#define DEFINE_GATED(name)                                                             \
+    __attribute__((visibility("default"))) ssize_t name(                               \
+        pid_t pid, const struct iovec *local, unsigned long local_count,               \
+        const struct iovec *remote, unsigned long remote_count, unsigned long flags)   \
+    {                                                                                  \
+        struct write_gate *gate = enter_gate_of(pid);                                  \
+        ssize_t copied =                                                               \
+            syscall(SYS_##name, pid, local, local_count, remote, remote_count, flags); \
+        if (gate)                                                                      \
+            write_gate_leave(gate);                                                    \
+        return copied;                                                                 \
+    }
+
+DEFINE_GATED(process_vm_writev)
+DEFINE_GATED(process_vm_readv)
 
 /* The host finds libc's call first if, for example, the layer was loaded by dlopen. */
 static bool host_finds_ours(void)
@@ -57,7 +62,9 @@ void host_writes_check(void)
     if (parent != MPI_COMM_NULL || job->settings.node_size > 0 ||
         getenv("OMPI_MCA_btl_tcp_progress_thread"))
         job->inbox->gate.is_bypassed = true;
-    if (host_finds_ours())
+    /* libfabric's shared memory makes the system calls itself. */
+    const char *provider = getenv("FI_PROVIDER");
+    if (host_finds_ours() && !(provider && (strstr(provider, "shm") || strstr(provider, "lnx"))))
         return;
     for (int i = 0; i < job->peers.neighbour_count; i++)
         job->peers.inboxes[i]->gate.is_bypassed = true;

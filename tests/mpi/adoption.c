@@ -169,6 +169,13 @@ static void hazards_prevent_adoption(void)
     stays_private(block, MPI_INFO_NULL, MIDDLE);
     close(device);
 
+    int direct[2]; /* not every file system has O_DIRECT, but pipes take the flag */
+    if (pipe2(direct, O_DIRECT) == 0) {
+        stays_private(block, MPI_INFO_NULL, MIDDLE);
+        close(direct[0]);
+        close(direct[1]);
+    }
+
     aio_context_t context = 0;
     if (syscall(SYS_io_setup, 1, &context) == 0) {
         stays_private(block, MPI_INFO_NULL, MIDDLE);

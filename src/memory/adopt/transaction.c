@@ -49,6 +49,9 @@ static struct range find_quiet_pages(const struct transaction *transaction)
     return (struct range){0, 0};
 }
 
+/* Any transaction may restore pages that were adopted late, so from then on all take this care. */
+static bool has_adopted_unasked;
+
 static share_reason inspect(struct transaction *transaction)
 {
     /* Valgrind would lose track of which bytes are allocated and which are initialised. */
@@ -56,11 +59,12 @@ static share_reason inspect(struct transaction *transaction)
         return SHARE_RUNTIME;
     if (backing_descriptor() < 0 || !process_inspect(&transaction->process))
         return SHARE_REFUSED;
+    bool is_careful = transaction->others.is_unasked || has_adopted_unasked;
     if (transaction->process.pinned ||
-        (transaction->others.is_unasked &&
-         (write_gates_are_bypassed() || process_may_have_dma())) ||
+        (is_careful && (write_gates_are_bypassed() || process_may_have_dma())) ||
         !write_gates_close())
         return SHARE_PINNED;
+    has_adopted_unasked = is_careful;
     transaction->quiet = find_quiet_pages(transaction);
     return SHARE_WHOLE;
 }
