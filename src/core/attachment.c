@@ -203,8 +203,10 @@ int attachments_remove(far_region *region, void *base)
         own = NULL;
     }
     pthread_rwlock_unlock(&attachments->own_lock);
-    if (own)
+    if (own) {
+        write_gate_drain(&region->job->inbox->gate);
         release(own);
+    }
     return own || was_empty ? FAR_OK : fail(FAR_ERR_RANGE, "nothing is attached at %p", base);
 }
 

@@ -80,6 +80,18 @@ bool liveness_has_left(const far_job *job, int process)
     return neighbour >= 0 && atomic_load(&job->liveness.file->states[neighbour]) == LEFT;
 }
 
+int liveness_find_pid(const far_job *job, int neighbour)
+{
+    struct flock lock = lock_of(neighbour);
+    bool is_held = fcntl(job->liveness.descriptor, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    return is_held && lock.l_pid > 0 ? lock.l_pid : 0;
+}
+
+bool liveness_any_death_seen(const far_job *job)
+{
+    return atomic_load(&job->liveness.file->first_dead) != 0;
+}
+
 static void find_dead_neighbours(far_job *job)
 {
     struct liveness_file *file = job->liveness.file;

@@ -12,6 +12,11 @@ void liveness_close(far_job *job, bool cleanly);
 /* Whether the process is a neighbour that has called liveness_close with `cleanly` set. */
 bool liveness_has_left(const far_job *job, int process);
 
+/* A living neighbour's id in this process's pid namespace, or zero if it has none. */
+int liveness_find_pid(const far_job *job, int neighbour);
+/* Whether any process of this node has marked a process of the job as dead. */
+bool liveness_any_death_seen(const far_job *job);
+
 /* Looks for dead neighbours. The first call skips that if a neighbour has looked lately. */
 void liveness_poll(far_job *job, int64_t now_ns);
 void liveness_poll_now(far_job *job);

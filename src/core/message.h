@@ -60,6 +60,8 @@ enum command_kind {
     COMMAND_RENDEZVOUS_PUT, /* the payload is a struct remote_buffer, cut to `size` bytes */
     COMMAND_RENDEZVOUS_GET,
     COMMAND_ACCUMULATE_STRIDED, /* the payload is a struct command_strides, then any operands */
+    COMMAND_CMA_PUT, /* the payload is a struct command_buffer, which the target copies from */
+    COMMAND_CMA_GET,
     COMMAND_KINDS
 };
 
@@ -81,6 +83,11 @@ enum { MAX_REGIONS = UINT16_MAX };
 struct command_strides {
     int64_t stride;
     uint64_t block;
+};
+
+/* A buffer in the origin's process. */
+struct command_buffer {
+    uint64_t address, size;
 };
 
 struct attachment_record {
@@ -109,6 +116,9 @@ static inline size_t command_payload_size(const struct command *command)
         return command->op == FAR_READ ? 0 : command->size;
     case COMMAND_ACCUMULATE_STRIDED:
         return sizeof(struct command_strides) + (command->op == FAR_READ ? 0 : command->size);
+    case COMMAND_CMA_PUT:
+    case COMMAND_CMA_GET:
+        return sizeof(struct command_buffer);
     case COMMAND_COMPARE_SWAP:
         return 2 * (size_t)command->size;
     default:

@@ -10,6 +10,8 @@ struct neighbour {
     int process;
     struct views *views; /* NULL for this process */
     struct views *xpmem; /* of its whole address space; NULL unless both processes have XPMEM */
+    _Atomic int pid;     /* for cma.c: zero until it is needed, and -1 if it is of no use */
+    _Atomic int64_t pid_checked_ns;
 };
 
 struct peers {

@@ -18,6 +18,7 @@ struct thread_state {
     bool avoids_yield; /* a yield has lately cost it a whole time slice */
     bool is_proxy;
     uint32_t waits;
+    uint8_t small_copies; /* by CMA, since its last wait */
     bool left_batch_open;
 };
 

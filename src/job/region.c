@@ -298,6 +298,8 @@ void region_free(far_region *region)
         table_remove(job->regions, region->id);
         /* After a death, the others' commands may not all have been completed. */
         progress_let_finish(job);
+        if (atomic_load(&job->liveness.deaths) != 0)
+            write_gate_drain(&job->inbox->gate);
         int status;
         WAIT_UNTIL(status, !job->network || atomic_load(&region->transfers) == 0, .job = job,
                    .what = "transfers to end");

@@ -3,6 +3,7 @@
 
 #include "base/sleep.h"
 #include "memory/backing.h"
+#include "memory/process.h"
 
 #define LONGEST_WRITE (2 * SECOND)
 
@@ -16,6 +17,7 @@ static struct write_gate *gate_of(struct link *item)
 void write_gate_add(struct write_gate *gate)
 {
     gate->pid = getpid();
+    gate->forbids_cma = process_under_valgrind(); /* it would not see bytes being initialised */
     backing_lock();
     list_append(&gates, &gate->in_process);
     backing_unlock();
@@ -46,6 +48,17 @@ void write_gates_open(void)
 {
     LIST_EACH (item, &gates)
         atomic_fetch_and(&gate_of(item)->state, ~GATE_CLOSED);
+}
+
+void write_gate_drain(struct write_gate *gate)
+{
+    static bool has_waited_in_vain;
+    if ((atomic_load(&gate->state) & ~GATE_CLOSED) == 0)
+        return;
+    backing_lock();
+    has_waited_in_vain = has_waited_in_vain || !write_gates_close();
+    write_gates_open();
+    backing_unlock();
 }
 
 bool write_gates_are_bypassed(void)

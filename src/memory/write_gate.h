@@ -13,6 +13,7 @@
 struct write_gate {
     _Atomic uint32_t state;   /* the number of writers inside, and GATE_CLOSED */
     _Atomic bool is_bypassed; /* the host MPI may write to the process without passing the gate */
+    bool forbids_cma;         /* the library's own copies stay out for good */
     pid_t pid;
     struct link in_process; /* for the owner alone */
 };
@@ -37,6 +38,9 @@ static inline void write_gate_leave(struct write_gate *gate)
 /* Each job of this process adds its gate. */
 void write_gate_add(struct write_gate *gate);
 void write_gate_remove(struct write_gate *gate);
+
+/* Returns once the writers that were inside have left, or one seems to have died there. */
+void write_gate_drain(struct write_gate *gate);
 
 /* These need the backing's lock. Closing waits for the writers inside, and returns false if one
  * stays, as a process that has died does. The caller opens the gates again in either case. */

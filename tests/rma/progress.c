@@ -144,8 +144,8 @@ static void flood_or_watch(int watches)
         return;
     }
     block(NULL);
-    for (; flooded < 32 * MIB; flooded += sizeof source)
-        CHECK_OK(far_put(NULL, area.region, next, 0, source, sizeof source, NULL));
+    for (; flooded < 32 * MIB; flooded += 8 * KIB) /* a larger put might need no command */
+        CHECK_OK(far_put(NULL, area.region, next, 0, source, 8 * KIB, NULL));
 }
 
 static void stuck_target_holds_the_origin_back(void)

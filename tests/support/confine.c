@@ -1,38 +1,15 @@
-/* Runs its arguments as a strict container would: no process may reach into another. */
-#include "support/check.h"
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
+/* Runs its arguments as a strict container would. */
+#include "support/confine.h"
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-
-#define DENY(call)                                     \
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (call), 0, 1), \
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
 
 int main(int argc, char **argv)
 {
-    static struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        DENY(SYS_ptrace),
-        DENY(SYS_process_vm_readv),
-        DENY(SYS_process_vm_writev),
-        DENY(SYS_pidfd_getfd),
-        DENY(SYS_userfaultfd),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {sizeof rules / sizeof rules[0], rules};
-
     if (argc < 2)
         FAIL("usage: confine PROGRAM [ARGUMENT ...]");
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) != 0 ||
-        prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter) != 0) {
+    if (!confine()) {
         printf("skipped: no seccomp filter can be set here: %s\n", strerror(errno));
         return EXIT_SKIPPED;
     }
-    CHECK(syscall(SYS_process_vm_readv, getpid(), NULL, 0L, NULL, 0L, 0L) < 0 && errno == EPERM);
     execvp(argv[1], argv + 1);
     FAIL("%s: %s", argv[1], strerror(errno));
 }

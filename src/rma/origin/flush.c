@@ -121,6 +121,7 @@ int contexts_complete(far_job *job, int process, bool private_too)
 void contexts_before_wait(far_job *job)
 {
     this_thread.waits++;
+    this_thread.small_copies = 0;
     if (!this_thread.left_batch_open)
         return;
     this_thread.left_batch_open = false;

@@ -182,7 +182,7 @@ int operation_check(struct operation *operation, far_region *region, int rank, s
     return FAR_OK;
 }
 
-static bool has_outstanding(struct operation *operation)
+bool operation_has_outstanding(struct operation *operation)
 {
     far_context *context = operation->context;
     if (!atomic_load_explicit(&context->is_busy, memory_order_acquire))
@@ -207,7 +207,7 @@ int operation_start(struct operation *operation)
 {
     if (UNLIKELY(operation->job->ordered)) {
         operation->keeps_order = operation->needs_lane =
-            operation->needs_lane || has_outstanding(operation);
+            operation->needs_lane || operation_has_outstanding(operation);
         order_completion();
     }
     if (operation->needs_lane) {

@@ -40,6 +40,8 @@ static inline int operation_begin(struct operation *operation, far_context *cont
 int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
                     size_t size);
 int operation_start(struct operation *operation);
+/* Whether the context has incomplete commands to the same process. */
+bool operation_has_outstanding(struct operation *operation);
 
 /* Returns the span that holds a checked offset. The caller may use its pointer, if any, at once. */
 struct span operation_route(struct operation *operation, far_region *region, int rank,

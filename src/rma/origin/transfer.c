@@ -5,6 +5,7 @@
 #include "core/strides.h"
 #include "net/rendezvous.h"
 #include "progress/events.h"
+#include "rma/origin/by_cma.h"
 #include "rma/origin/observed.h"
 
 static ALWAYS_INLINE void copy_in(enum direction direction, char *remote, const void *local,
@@ -62,6 +63,14 @@ void transfer_bytes(struct operation *operation, far_region *region, enum direct
         part = min_size(size - done, span.end - at);
         if (span.pointer) {
             copy_in(direction, span.pointer + (at - span.begin), here, part);
+            continue;
+        }
+        size_t by_cma = cma_is_candidate(operation, part)
+                            ? transfer_by_cma(operation, region, direction, at, here,
+                                              (far_strides){.block = part, .count = 1})
+                            : 0;
+        if (by_cma > 0) {
+            part = by_cma;
             continue;
         }
         size_t by_rendezvous =
@@ -214,6 +223,17 @@ void transfer_blocks(struct operation *operation, far_region *region, enum direc
         char *here = local + (ptrdiff_t)done * strides->local_stride;
         struct span span = operation_route(operation, region, operation->rank, at);
         count = min_size(strides->count - done, blocks_within(span, at, strides));
+        /* A block that is large by itself goes to transfer_bytes. */
+        if (!span.pointer && count > 0 && strides->block < LEAST_SHARED_COPY &&
+            cma_is_candidate(operation, strides->block)) {
+            far_strides within = *strides;
+            within.count = count;
+            size_t by_cma = transfer_by_cma(operation, region, direction, at, here, within);
+            if (by_cma > 0) {
+                count = by_cma / strides->block;
+                continue;
+            }
+        }
         if (!span.pointer)
             count = min_size(count, MAX_COMMAND_SIZE / strides->block);
         if (count == 0) {

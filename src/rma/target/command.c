@@ -2,6 +2,7 @@
 #include "rma/target/command.h"
 
 #include "core/attachment.h"
+#include "core/cma.h"
 #include "core/queue.h"
 #include "core/strides.h"
 #include "core/ticket.h"
@@ -40,6 +41,8 @@ static bool is_well_formed(const struct command *command)
                command->size - offsetof(struct remote_buffer, key) ==
                    ((const struct remote_buffer *)(const void *)(command + 1))->key_size;
     case COMMAND_NOTIFY:
+    case COMMAND_CMA_PUT:
+    case COMMAND_CMA_GET:
         return !fetches;
     case COMMAND_LOCK:
     case COMMAND_UNLOCK:
@@ -205,6 +208,18 @@ static int run_on_device(far_region *region, const struct command *command, char
     return run_atomic(region, command, fetched);
 }
 
+static int run_cma(far_region *region, int origin, const struct command *command)
+{
+    const struct command_buffer *buffer = (const void *)(command + 1);
+    if (!holds(region, command->offset, buffer->size))
+        return FAR_ERR_RANGE;
+    bool is_copied = !region->device &&
+                     cma_copy(region->job, origin, command->kind == COMMAND_CMA_PUT ? GET : PUT,
+                              buffer->address, address_of(region, command->offset),
+                              &(far_strides){.block = buffer->size, .count = 1}, NULL);
+    return is_copied ? FAR_OK : FAR_ERR_UNSUPPORTED;
+}
+
 static int run_on_memory(far_region *region, const struct command *command, char *fetched)
 {
     if (command->kind == COMMAND_LOOK_UP)
@@ -282,7 +297,9 @@ int command_run(far_region *region, int origin, const struct command *command, c
         return notify(region, origin, command->offset);
     if (region->is_dynamic && !attachments_try_lock(region))
         return FAR_ERR_BUSY;
-    int status = run_on_memory(region, command, fetched);
+    int status = command->kind == COMMAND_CMA_PUT || command->kind == COMMAND_CMA_GET
+                     ? run_cma(region, origin, command)
+                     : run_on_memory(region, command, fetched);
     if (region->is_dynamic)
         attachments_unlock(region);
     return status;
