@@ -395,7 +395,7 @@ static void free_contents(struct contents *contents)
 {
     for (size_t i = 0; i < contents->type_count; i++)
         if (is_derived(contents->types[i]))
-            PMPI_Type_free(&contents->types[i]);
+            HOST(Type_free)(&contents->types[i]);
     if (contents->numbers != contents->room)
         free(contents->numbers);
 }
@@ -430,7 +430,20 @@ static int decode_predefined(struct loops *loops, MPI_Datatype type, struct cont
                     &part->shape);
 }
 
-static int decode(struct loops *loops, MPI_Datatype type, struct part *part)
+static void note_recipe(const struct contents *contents, struct recipe *recipe)
+{
+    int combiner = contents->combiner;
+    size_t count = contents->integer_count + contents->address_count;
+    if ((combiner != MPI_COMBINER_CONTIGUOUS && combiner != MPI_COMBINER_VECTOR &&
+         combiner != MPI_COMBINER_HVECTOR && combiner != MPI_COMBINER_SUBARRAY) ||
+        contents->large_count > 0 || count > COUNT_OF(recipe->numbers) ||
+        is_derived(contents->types[0]))
+        return;
+    *recipe = (struct recipe){combiner, (int)count, contents->types[0], {0}};
+    memcpy(recipe->numbers, contents->numbers, count * sizeof *recipe->numbers);
+}
+
+static int decode(struct loops *loops, MPI_Datatype type, struct part *part, struct recipe *recipe)
 {
     struct contents contents = {0};
     MPI_Count lower_bound;
@@ -441,6 +454,8 @@ static int decode(struct loops *loops, MPI_Datatype type, struct part *part)
     } else {
         REQUIRE(read_contents(type, &contents));
         int error = decode_derived(loops, &contents, part);
+        if (recipe)
+            note_recipe(&contents, recipe);
         free_contents(&contents);
         REQUIRE(error);
     }
@@ -457,14 +472,14 @@ static int decode_part(struct loops *loops, MPI_Datatype type, struct part *part
         *part = (struct part){known->shape, known->extent, known->element, known->is_predefined};
         return MPI_SUCCESS;
     }
-    REQUIRE(decode(loops, type, part));
+    REQUIRE(decode(loops, type, part, NULL));
     return part->is_predefined ? layout_learn_locked(type, &known) : MPI_SUCCESS;
 }
 
 int flatten(MPI_Datatype type, struct layout *layout)
 {
     struct part part;
-    REQUIRE(decode(&layout->loops, type, &part));
+    REQUIRE(decode(&layout->loops, type, &part, &layout->recipe));
     layout->shape = part.shape;
     layout->extent = part.extent;
     layout->element = part.element;

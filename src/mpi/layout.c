@@ -26,7 +26,7 @@ static int on_type_destroyed(MPI_Datatype type, int key, void *layout, void *ext
 
 int layouts_open(void)
 {
-    return PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, on_type_destroyed, &attribute_key, NULL);
+    return HOST(Type_create_keyval)(MPI_TYPE_NULL_COPY_FN, on_type_destroyed, &attribute_key, NULL);
 }
 
 static void measure(struct layout *layout)

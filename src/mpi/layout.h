@@ -28,6 +28,16 @@ struct shape {
     size_t depth;          /* at most so many loops are nested inside `loop` */
 };
 
+enum { MOST_RECIPE_DIMENSIONS = 7 };
+
+/* The call that made a type of one predefined part: `count` numbers, in the order of its signature.
+ * `count` is zero for a type that is not worth keeping as a spare; see api/datatypes.c. */
+struct recipe {
+    int combiner, count;
+    MPI_Datatype part;
+    MPI_Count numbers[3 * MOST_RECIPE_DIMENSIONS + 2];
+};
+
 struct layout {
     struct entry entry;
     /* `size` if any number of these is one block that starts at the buffer; otherwise zero. */
@@ -40,6 +50,7 @@ struct layout {
     ptrdiff_t extent;
     struct shape shape;
     struct loops loops;
+    struct recipe recipe;
 };
 
 /* Makes the loop into `count` > 0 of itself, a stride apart, unless that needs a second loop. */
@@ -60,6 +71,8 @@ static inline bool loop_extend(struct loop *loop, size_t count, ptrdiff_t stride
 extern struct registry layouts;
 
 int layouts_open(void);
+/* Call this before the host ends, once `layer.job` is NULL. */
+void spare_types_free(void);
 
 /* NULL if it has not been flattened yet. */
 static ALWAYS_INLINE const struct layout *layout_known(MPI_Datatype type)
@@ -77,8 +90,8 @@ static inline int layout_find(MPI_Datatype type, const struct layout **layout)
     return LIKELY(*layout) ? MPI_SUCCESS : layout_learn(type, layout);
 }
 
-/* Decodes `type` into the `shape`, `loops`, `extent`, `element` and `is_predefined` of a zeroed
- * layout. The caller frees the loops, even after a failure. */
+/* Decodes `type` into a zeroed layout, except for its sizes. The caller frees the loops, even after
+ * a failure. */
 int flatten(MPI_Datatype type, struct layout *layout);
 
 #endif

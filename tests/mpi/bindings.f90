@@ -13,7 +13,7 @@ subroutine with_mpi(me, next, previous)
   implicit none
   integer, intent(in) :: me, next, previous
   integer, volatile :: cells(4), fetched
-  integer :: win, request, key, error
+  integer :: win, request, key, type_key, single, error
   integer(MPI_ADDRESS_KIND) :: value, address
   logical :: is_set
 
@@ -40,6 +40,19 @@ subroutine with_mpi(me, next, previous)
                 error)
   call MPI_Wait(request, MPI_STATUS_IGNORE, error)
   call require(fetched == me .and. request == MPI_REQUEST_NULL, 'a get with a request')
+
+  call MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, MPI_TYPE_NULL_DELETE_FN, type_key, address, &
+                              error)
+  call MPI_Type_contiguous(1, MPI_INTEGER, single, error)
+  call MPI_Type_commit(single, error)
+  call MPI_Type_set_attr(single, type_key, 7_MPI_ADDRESS_KIND, error)
+  call MPI_Get(fetched, 1, single, next, 2_MPI_ADDRESS_KIND, 1, single, win, error)
+  call MPI_Type_free(single, error)
+  call MPI_Type_contiguous(1, MPI_INTEGER, single, error)
+  call MPI_Type_get_attr(single, type_key, value, is_set, error)
+  call require(.not. is_set, 'a new datatype has no attribute')
+  call MPI_Type_free(single, error)
+  call MPI_Type_free_keyval(type_key, error)
   call MPI_Win_unlock(next, win, error)
   call MPI_Win_free(win, error)
   call MPI_Win_free_keyval(key, error)

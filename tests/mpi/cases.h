@@ -44,6 +44,7 @@ uint64_t next_random(uint64_t *state);
 void test_windows(void);
 void test_operations(void);
 void test_datatypes(void);
+void test_spare_types(void);
 void test_epochs(void);
 void test_locks(void);
 void test_requests(void);

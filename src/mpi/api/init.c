@@ -48,6 +48,7 @@ static int finish(MPI_Comm comm, int key, void *value, void *extra)
             layer_say("MPI_Finalize: %s", far_error_message());
         layer.job = NULL;
         requests_deliver_arrivals();
+        spare_types_free();
         windows_close();
         window_teams_close();
     }
