@@ -1,4 +1,4 @@
-/* Strided blocks, and the range that they lie in. */
+/* Strided and listed blocks, and the range that they lie in. */
 #ifndef FARSIDE_CORE_STRIDES_H
 #define FARSIDE_CORE_STRIDES_H
 
@@ -26,6 +26,24 @@ static inline bool strides_extent(size_t offset, ptrdiff_t stride, size_t block,
         return false;
     *lowest = stride < 0 ? offset - reach : offset;
     return *extent <= SIZE_MAX - *lowest;
+}
+
+/* The same for pieces. Returns false too if there are none, or one has no local memory. */
+static inline bool pieces_extent(const far_piece *pieces, size_t count, size_t *lowest,
+                                 size_t *extent)
+{
+    size_t begin = SIZE_MAX;
+    size_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        const far_piece *piece = &pieces[i];
+        if (UNLIKELY(!piece->local || piece->size > SIZE_MAX - piece->offset))
+            return false;
+        begin = min_size(begin, piece->offset);
+        end = max_size(end, piece->offset + piece->size);
+    }
+    *lowest = begin;
+    *extent = end - begin;
+    return count > 0;
 }
 
 #endif

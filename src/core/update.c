@@ -160,3 +160,18 @@ void update_blocks(struct region_header *header, size_t offset, char *first,
             update_lock_free(first + distance, &one, block);
     }
 }
+
+void update_pieces(struct region_header *header, size_t lowest, size_t extent, char *mapped,
+                   far_type type, far_op op, const far_piece *pieces, size_t count)
+{
+    bool has_hot_cell = bytes_before_hot(header, lowest, extent) < extent;
+    int size_bits = __builtin_ctzl(element_size(type));
+    for (const far_piece *piece = pieces; piece < pieces + count; piece++) {
+        char *elements = mapped + (piece->offset - lowest);
+        if (has_hot_cell)
+            update_locked(header, piece->offset, elements,
+                          &(struct update){type, op, piece->local, NULL, NULL}, piece->size);
+        else
+            combine(elements, elements, piece->local, piece->size >> size_bits, type, op);
+    }
+}

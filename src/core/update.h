@@ -61,6 +61,11 @@ void update_locked(struct region_header *header, size_t offset, char *elements,
 void update_blocks(struct region_header *header, size_t offset, char *first,
                    const struct update *update, const struct update_strides *strides);
 
+/* Updates pieces that lie in the `extent` bytes at `lowest`, which are mapped at `mapped`. The
+ * caller holds the lock. */
+void update_pieces(struct region_header *header, size_t lowest, size_t extent, char *mapped,
+                   far_type type, far_op op, const far_piece *pieces, size_t count);
+
 /* Whether lock-free instructions can update elements of this type here. */
 static inline bool update_can_be_lock_free(const char *elements, far_type type)
 {

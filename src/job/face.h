@@ -23,13 +23,18 @@ struct face_ops {
     bool (*alloc_owns)(const void *address);
     /* Copies between local memory of any kinds, once the job has devices. */
     int (*copy_anywhere)(void *to, const void *from, size_t size);
-    /* Like far_accumulate on each of at least one block. No observer sees it. */
+    /* Like far_accumulate on each of at least one block. The caller has checked that the type has
+     * the operation and that there are operands. No observer sees it. */
     int (*accumulate_strided)(far_context *context, far_region *region, int rank, size_t offset,
                               far_type type, far_op op, const void *operands, void *old,
                               const struct update_strides *strides,
                               const far_completion *completion);
     void (*stand_in)(far_job *job, int (*done)(void *argument), void *argument);
     void (*adopt_earned)(far_job *job);
+    /* The same for at least one piece, whose local memory holds its operands. */
+    int (*accumulate_list)(far_context *context, far_region *region, int rank, far_type type,
+                           far_op op, const far_piece *pieces, size_t count,
+                           const far_completion *completion);
     struct observer_calls observers;
 };
 

@@ -24,8 +24,8 @@
 #include "progress/departure.h"
 #include "progress/progress.h"
 #include "progress/tagged.h"
-#include "rma/origin/atomic.h"
 #include "progress/wait.h"
+#include "rma/origin/atomic.h"
 #include "rma/origin/flush.h"
 #include "rma/origin/lock.h"
 #include "rma/origin/observed.h"
@@ -68,6 +68,7 @@ static const struct face_ops face_ops = {
     .accumulate_strided = accumulate_strided,
     .stand_in = wait_stand_in,
     .adopt_earned = regions_adopt_earned,
+    .accumulate_list = accumulate_list,
     .observers = {observer_name_call, observer_begin, observer_end},
 };
 

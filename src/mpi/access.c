@@ -95,7 +95,8 @@ static int check_step(const struct step *step, const void *argument)
 static int check_each_block(const struct access *access)
 {
     const struct buffer *buffers[MOST_BUFFERS] = {&access->remote};
-    return buffers_walk(buffers, 0, access->remote.size, check_step, access);
+    return buffers_walk(buffers, 0, access->remote.size,
+                        &(struct visitor){check_step, NULL, access});
 }
 
 int access_check_range(const struct access *access)

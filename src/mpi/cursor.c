@@ -5,7 +5,9 @@
 enum {
     TILE_SIZE = 4096, /* the data whose loops are interchanged at once, so that it stays cached */
     LONG_STEP = 8,    /* blocks: a step of so many gains little from an interchange */
-    STEPS_BETWEEN_SEARCHES = 64
+    SHORT_STEP = 3,   /* blocks: so few are quicker in a list */
+    LIST_LENGTH = 128,
+    STEPS_BETWEEN_SEARCHES = 16
 };
 
 /* A loop in progress. It has `left` iterations to go, including the current one at `at`. */
@@ -116,7 +118,9 @@ static size_t count_recurrences(const struct cursor *cursor, size_t size, struct
     size_t most = (cursor->innermost->size - cursor->used) / size;
     *by = NULL;
     for (struct frame *frame = cursor->outermost; frame <= cursor->innermost; frame++) {
-        size_t count = size % frame->size == 0 ? (frame->left - 1) / (size / frame->size) : 0;
+        size_t iterations = size / frame->size;
+        size_t count =
+            iterations > 0 && size % frame->size == 0 ? (frame->left - 1) / iterations : 0;
         if (count > most) {
             most = count;
             *by = frame;
@@ -161,8 +165,8 @@ static ptrdiff_t skip_to_last(struct cursor *cursor, const struct tile *tile)
 
 /* Walks through one recurrence. Each of its steps and the tile are two nested loops, of which the
  * longer becomes the inner one. */
-static int walk_tile(struct cursor *cursors, size_t count, struct tile *tile, step_visitor *visit,
-                     const void *argument)
+static int walk_tile(struct cursor *cursors, size_t count, struct tile *tile,
+                     const struct visitor *visitor)
 {
     for (size_t i = 0; i < count; i++)
         tile->strides[i] = skip_to_last(&cursors[i], tile);
@@ -180,29 +184,91 @@ static int walk_tile(struct cursor *cursors, size_t count, struct tile *tile, st
                     first + outer * (uintptr_t)(interchanges ? own.stride : tile->strides[i]),
                     interchanges ? tile->strides[i] : own.stride};
             }
-            REQUIRE(visit(&inner, argument));
+            REQUIRE(visitor->step(&inner, visitor->argument));
         }
     }
     return MPI_SUCCESS;
 }
 
+/* Like cursor_refill, for a copy of the innermost frame that can stay in registers. */
+static ALWAYS_INLINE void refill_copy(struct cursor *cursor, struct frame *copy)
+{
+    if (copy->left > 0)
+        return;
+    struct frame *outer = cursor->innermost - 1;
+    if (LIKELY(outer->next != outer->end && outer->next->parts == 0)) {
+        const struct loop *loop = outer->next++;
+        *copy = (struct frame){
+            .at = outer->at + (uintptr_t)loop->offset, loop->stride, loop->size, loop->count};
+        return;
+    }
+    cursor->innermost->left = 0;
+    cursor_refill(cursor);
+    *copy = *cursor->innermost;
+}
+
+/* Returns where the next `size` bytes of the current block are, and passes them. */
+static ALWAYS_INLINE uintptr_t take_bytes(struct frame *frame, size_t *used, size_t size)
+{
+    uintptr_t at = frame->at + *used;
+    *used += size;
+    if (*used == frame->size) {
+        *used = 0;
+        frame->left--;
+        frame->at += (uintptr_t)frame->stride;
+    }
+    return at;
+}
+
+static NOINLINE int walk_list(struct cursor cursors[2], size_t *left, const struct visitor *visitor)
+{
+    far_piece pieces[LIST_LENGTH];
+    far_piece *piece = pieces;
+    struct frame first = *cursors[0].innermost;
+    struct frame second = *cursors[1].innermost;
+    size_t first_used = cursors[0].used;
+    size_t second_used = cursors[1].used;
+    size_t rest = *left;
+    for (; piece < pieces + LIST_LENGTH && rest > 0; piece++) {
+        refill_copy(&cursors[0], &first);
+        refill_copy(&cursors[1], &second);
+        size_t size = min_size(rest, min_size(first.size - first_used, second.size - second_used));
+        piece->offset = take_bytes(&first, &first_used, size);
+        piece->local = (void *)take_bytes(&second, &second_used, size);
+        piece->size = size;
+        rest -= size;
+    }
+    *cursors[0].innermost = first;
+    *cursors[1].innermost = second;
+    cursors[0].used = first_used;
+    cursors[1].used = second_used;
+    *left = rest;
+    return visitor->list(pieces, (size_t)(piece - pieces), visitor->argument);
+}
+
 static ALWAYS_INLINE int walk(struct cursor *cursors, size_t count, size_t left,
-                              step_visitor *visit, const void *argument)
+                              const struct visitor *visitor)
 {
     struct step step = {0};
     for (size_t until_search = 0; left > 0;) {
         plan_step(cursors, count, left, &step);
-        if (step.count < LONG_STEP && step.block * step.count < left && until_search-- == 0) {
+        bool is_last = step.block * step.count == left;
+        if (step.count < LONG_STEP && !is_last && until_search-- == 0) {
             struct tile tile = find_tile(cursors, count, left);
             until_search = tile.count > step.count ? 0 : STEPS_BETWEEN_SEARCHES;
             if (tile.count > step.count) {
-                REQUIRE(walk_tile(cursors, count, &tile, visit, argument));
+                REQUIRE(walk_tile(cursors, count, &tile, visitor));
                 left -= tile.size * tile.count;
                 continue;
             }
         }
+        if (count == 2 && step.count <= SHORT_STEP && !is_last && visitor->list) {
+            REQUIRE(walk_list(cursors, &left, visitor));
+            until_search = 0;
+            continue;
+        }
         take_step(cursors, count, &step);
-        REQUIRE(visit(&step, argument));
+        REQUIRE(visitor->step(&step, visitor->argument));
         left -= step.block * step.count;
     }
     return MPI_SUCCESS;
@@ -214,14 +280,14 @@ static int pass_over(const struct step *step, const void *argument)
     return MPI_SUCCESS;
 }
 
-static NOINLINE int walk_any(struct cursor *cursors, size_t count, size_t size, step_visitor *visit,
-                             const void *argument)
+static NOINLINE int walk_any(struct cursor *cursors, size_t count, size_t size,
+                             const struct visitor *visitor)
 {
-    return walk(cursors, count, size, visit, argument);
+    return walk(cursors, count, size, visitor);
 }
 
 int buffers_walk(const struct buffer *const buffers[MOST_BUFFERS], size_t from, size_t to,
-                 step_visitor *visit, const void *argument)
+                 const struct visitor *visitor)
 {
     struct cursor cursors[MOST_BUFFERS];
     size_t count = 0;
@@ -233,7 +299,7 @@ int buffers_walk(const struct buffer *const buffers[MOST_BUFFERS], size_t from, 
             buffers[count],
             __builtin_alloca((buffers[count]->layout->shape.depth + 2) * sizeof(struct frame)));
     if (from > 0)
-        walk_any(cursors, count, from, pass_over, NULL);
-    return count == 2 ? walk(cursors, 2, to - from, visit, argument)
-                      : walk_any(cursors, count, to - from, visit, argument);
+        walk_any(cursors, count, from, &(struct visitor){.step = pass_over});
+    return count == 2 ? walk(cursors, 2, to - from, visitor)
+                      : walk_any(cursors, count, to - from, visitor);
 }

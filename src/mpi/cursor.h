@@ -27,12 +27,18 @@ struct step {
     struct place places[MOST_BUFFERS]; /* zero beyond the last buffer */
 };
 
-typedef int step_visitor(const struct step *step, const void *argument);
+struct visitor {
+    int (*step)(const struct step *step, const void *argument);
+    /* Optional, and only for two buffers: takes irregular blocks, instead of a step for each. The
+     * offsets are the first buffer's, and the local addresses the second's. */
+    int (*list)(const far_piece *pieces, size_t count, const void *argument);
+    const void *argument;
+};
 
 /* Visits the data from byte `from` to byte `to`, which every buffer has, until a visit fails. The
  * steps need not come in the datatypes' order. `buffers` ends at its first NULL. */
 int buffers_walk(const struct buffer *const buffers[MOST_BUFFERS], size_t from, size_t to,
-                 step_visitor *visit, const void *argument);
+                 const struct visitor *visitor);
 
 static inline void *place_block(struct place place, size_t index)
 {

@@ -1,5 +1,4 @@
-/* Decoding a datatype into loops. Each constructor wraps its parts in loops or lists them, and
- * never copies them. Loops that continue each other are merged, so a regular type stays one. */
+/* Decoding a datatype into loops, by asking the host how it was constructed. */
 #include "mpi/layout.h"
 
 #include <stdlib.h>
@@ -22,147 +21,14 @@ struct part {
     bool is_predefined;
 };
 
-/* Shapes that follow each other. */
-struct list {
-    struct loops members;
-    struct shape all; /* its loop is not yet set, except for the size */
-};
-
 static int decode_part(struct loops *loops, MPI_Datatype type, struct part *part);
-
-static COLD int refuse_size(void)
-{
-    return refuse(MPI_ERR_TYPE, "a datatype is larger than any memory");
-}
-
-static int append(struct loops *loops, const struct loop *items, size_t count)
-{
-    if (loops->count + count > loops->room) {
-        size_t room = max_size(2 * loops->room, max_size(loops->count + count, 4));
-        struct loop *larger =
-            room <= UINT32_MAX ? reallocarray(loops->items, room, sizeof *larger) : NULL;
-        if (!larger)
-            return refuse_memory("a datatype's layout");
-        loops->items = larger;
-        loops->room = room;
-    }
-    memcpy(loops->items + loops->count, items, count * sizeof *items);
-    loops->count += count;
-    return MPI_SUCCESS;
-}
-
-static struct shape block_at(MPI_Count offset, MPI_Count size)
-{
-    return (struct shape){.loop = {.offset = offset, .size = (size_t)size, .count = 1},
-                          .lowest = offset,
-                          .end = offset + size};
-}
-
-/* Makes the shape into `count` of itself, a stride apart, from `offset` on. */
-static int repeat(struct loops *loops, struct shape *shape, MPI_Count offset, MPI_Count count,
-                  MPI_Count stride)
-{
-    struct loop *loop = &shape->loop;
-    size_t size = loop->size * loop->count;
-    ptrdiff_t total;
-    ptrdiff_t reach;
-    if (size == 0 || count <= 0) {
-        *shape = (struct shape){0};
-        return MPI_SUCCESS;
-    }
-    ptrdiff_t *far_bound = stride < 0 ? &shape->lowest : &shape->end;
-    if (__builtin_mul_overflow(size, count, &total) ||
-        __builtin_mul_overflow(count - 1, stride, &reach) ||
-        __builtin_add_overflow(*far_bound, reach, far_bound) ||
-        __builtin_add_overflow(shape->lowest, offset, &shape->lowest) ||
-        __builtin_add_overflow(shape->end, offset, &shape->end))
-        return refuse_size();
-    if (count > 1)
-        shape->distances |= (size_t)stride;
-    if (!loop_extend(loop, (size_t)count, stride)) {
-        REQUIRE(append(loops, loop, 1));
-        *loop = (struct loop){0, stride, size, (size_t)count, (uint32_t)loops->count - 1, 1};
-        shape->depth++;
-    }
-    loop->offset += offset;
-    return MPI_SUCCESS;
-}
-
-static bool try_to_join(struct loop *last, const struct loop *next)
-{
-    size_t distance = (size_t)next->offset - (size_t)last->offset;
-    if (last->parts != next->parts || last->first != next->first)
-        return false;
-    if (last->parts == 0 && last->count == 1 && next->count == 1 && distance == last->size) {
-        last->size += next->size;
-        return true;
-    }
-    ptrdiff_t stride = last->count > 1 ? last->stride : (ptrdiff_t)distance;
-    if (last->size != next->size || (next->count > 1 && next->stride != stride) ||
-        distance != last->count * (size_t)stride)
-        return false;
-    last->stride = stride;
-    last->count += next->count;
-    return true;
-}
-
-static int list_add(struct list *list, const struct shape *shape)
-{
-    struct shape *all = &list->all;
-    struct loops *members = &list->members;
-    if (shape->loop.size == 0)
-        return MPI_SUCCESS;
-    if (members->count == 0)
-        all->lowest = shape->lowest, all->end = shape->end;
-    all->distances |= shape->distances | ((size_t)shape->lowest - (size_t)all->lowest);
-    all->lowest = shape->lowest < all->lowest ? shape->lowest : all->lowest;
-    all->end = shape->end > all->end ? shape->end : all->end;
-    all->depth = max_size(all->depth, shape->depth);
-    all->loop.size += shape->loop.size * shape->loop.count;
-    if (all->loop.size > PTRDIFF_MAX)
-        return refuse_size();
-    if (members->count > 0 && try_to_join(&members->items[members->count - 1], &shape->loop))
-        return MPI_SUCCESS;
-    return append(members, &shape->loop, 1);
-}
-
-/* Adds `count` parts that follow each other from `offset` on. */
-static int list_add_parts(struct loops *loops, struct list *list, const struct part *part,
-                          MPI_Count offset, MPI_Count count)
-{
-    struct shape shape = part->shape;
-    REQUIRE(repeat(loops, &shape, offset, count, part->extent));
-    return list_add(list, &shape);
-}
-
-/* Frees the list and, unless there has been an error, turns it into a shape. */
-static int list_end(struct loops *loops, struct list *list, int error, struct shape *shape)
-{
-    struct loops members = list->members;
-    *shape = list->all;
-    if (members.count == 1) {
-        shape->loop = members.items[0];
-    } else if (members.count > 1 && error == MPI_SUCCESS) {
-        shape->loop.count = 1;
-        shape->loop.first = (uint32_t)loops->count;
-        shape->loop.parts = (uint32_t)members.count;
-        shape->depth++;
-        if (!loops->items) {
-            *loops = members;
-            return MPI_SUCCESS;
-        }
-        error = append(loops, members.items, members.count);
-    }
-    free(members.items);
-    return error;
-}
 
 /* Makes the part into `count` blocks of `length` parts. */
 static int repeat_blocks(struct loops *loops, struct part *part, MPI_Count offset, MPI_Count count,
                          MPI_Count length, MPI_Count stride)
 {
-    REQUIRE(repeat(loops, &part->shape, 0, length, part->extent));
-    return repeat(loops, &part->shape, offset, count, stride);
+    REQUIRE(shape_repeat(loops, &part->shape, 0, length, part->extent));
+    return shape_repeat(loops, &part->shape, offset, count, stride);
 }
 
 /* Along one dimension of `size` parts: `length` of them from `first` on, and again every `period`.
@@ -198,13 +64,14 @@ static int apply_selection(struct loops *loops, struct part *part, struct select
                           : (room - selection.length) / selection.period + 1;
     MPI_Count rest = selection.first + whole * selection.period;
     struct part blocks = *part;
-    struct list list = {0};
+    struct sequence sequence = {0};
     REQUIRE(repeat_blocks(loops, &blocks, selection.first * part->extent, whole, selection.length,
                           selection.period * part->extent));
-    int error = list_add(&list, &blocks.shape);
+    int error = sequence_add(&sequence, &blocks.shape);
     if (error == MPI_SUCCESS && selection.length > 0)
-        error = list_add_parts(loops, &list, part, rest * part->extent, selection.size - rest);
-    return list_end(loops, &list, error, &part->shape);
+        error = sequence_add_repeated(loops, &sequence, part->shape, rest * part->extent,
+                                      selection.size - rest, part->extent);
+    return sequence_end(loops, &sequence, error, &part->shape);
 }
 
 static int apply_darray(struct loops *loops, const MPI_Count *numbers, struct part *part)
@@ -225,8 +92,8 @@ static int apply_subarray(struct loops *loops, const MPI_Count *numbers, struct 
     bool is_c = numbers[1 + 3 * dimensions] == MPI_ORDER_C;
     for (MPI_Count i = 0; i < dimensions; i++) {
         const MPI_Count *size = numbers + 1 + (is_c ? dimensions - 1 - i : i);
-        REQUIRE(repeat(loops, &part->shape, size[2 * dimensions] * part->extent, size[dimensions],
-                       part->extent));
+        REQUIRE(shape_repeat(loops, &part->shape, size[2 * dimensions] * part->extent,
+                             size[dimensions], part->extent));
         part->extent *= *size;
     }
     return MPI_SUCCESS;
@@ -241,12 +108,9 @@ static int apply_indexed(struct loops *loops, const struct contents *contents, s
     MPI_Count count = contents->numbers[0];
     const MPI_Count *lengths = contents->numbers + 1;
     const MPI_Count *places = lengths + (one_length ? 1 : count);
-    struct list list = {0};
-    int error = MPI_SUCCESS;
-    for (MPI_Count i = 0; i < count && error == MPI_SUCCESS; i++)
-        error = list_add_parts(loops, &list, part, places[i] * (in_bytes ? 1 : part->extent),
-                               lengths[one_length ? 0 : i]);
-    return list_end(loops, &list, error, &part->shape);
+    struct entries entries = {(size_t)count, !one_length, lengths, places,
+                              in_bytes ? 1 : part->extent};
+    return shape_index(loops, &part->shape, part->extent, &entries);
 }
 
 /* Makes the constructor's only part into its result, except for the extent. */
@@ -258,7 +122,7 @@ static int apply(struct loops *loops, const struct contents *contents, struct pa
     case MPI_COMBINER_RESIZED:
         return MPI_SUCCESS;
     case MPI_COMBINER_CONTIGUOUS:
-        return repeat(loops, &part->shape, 0, numbers[0], part->extent);
+        return shape_repeat(loops, &part->shape, 0, numbers[0], part->extent);
     case MPI_COMBINER_VECTOR:
         return repeat_blocks(loops, part, 0, numbers[0], numbers[1], numbers[2] * part->extent);
     case MPI_COMBINER_HVECTOR:
@@ -282,20 +146,21 @@ static int decode_struct(struct loops *loops, const struct contents *contents, s
     const MPI_Count *lengths = contents->numbers + 1;
     const MPI_Count *places = lengths + contents->type_count;
     struct part part = {0};
-    struct list list = {0};
+    struct sequence sequence = {0};
     int error = MPI_SUCCESS;
     for (size_t i = 0; i < contents->type_count && error == MPI_SUCCESS; i++) {
         if (i == 0 || contents->types[i] != contents->types[i - 1])
             error = decode_part(loops, contents->types[i], &part);
         if (error != MPI_SUCCESS || part.shape.loop.size == 0 || lengths[i] == 0)
             continue;
-        if (list.members.count == 0)
+        if (sequence.members.count == 0)
             whole->element = part.element;
         else if (!elements_match(&whole->element, &part.element))
             whole->element = (struct element){.handle = MPI_DATATYPE_NULL};
-        error = list_add_parts(loops, &list, &part, places[i], lengths[i]);
+        error =
+            sequence_add_repeated(loops, &sequence, part.shape, places[i], lengths[i], part.extent);
     }
-    return list_end(loops, &list, error, &whole->shape);
+    return sequence_end(loops, &sequence, error, &whole->shape);
 }
 
 static int decode_derived(struct loops *loops, const struct contents *contents, struct part *part)
@@ -356,10 +221,14 @@ static int read_numbers(MPI_Datatype type, struct contents *contents, int *integ
                                    (int)contents->type_count, integers, addresses,
                                    contents->types));
 #endif
-    for (size_t i = 0; i < contents->integer_count; i++)
-        contents->numbers[i < opening ? i : i + contents->large_count] = integers[i];
+    MPI_Count *numbers = contents->numbers;
+    for (size_t i = 0; i < opening; i++)
+        numbers[i] = integers[i];
+    numbers += contents->large_count;
+    for (size_t i = opening, count = contents->integer_count; i < count; i++)
+        numbers[i] = integers[i];
     for (size_t i = 0; i < contents->address_count; i++)
-        contents->numbers[contents->integer_count + contents->large_count + i] = addresses[i];
+        numbers[contents->integer_count + i] = addresses[i];
     return MPI_SUCCESS;
 }
 
@@ -413,7 +282,7 @@ static int decode_predefined(struct loops *loops, MPI_Datatype type, struct cont
     if (size == 0)
         return MPI_SUCCESS;
     part->element = element_describe(type, contents->combiner, (size_t)size);
-    part->shape = block_at(0, size);
+    part->shape = shape_of_block(0, size);
     if (size >= span)
         return MPI_SUCCESS;
     if (is_value_and_index(contents->combiner)) {
@@ -422,12 +291,13 @@ static int decode_predefined(struct loops *loops, MPI_Datatype type, struct cont
         free_contents(contents);
         REQUIRE(error);
     }
-    struct shape value = block_at(0, size - index_size);
-    struct shape index = block_at(span - index_size, index_size);
-    struct list list = {0};
-    int error = list_add(&list, &value);
-    return list_end(loops, &list, error == MPI_SUCCESS ? list_add(&list, &index) : error,
-                    &part->shape);
+    struct shape value = shape_of_block(0, size - index_size);
+    struct shape index = shape_of_block(span - index_size, index_size);
+    struct sequence sequence = {0};
+    int error = sequence_add(&sequence, &value);
+    return sequence_end(loops, &sequence,
+                        error == MPI_SUCCESS ? sequence_add(&sequence, &index) : error,
+                        &part->shape);
 }
 
 static void note_recipe(const struct contents *contents, struct recipe *recipe)

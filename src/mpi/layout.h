@@ -5,28 +5,7 @@
 
 #include "mpi/element.h"
 #include "mpi/registry.h"
-
-/* `count` iterations, each a stride after the one before. An iteration has `size` bytes of data.
- * It is one block if `parts` is zero, and otherwise that many of the layout's loops, from the
- * `first` on. Several loops may share such a body. */
-struct loop {
-    ptrdiff_t offset, stride;
-    size_t size, count;
-    uint32_t first, parts;
-};
-
-struct loops {
-    struct loop *items;
-    size_t count, room;
-};
-
-/* A type map, in its own order. All of it is zero if it has no data. */
-struct shape {
-    struct loop loop;
-    ptrdiff_t lowest, end; /* of its data */
-    size_t distances;      /* a power of two divides this if it divides those between all blocks */
-    size_t depth;          /* at most so many loops are nested inside `loop` */
-};
+#include "mpi/shape.h"
 
 enum { MOST_RECIPE_DIMENSIONS = 7 };
 
@@ -52,21 +31,6 @@ struct layout {
     struct loops loops;
     struct recipe recipe;
 };
-
-/* Makes the loop into `count` > 0 of itself, a stride apart, unless that needs a second loop. */
-static inline bool loop_extend(struct loop *loop, size_t count, ptrdiff_t stride)
-{
-    if (count == 1)
-        return true;
-    if (loop->count == 1)
-        loop->stride = stride;
-    else if ((size_t)stride != (size_t)loop->stride * loop->count)
-        return false;
-    loop->count *= count;
-    if (loop->parts == 0 && loop->stride == (ptrdiff_t)loop->size)
-        *loop = (struct loop){.offset = loop->offset, .size = loop->size * loop->count, .count = 1};
-    return true;
-}
 
 extern struct registry layouts;
 

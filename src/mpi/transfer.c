@@ -9,8 +9,8 @@ static ALWAYS_INLINE int post_step(const struct access *access, enum direction d
 {
     far_region *region = access->window->region;
     int member = access->target->member;
-    struct place here = step->places[0];
-    struct place there = step->places[1];
+    struct place here = step->places[1];
+    struct place there = step->places[0];
     far_strides strides = {step->block, step->count, here.stride, there.stride};
     const far_completion *completion = access_completion(access);
     void *bytes = (void *)here.at;
@@ -38,11 +38,29 @@ static int get_step(const struct step *step, const void *access)
     return post_step(access, GET, step);
 }
 
+static int put_list(const far_piece *pieces, size_t count, const void *argument)
+{
+    const struct access *access = argument;
+    return access_posted(access,
+                         far_put_list(layer.context, access->window->region, access->target->member,
+                                      pieces, count, access_completion(access)));
+}
+
+static int get_list(const far_piece *pieces, size_t count, const void *argument)
+{
+    const struct access *access = argument;
+    return access_posted(access,
+                         far_get_list(layer.context, access->window->region, access->target->member,
+                                      pieces, count, access_completion(access)));
+}
+
 int transfer_post(const struct access *access, enum direction direction, const struct buffer *local,
                   size_t size)
 {
-    const struct buffer *buffers[MOST_BUFFERS] = {local, &access->remote};
-    return buffers_walk(buffers, 0, size, direction == PUT ? put_step : get_step, access);
+    const struct buffer *buffers[MOST_BUFFERS] = {&access->remote, local};
+    return buffers_walk(buffers, 0, size,
+                        direction == PUT ? &(struct visitor){put_step, put_list, access}
+                                         : &(struct visitor){get_step, get_list, access});
 }
 
 static int check_and_post(struct access *access, enum direction direction,

@@ -28,7 +28,7 @@ static int copy_step(const struct step *step, const void *argument)
 static int copy_locally(const struct buffer *to, const struct buffer *from)
 {
     const struct buffer *buffers[MOST_BUFFERS] = {to, from};
-    return buffers_walk(buffers, 0, from->size, copy_step, NULL);
+    return buffers_walk(buffers, 0, from->size, &(struct visitor){.step = copy_step});
 }
 
 static int combine_by_host(const struct update *update, const struct buffer *operands,

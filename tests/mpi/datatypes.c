@@ -187,9 +187,32 @@ static bool is_usable(struct shape *shape)
     return marked == shape->size;
 }
 
+/* Hundreds of entries in no order, which the layer passes on in lists. */
+static MPI_Datatype random_scatter(void)
+{
+    enum { MOST = 400 };
+    int lengths[MOST];
+    int places[MOST];
+    int count = pick(1, MOST);
+    int longest = pick(1, 3);
+    for (int i = 0, place = -MOST; i < count; i++) {
+        int other = pick(0, 7) == 0 ? pick(0, i) : i;
+        int length = pick(longest == 1, longest);
+        lengths[i] = length, places[i] = place;
+        lengths[i] = lengths[other], places[i] = places[other];
+        lengths[other] = length, places[other] = place;
+        place += length + pick(0, 3);
+    }
+    MPI_Datatype type;
+    MPI_Datatype part = random_type(pick(0, 1));
+    MPI_Type_indexed(count, lengths, places, part, &type);
+    MPI_Type_free(&part);
+    return type;
+}
+
 static MPI_Datatype committed_type(void)
 {
-    MPI_Datatype type = random_type(pick(0, 3));
+    MPI_Datatype type = pick(0, 3) ? random_type(pick(0, 3)) : random_scatter();
     if (pick(0, 7) == 0) { /* its items then run backwards */
         MPI_Datatype forwards = type;
         MPI_Type_create_resized(forwards, 0, -extent_of(forwards), &type);
@@ -317,7 +340,11 @@ static void sum_from_all(enum flavor flavor, const char *is_lock_free)
 {
     enum { ROUNDS = 40, ROW = 2100, ROWS = 3, WORDS = ROW * ROWS, COUNTER = ROW };
     static const int widths[] = {1, 16, 2050};
+    static const int scattered[] = {5, 3, COUNTER, 2 * ROW + 9, 0};
     static long ones[WORDS];
+    MPI_Datatype scatter;
+    MPI_Type_create_indexed_block(COUNT_OF(scattered), 1, scattered, MPI_LONG, &scatter);
+    MPI_Type_commit(&scatter);
     struct arena arena = arena_open_with(flavor, sizeof ones, "acc_single_intrinsic", is_lock_free);
     for (int i = 0; i < WORDS; i++)
         ones[i] = 1;
@@ -331,6 +358,8 @@ static void sum_from_all(enum flavor flavor, const char *is_lock_free)
             MPI_Accumulate(ones, 1, patch, 0, arena.at[0], 1, patch, MPI_SUM, arena.win);
             MPI_Type_free(&patch);
         }
+        MPI_Accumulate(ones, COUNT_OF(scattered), MPI_LONG, 0, arena.at[0], 1, scatter, MPI_SUM,
+                       arena.win);
         for (int i = 0; i < ROUNDS && round >= ROUNDS / 2; i++)
             MPI_Accumulate(ones, 1, MPI_LONG, 0, arena.at[0] + COUNTER * (MPI_Aint)sizeof(long), 1,
                            MPI_LONG, MPI_SUM, arena.win);
@@ -340,8 +369,11 @@ static void sum_from_all(enum flavor flavor, const char *is_lock_free)
         long each_round = i == COUNTER ? ROUNDS / 2 : 0;
         for (size_t j = 0; j < COUNT_OF(widths); j++)
             each_round += i % ROW < widths[j];
+        for (size_t j = 0; j < COUNT_OF(scattered); j++)
+            each_round += i == scattered[j];
         CHECK_EQUAL(((long *)arena.base)[i], each_round * ROUNDS * ranks);
     }
+    MPI_Type_free(&scatter);
     MPI_Win_unlock_all(arena.win);
     arena_close(&arena);
 }

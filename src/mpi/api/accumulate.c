@@ -54,6 +54,16 @@ static int post_step(const struct step *step, const void *argument)
     return MPI_SUCCESS;
 }
 
+static int post_list(const far_piece *pieces, size_t count, const void *argument)
+{
+    const struct accumulation *accumulation = argument;
+    const struct access *access = accumulation->access;
+    return access_posted(access, layer.job->ops->accumulate_list(
+                                     access->window->accumulating, access->window->region,
+                                     access->target->member, accumulation->element->type,
+                                     accumulation->op, pieces, count, access_completion(access)));
+}
+
 static int update_by_core(struct access *access, const struct update *update)
 {
     const struct window *window = access->window;
@@ -68,14 +78,15 @@ static int update_by_core(struct access *access, const struct update *update)
     struct accumulation accumulation = {access, element, (far_op)update->op};
     const struct buffer *buffers[MOST_BUFFERS] = {&access->remote, &update->origin,
                                                   fetches ? &update->result : NULL};
-    REQUIRE(buffers_walk(buffers, 0, update->origin.size, post_step, &accumulation));
+    struct visitor visitor = {post_step, fetches || layer.observers ? NULL : post_list,
+                              &accumulation};
+    REQUIRE(buffers_walk(buffers, 0, update->origin.size, &visitor));
     if (!fetches)
         return MPI_SUCCESS;
     /* The target's elements beyond the last operand are only fetched. */
     const struct buffer *fetching[MOST_BUFFERS] = {&access->remote, &update->result};
     accumulation.op = FAR_READ;
-    return buffers_walk(fetching, update->origin.size, access->remote.size, post_step,
-                        &accumulation);
+    return buffers_walk(fetching, update->origin.size, access->remote.size, &visitor);
 }
 
 static int check_match(const struct element *target, const struct buffer *buffer, const char *role)

@@ -315,23 +315,60 @@ int accumulate_strided(far_context *context, far_region *region, int rank, size_
 {
     const far_strides *blocks = &strides->blocks;
     struct update update = {type, op, operands, NULL, old};
-    struct operation operation;
     size_t lowest;
     size_t extent;
+    if (!strides_extent(offset, blocks->remote_stride, blocks->block, blocks->count, &lowest,
+                        &extent))
+        return fail(FAR_ERR_RANGE, "%zu blocks at offset %zu run out of any region", blocks->count,
+                    offset);
+    char *mapped = operation_quick(region, rank, lowest, extent);
+    if (mapped && region->locks_atomics && !completion_reports(completion)) {
+        update_blocks_directly(region, rank, offset, mapped + (offset - lowest), &update, strides);
+        return FAR_OK;
+    }
+    struct operation operation;
     size_t each;
     TRY(operation_begin(&operation, context, region, rank, completion, old != NULL));
     TRY(check_elements(region, rank, offset, &update, 1, &each));
     if (blocks->count > 1) /* the second block shows whether the stride is aligned */
         TRY(check_elements(region, rank, offset + (size_t)blocks->remote_stride, &update, 1,
                            &each));
-    if (!strides_extent(offset, blocks->remote_stride, blocks->block, blocks->count, &lowest,
-                        &extent))
-        return fail(FAR_ERR_RANGE, "%zu blocks at offset %zu run out of any region", blocks->count,
-                    offset);
     TRY(region->is_dynamic ? check_dynamic_blocks(&operation, region, offset, blocks)
                            : operation_check(&operation, region, rank, lowest, extent));
     TRY(operation_start(&operation));
     route_blocks(&operation, region, offset, &update, strides);
+    return operation_finish(&operation);
+}
+
+int accumulate_list(far_context *context, far_region *region, int rank, far_type type, far_op op,
+                    const far_piece *pieces, size_t count, const far_completion *completion)
+{
+    size_t lowest;
+    size_t extent;
+    char *mapped = region->locks_atomics && !completion_reports(completion) &&
+                           pieces_extent(pieces, count, &lowest, &extent)
+                       ? operation_quick(region, rank, lowest, extent)
+                       : NULL;
+    if (mapped) {
+        struct region_header *header = region->targets[rank].header;
+        if (UNLIKELY(!atomics_try_lock(header, region->job->rank)))
+            wait_for_lock(region->job, header);
+        update_pieces(header, lowest, extent, mapped, type, op, pieces, count);
+        atomics_unlock(header);
+        return FAR_OK;
+    }
+    struct operation operation;
+    size_t size;
+    TRY(operation_begin(&operation, context, region, rank, completion, false));
+    operation.has_parts = count > 1;
+    for (const far_piece *piece = pieces; piece < pieces + count; piece++)
+        TRY(check_update(&operation, region, rank, piece->offset,
+                         &(struct update){type, op, piece->local, NULL, NULL},
+                         piece->size / element_size(type), &size));
+    TRY(operation_start(&operation));
+    for (const far_piece *piece = pieces; piece < pieces + count; piece++)
+        update_parts(&operation, region, rank, piece->offset,
+                     (struct update){type, op, piece->local, NULL, NULL}, piece->size);
     return operation_finish(&operation);
 }
 

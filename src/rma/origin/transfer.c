@@ -316,6 +316,18 @@ static int transfer_list(far_context *context, far_region *region, int rank,
         return fail(FAR_ERR_ARGUMENT, "the list of pieces is NULL");
     OBSERVE_POSTING(region, direction == PUT ? POSTING_PUT : POSTING_GET, context, .rank = rank,
                     .pieces = pieces, .count = count, .completion = completion);
+    size_t lowest;
+    size_t extent;
+    char *remote = !completion_reports(completion) && pieces_extent(pieces, count, &lowest, &extent)
+                       ? operation_quick(region, rank, lowest, extent)
+                       : NULL;
+    if (remote) {
+        for (size_t i = 0; i < count; i++)
+            copy_in(direction, remote + (pieces[i].offset - lowest), pieces[i].local,
+                    pieces[i].size);
+        order_after_flag();
+        return FAR_OK;
+    }
     struct operation operation;
     TRY(operation_begin(&operation, context, region, rank, completion, direction == GET));
     operation.has_parts = count > 1;
