@@ -97,8 +97,14 @@ FAR_SHMEM_UNPREFIXED_CALLS(FAR_SHMEM_DECLARE_UNPREFIXED)
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
+#include "farside/shmem_overloads.h"
 #elif defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L
 #include "farside/shmem_generic.h"
+#endif
+
+/* Python's cffi defines this in the modules that it writes. */
+#ifdef _CFFI_
+#include "farside/shmem_python.h"
 #endif
 
 #endif

@@ -84,7 +84,7 @@ FAR_SHMEM_SHORT_FUNCTION int far_shmem_has_members(const int *status, size_t nel
 
 FAR_SHMEM_SHORT_FUNCTION size_t far_shmem_random(void)
 {
-    static _Thread_local uint64_t far_state;
+    static __thread uint64_t far_state;
     far_state = far_state * UINT64_C(6364136223846793005) + 1;
     return (size_t)(far_state >> 32);
 }

@@ -66,7 +66,8 @@ static void close_lines(void)
 static void add_line(char text[SITE_TEXT_SIZE], const char *file, Dwarf_Word line)
 {
     size_t used = strlen(text);
-    if (file && line > 0 && strcmp(basename(file), "shmem_inline.h") != 0)
+    if (file && line > 0 && strcmp(basename(file), "shmem_inline.h") != 0 &&
+        strcmp(basename(file), "shmem_overloads.h") != 0)
         snprintf(text + used, SITE_TEXT_SIZE - used, "%s%s:%" PRIu64, used ? ", inlined at " : "",
                  basename(file), line);
 }

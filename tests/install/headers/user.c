@@ -23,6 +23,10 @@
 #include <mpp/pshmem.h>
 #include <pshmem.h>
 
+#if defined(_CFFI_) != defined(PySHMEM_HAVE_shmem_team_t)
+#error "shmem4py, and only a module like it, must be told that the library has teams"
+#endif
+
 static shmem_team_t team = SHMEM_TEAM_WORLD;
 static shmem_ctx_t context = SHMEM_CTX_DEFAULT;
 static long sync_array[_SHMEM_BARRIER_SYNC_SIZE];
@@ -66,7 +70,7 @@ static void copy_words(void)
 
 static void call_generic_forms(void)
 {
-#if defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L
+#if defined(__cplusplus) || (defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L)
 #define size 8
     const double *constant = &real;
     shmem_p(&real, 2.5, 0);
