@@ -19,10 +19,18 @@ endforeach()
 find_path(PMIX_INCLUDE_DIR pmix.h DOC "The headers of PMIx, for starting under mpirun and Slurm"
   PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pmix2/include)
 if(PMIX_INCLUDE_DIR)
+  # Headers that are too old for the client must not fail the whole build.
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  try_compile(pmix_compiles ${CMAKE_CURRENT_BINARY_DIR}/pmix ${CMAKE_CURRENT_SOURCE_DIR}/boot/pmix.c
+    CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${PROJECT_SOURCE_DIR}/include;${CMAKE_CURRENT_SOURCE_DIR};${PMIX_INCLUDE_DIR}"
+    COMPILE_DEFINITIONS -D_GNU_SOURCE -DPMIX_LIBRARY=__FILE__ -Werror=implicit-function-declaration)
+  unset(CMAKE_TRY_COMPILE_TARGET_TYPE)
+endif()
+if(PMIX_INCLUDE_DIR AND pmix_compiles)
   target_include_directories(farside_boot SYSTEM PRIVATE ${PMIX_INCLUDE_DIR})
   target_compile_definitions(farside_boot PRIVATE PMIX_LIBRARY="libpmix.so.2")
 else()
-  message(STATUS "No headers of PMIx: jobs will not start under mpirun or srun --mpi=pmix")
+  message(STATUS "No headers of PMIx, or too old ones: jobs will not start under mpirun or srun --mpi=pmix")
 endif()
 
 # So is libdw.
