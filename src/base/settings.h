@@ -36,6 +36,8 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
       "how a process finds its job; none runs it alone")                                      \
     X(c_compiler, "FARSIDE_CC", TEXT, "", "cc", "the compiler that oshcc runs")               \
     X(cxx_compiler, "FARSIDE_CXX", TEXT, "", "c++", "the compiler that oshc++ runs")          \
+    X(fortran_compiler, "FARSIDE_FC", TEXT, "", "gfortran -fcray-pointer -std=legacy",        \
+      "the compiler that oshfort runs")                                                       \
     X(node_size, "FARSIDE_NODE_SIZE", NUMBER, "", "0",                                        \
       "treat every so many processes as a node of their own; 0 uses the real nodes")          \
     X(transport, "FARSIDE_TRANSPORT", CHOICE, "auto|ofi|ucx|tcp", "auto",                     \

@@ -42,6 +42,7 @@ enum event_kind {
     EVENT_POINTER,    /* the program has been given a pointer to another process's memory */
     EVENT_HOST,       /* a call of the host MPI's that may bring news of other processes */
     EVENT_ENDING,     /* this process is about to end the job without leaving it */
+    EVENT_SLIP,       /* a face lets a wrong call pass, which does no harm; `source` is the text */
     EVENT_MISTAKE     /* a face is about to refuse a call; region (or NULL), offset, size */
 };
 

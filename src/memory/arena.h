@@ -27,7 +27,7 @@ size_t arena_size_at(const struct arena *arena, size_t offset);
 /* Changes a block's size where it is. Shrinking always succeeds. */
 bool arena_resize(struct arena *arena, size_t offset, size_t size);
 void arena_give(struct arena *arena, size_t offset);
-/* The whole free extent around `offset`, which is in no block. */
+/* The whole free extent around `offset`, or the next one if `offset` is in a block. */
 struct extent arena_gap_at(const struct arena *arena, size_t offset);
 /* The end of the last block. */
 size_t arena_top(const struct arena *arena);

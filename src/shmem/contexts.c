@@ -71,10 +71,14 @@ DEFINE(int, _team_create_ctx, shmem_team_t team, long options, shmem_ctx_t *ctx)
 
 DEFINE(void, _ctx_destroy, shmem_ctx_t ctx)
 {
-    if (ctx == SHMEM_CTX_DEFAULT)
-        die(CALL, "SHMEM_CTX_DEFAULT cannot be destroyed");
-    if (ctx != SHMEM_CTX_INVALID)
+    if (ctx == SHMEM_CTX_INVALID || is_harmlessly_late())
+        return;
+    if (ctx == SHMEM_CTX_DEFAULT) {
+        slip(CALL, "SHMEM_CTX_DEFAULT cannot be destroyed");
+        pshmem_quiet();
+    } else {
         destroy(CALL, context_of(CALL, ctx));
+    }
 }
 
 DEFINE(int, _ctx_get_team, shmem_ctx_t ctx, shmem_team_t *team)

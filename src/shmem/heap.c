@@ -6,6 +6,7 @@
 #include "memory/huge.h"
 #include "memory/pool.h"
 #include "progress/tagged.h"
+#include "shmem/fortran.h"
 #include "shmem/symmetric.h"
 
 #define NO_BLOCK SIZE_MAX
@@ -144,6 +145,8 @@ static void update_extent(void)
 /* Allocates, resizes or frees, as realloc would. */
 static void *change(const char *call, void *pointer, size_t size, size_t alignment, bool zeroed)
 {
+    if (size == 0 && is_harmlessly_late())
+        return NULL;
     far_job *job = require_job(call);
     if ((!pointer && size == 0) || ending_is_led_here())
         return NULL;
@@ -176,8 +179,10 @@ static void *change(const char *call, void *pointer, size_t size, size_t alignme
 
 static void *allocate_aligned(const char *call, size_t alignment, size_t size)
 {
-    if (size && (alignment == 0 || (alignment & (alignment - 1))))
-        die(call, "the alignment %zu is not a power of two", alignment);
+    if (size && (alignment == 0 || (alignment & (alignment - 1)))) {
+        slip(call, "the alignment %zu is not a power of two", alignment);
+        alignment = SIZE_MAX; /* no block has it, so every PE gets NULL */
+    }
     return change(call, NULL, size, alignment, false);
 }
 
@@ -231,4 +236,66 @@ DEFINE_UNPREFIXED(void *, shrealloc, void *ptr, size_t size)
 DEFINE_UNPREFIXED(void, shfree, void *ptr)
 {
     change(CALL, ptr, 0, 0, false);
+}
+
+/* ---- Fortran, which counts words of 4 bytes ---- */
+
+enum { BAD_LENGTH = -1, NO_MEMORY = -2, OUTSIDE_HEAP = -3, ALREADY_FREE = -4, INSIDE_BLOCK = -5 };
+
+/* Every PE has the same records, so all refuse a block or none does. */
+static int block_error(const char *call, const void *pointer)
+{
+    require_job(call);
+    size_t offset = (uintptr_t)pointer - (uintptr_t)heap.base;
+    if (offset >= heap.arena.capacity)
+        return OUTSIDE_HEAP;
+    for (size_t i = 0; i < min_size(quarantine_count, COUNT_OF(quarantined)); i++)
+        if (quarantined[i] == offset)
+            return ALREADY_FREE;
+    if (arena_size_at(&heap.arena, offset))
+        return 0;
+    return arena_gap_at(&heap.arena, offset).start > offset ? INSIDE_BLOCK : ALREADY_FREE;
+}
+
+/* Returns an error, or else whether the address has changed. */
+static int change_words(const char *call, void **address, void *old, int length)
+{
+    if (length <= 0)
+        return BAD_LENGTH;
+    void *block = change(call, old, (size_t)length * sizeof(int32_t), 0, false);
+    if (!block)
+        return NO_MEMORY;
+    *address = block;
+    return old && block != old;
+}
+
+static int code_or_end(const char *call, int code, int aborts)
+{
+    static const char *const causes[] = {[-BAD_LENGTH] = "the length is not positive",
+                                         [-NO_MEMORY] = "there is no room for the block",
+                                         [-OUTSIDE_HEAP] = "the address is outside the heap",
+                                         [-ALREADY_FREE] = "the block is already free",
+                                         [-INSIDE_BLOCK] = "the address does not begin a block"};
+    if (code < 0 && aborts)
+        die(call, "%s (error %d)", causes[-code], code);
+    return code;
+}
+
+DEFINE_FORTRAN(void, shpalloc, void **addr, const int *length, int *errcode, const int *aborts)
+{
+    *errcode = code_or_end(CALL, change_words(CALL, addr, NULL, *length), *aborts);
+}
+
+DEFINE_FORTRAN(void, shpclmove, void **addr, const int *length, int *status, const int *aborts)
+{
+    int code = block_error(CALL, *addr);
+    *status = code_or_end(CALL, code ? code : change_words(CALL, addr, *addr, *length), *aborts);
+}
+
+DEFINE_FORTRAN(void, shpdeallc, void **addr, int *errcode, const int *aborts)
+{
+    int code = code_or_end(CALL, block_error(CALL, *addr), *aborts);
+    if (code == 0)
+        change(CALL, *addr, 0, 0, false);
+    *errcode = code;
 }

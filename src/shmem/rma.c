@@ -9,9 +9,11 @@
 static NOINLINE void put_by_core(shmem_ctx_t ctx, void *dest, const void *source, size_t size,
                                  int pe, const char *call, const far_completion *completion)
 {
-    struct route route = route_of(call, ctx, pe);
-    if (size == 0)
+    if (size == 0) {
+        transfer_nothing(call, ctx, pe);
         return;
+    }
+    struct route route = route_of(call, ctx, pe);
     struct place place = place_of(call, dest, size);
     require_buffer(call, source);
     must(call,
@@ -21,9 +23,11 @@ static NOINLINE void put_by_core(shmem_ctx_t ctx, void *dest, const void *source
 static NOINLINE void get_by_core(shmem_ctx_t ctx, void *dest, const void *source, size_t size,
                                  int pe, const char *call, const far_completion *completion)
 {
-    struct route route = route_of(call, ctx, pe);
-    if (size == 0)
+    if (size == 0) {
+        transfer_nothing(call, ctx, pe);
         return;
+    }
+    struct route route = route_of(call, ctx, pe);
     require_buffer(call, dest);
     struct place place = place_to_read(call, source, size);
     if (!place.region) {

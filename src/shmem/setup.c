@@ -6,6 +6,7 @@
 #include "shmem/heap.h"
 #include "shmem/symmetric.h"
 #include "shmem/teams.h"
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,6 +25,18 @@ struct terms {
     int segment_count, thread_level;
     uint64_t program; /* the executable's identity, which may differ between PEs */
 };
+
+void slip(const char *call, const char *format, ...)
+{
+    if (!observer_is_due(require_job(call)))
+        return;
+    char text[ERROR_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    NOTICE(face.job, EVENT_SLIP, .call = call, .source = text);
+}
 
 static int max_int(int a, int b)
 {
@@ -129,6 +142,10 @@ static void close_face(const char *call)
 {
     observer_name_call(call);
     bool keeps_heap = face.job->face.leaves_at_exit;
+    struct face closed = {.was_finalized = true,
+                          .last_rank = face.job->rank,
+                          .last_size = face.job->size,
+                          .was_checked = face.job->settings.check};
     must(call, ending_leave(face.job));
     symmetric_close();
     if (!keeps_heap) /* other threads may use it until the process is gone */
@@ -136,7 +153,7 @@ static void close_face(const char *call)
     active_sets_forget();
     teams_forget();
     free(face.runs_same_program);
-    face = (struct face){.was_finalized = true};
+    face = closed;
 }
 
 /* An inner call may raise the level of threading, and never lowers it. */
@@ -163,9 +180,10 @@ DEFINE(void, _init, void)
 
 DEFINE(int, _init_thread, int requested, int *provided)
 {
-    if (requested < SHMEM_THREAD_SINGLE || requested > SHMEM_THREAD_MULTIPLE)
-        die(CALL, "%d is no SHMEM_THREAD_ level", requested);
-    initialize(CALL, requested);
+    bool is_level = requested >= SHMEM_THREAD_SINGLE && requested <= SHMEM_THREAD_MULTIPLE;
+    initialize(CALL, is_level ? requested : SHMEM_THREAD_MULTIPLE);
+    if (!is_level)
+        slip(CALL, "%d is no SHMEM_THREAD_ level", requested);
     if (provided)
         *provided = thread_level;
     return 0;
@@ -223,22 +241,22 @@ DEFINE(void, _query_thread, int *provided)
 
 DEFINE(int, _my_pe, void)
 {
-    return require_job(CALL)->rank;
+    return is_harmlessly_late() ? face.last_rank : require_job(CALL)->rank;
 }
 
 DEFINE(int, _n_pes, void)
 {
-    return require_job(CALL)->size;
+    return is_harmlessly_late() ? face.last_size : require_job(CALL)->size;
 }
 
 DEFINE_UNPREFIXED(int, _my_pe, void)
 {
-    return require_job(CALL)->rank;
+    return is_harmlessly_late() ? face.last_rank : require_job(CALL)->rank;
 }
 
 DEFINE_UNPREFIXED(int, _num_pes, void)
 {
-    return require_job(CALL)->size;
+    return is_harmlessly_late() ? face.last_size : require_job(CALL)->size;
 }
 
 DEFINE(void, _info_get_version, int *major, int *minor)

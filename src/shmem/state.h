@@ -61,8 +61,10 @@ struct face {
     struct far_shmem_table table; /* like the inline table, but never emptied while in use */
     far_job *job;                 /* NULL unless initialised */
     bool was_finalized;
-    bool concurrent;         /* some PE runs SHMEM_THREAD_MULTIPLE */
-    bool *runs_same_program; /* for each PE */
+    int last_rank, last_size; /* of the job that was finalized */
+    bool was_checked;         /* that job ran under the checker */
+    bool concurrent;          /* some PE runs SHMEM_THREAD_MULTIPLE */
+    bool *runs_same_program;  /* for each PE */
     struct context default_context;
     struct far_shmem_team world, shared;
 };
@@ -75,6 +77,16 @@ static inline far_job *require_job(const char *call)
         die(call, "called %s", face.was_finalized ? "after shmem_finalize" : "before shmem_init");
     observed_thread.call = call;
     return face.job;
+}
+
+/* Lets a wrong call pass that does no harm. Only the checker reports it. */
+COLD __attribute__((format(printf, 2, 3))) void slip(const char *call, const char *format, ...);
+
+/* For calls that may come after shmem_finalize, as those of a static object's destructor do. The
+ * checker has gone by then, so a job that had one ends with the usual error instead. */
+static inline bool is_harmlessly_late(void)
+{
+    return UNLIKELY(!face.job) && face.was_finalized && !face.was_checked;
 }
 
 static inline struct far_shmem_team *team_of(const char *call, shmem_team_t team)

@@ -33,7 +33,7 @@ static ALWAYS_INLINE void transfer(const char *call, shmem_ctx_t ctx, const char
                                    bool is_put)
 {
     if (UNLIKELY(strides.block == 0 || strides.count == 0)) {
-        route_of(call, ctx, pe);
+        transfer_nothing(call, ctx, pe);
         return;
     }
     require_buffer(call, local);

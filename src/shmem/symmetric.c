@@ -4,6 +4,7 @@
 #include "core/region.h"
 #include "memory/adopt/statics.h"
 #include "memory/alloc.h"
+#include "memory/cuda/device.h"
 #include "memory/huge.h"
 #include "memory/pages.h"
 #include "memory/pool.h"
@@ -295,6 +296,20 @@ struct place place_to_read(const char *call, const void *address, size_t size)
     return (struct place){area->region, (uintptr_t)address - area->start};
 }
 
+void require_readable(const char *call, const void *address, size_t size)
+{
+    if (size == 0 || LIKELY(area_holding(address, size)))
+        return;
+    bool is_private = address && size != SIZE_MAX && !area_holding(address, 1) &&
+                      (uintptr_t)address - areas[HEAP].start >= areas[HEAP].capacity &&
+                      !is_constant(address) && !device_place_of(address, 1, &(struct place){0}) &&
+                      !is_on_device(address);
+    if (is_private)
+        slip(call, "the source at %p is not symmetric", address);
+    else
+        require_host(call, place_to_read(call, address, size));
+}
+
 uint64_t symmetric_name(const char *call, const void *address)
 {
     size_t offset = require_host(call, place_of(call, address, 1)).offset;
@@ -305,6 +320,12 @@ struct route route_of(const char *call, shmem_ctx_t ctx, int pe)
 {
     const struct context *context = context_of(call, ctx);
     return (struct route){context->core, world_pe(call, context->team->core, pe)};
+}
+
+void transfer_nothing(const char *call, shmem_ctx_t ctx, int pe)
+{
+    if (pe < 0 || pe >= context_of(call, ctx)->team->core->size)
+        slip(call, "PE %d is out of range", pe);
 }
 
 static void *pointer_on(const char *call, shmem_team_t handle, const void *address, int pe)

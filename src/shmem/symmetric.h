@@ -45,11 +45,9 @@ static inline void require_symmetric(const char *call, const void *address, size
 struct place place_to_read(const char *call, const void *address, size_t size);
 void require_aligned(const char *call, const void *address, size_t size);
 
-static inline void require_readable(const char *call, const void *address, size_t size)
-{
-    if (size)
-        require_host(call, place_to_read(call, address, size));
-}
+/* For the source of a collective. No other PE needs its address, so private memory is only a
+ * slip. */
+void require_readable(const char *call, const void *address, size_t size);
 
 /* The first arguments of an operation of the core. */
 struct route {
@@ -58,6 +56,8 @@ struct route {
 };
 
 struct route route_of(const char *call, shmem_ctx_t ctx, int pe);
+/* A put or get of no elements, for which a PE out of range is only a slip. */
+void transfer_nothing(const char *call, shmem_ctx_t ctx, int pe);
 
 /* The fast path. If find_element or find_bytes returns false, the caller falls back on route_of and
  * place_of, which also report any error. */

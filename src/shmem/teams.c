@@ -150,11 +150,13 @@ DEFINE(int, _team_split_2d, shmem_team_t parent_team, int xrange,
 
 DEFINE(void, _team_destroy, shmem_team_t team)
 {
-    if (team == SHMEM_TEAM_INVALID || ending_is_led_here())
+    if (team == SHMEM_TEAM_INVALID || ending_is_led_here() || is_harmlessly_late())
         return;
     require_job(CALL);
-    if (team == SHMEM_TEAM_WORLD || team == SHMEM_TEAM_SHARED)
-        die(CALL, "a predefined team cannot be destroyed");
+    if (team == SHMEM_TEAM_WORLD || team == SHMEM_TEAM_SHARED) {
+        slip(CALL, "a predefined team cannot be destroyed");
+        return;
+    }
     contexts_destroy(CALL, team);
     must(CALL, far_team_destroy(team->core));
     pthread_mutex_lock(&lock);

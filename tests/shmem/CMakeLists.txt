@@ -66,6 +66,8 @@ farside_job_test(shmem.profiled PROGRAM shmem_profiled PES 2 WAYS ${local_ways})
 shmem_program(limits limits.c)
 shmem_program(lifetime lifetime.c)
 shmem_program(mistakes mistakes.c)
+shmem_program(slips slips.c)
+target_compile_options(shmem_slips PRIVATE -g)
 include(limits.cmake)
 include(outcomes.cmake)
 

@@ -99,6 +99,20 @@ untimely(put_outside_job shmem_long_p)
 untimely(malloc_outside_job shmem_malloc)
 untimely(barrier_outside_job shmem_barrier_all)
 
+outcome_test(slips PES 3 RUN slips STATUS 0 LINES 1 "went on" 1 . WAYS direct agent tcp1)
+function(slip name call cause)
+  farside_test(shmem.slips.${name}.checked LABELS direct TIMEOUT 30
+    COMMAND ${here}/expect 1 1 "${call}.*: ${cause}" ${ARGN}
+            -- ${oshrun} -n 2 --check $<TARGET_FILE:shmem_slips> ${name})
+endfunction()
+slip(odd_alignment shmem_align "the alignment 3 " 1 "went on")
+slip(default_context_destroyed shmem_ctx_destroy SHMEM_CTX_DEFAULT 1 "went on")
+slip(world_destroyed shmem_team_destroy "a predefined team" 1 "went on")
+slip(no_such_thread_level shmem_init_thread 99 1 "went on")
+slip(nothing_for_nobody shmem_long_put "PE 2 " 1 "went on")
+slip(private_source shmem_long_sum_reduce "the source .* not symmetric" 1 "went on")
+slip(after_finalizing shmem_free "called after shmem_finalize")
+
 function(environment name variables pes status)
   outcome_test(environment.${name} PES ${pes} RUN lifetime take_symmetric_size ENV ${variables}
     WAYS direct STATUS ${status} LINES ${ARGN})

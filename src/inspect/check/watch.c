@@ -274,6 +274,20 @@ static void explain_mistake(struct checker *checker, const struct event *event)
     spin_unlock(&checker->lock);
 }
 
+static void report_slip(struct checker *checker, const struct event *event)
+{
+    call_id call = intern_call_of(checker, event);
+    char text[CALL_TEXT_SIZE];
+    spin_lock(&checker->lock);
+    if (finding_claim(checker, hash_add(call_hash(checker, checker->rank, call), EVENT_SLIP))) {
+        struct finding finding;
+        fprintf(finding_begin(&finding), "PE %d, in %s: %s\n", checker->rank,
+                call_text(checker, checker->rank, call, text), (const char *)event->source);
+        finding_print(&finding);
+    }
+    spin_unlock(&checker->lock);
+}
+
 void watch_beginning(struct observer *observer, const struct event *event)
 {
     struct checker *checker = checker_of(observer);
@@ -282,6 +296,8 @@ void watch_beginning(struct observer *observer, const struct event *event)
         begin_collective(checker, event);
     } else if (event->kind == EVENT_MISTAKE) {
         explain_mistake(checker, event);
+    } else if (event->kind == EVENT_SLIP) {
+        report_slip(checker, event);
     } else if (event->kind == EVENT_POINTER) {
         checker->first_area->has_pointers_out = true;
     } else if (event->kind == EVENT_WATCH && checker->heap) {
