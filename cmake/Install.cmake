@@ -5,6 +5,18 @@ include(CMakePackageConfigHelpers)
 add_library(farside_as_shmem INTERFACE)
 target_link_libraries(farside_as_shmem INTERFACE farside)
 
+# The names that build files have for other OpenSHMEMs' tools and libraries.
+function(farside_alias folder file)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  foreach(alias ${ARGN})
+    file(CREATE_LINK ${file} ${PROJECT_BINARY_DIR}/${folder}/${alias} SYMBOLIC)
+    install(FILES ${PROJECT_BINARY_DIR}/${folder}/${alias} DESTINATION ${folder})
+  endforeach()
+endfunction()
+farside_alias(bin oshc++ oshCC oshcxx)
+farside_alias(lib libfarside.so liboshmem.so libsma.so)
+farside_alias(lib libfarside.a liboshmem.a libsma.a)
+
 # One name, whether the target is installed or is part of the user's build.
 function(farside_publish kind target name)
   if(kind STREQUAL PROGRAM)
@@ -20,7 +32,7 @@ farside_publish(LIBRARY farside farside)
 farside_publish(LIBRARY farside_as_shmem shmem)
 farside_publish(LIBRARY farside_static static)
 farside_publish(PROGRAM oshrun oshrun)
-install(TARGETS oshcc oshc++ farside_command RUNTIME DESTINATION bin)
+install(TARGETS oshcc oshc++ oshfort farside_command RUNTIME DESTINATION bin)
 install(DIRECTORY include/ DESTINATION include)
 
 write_basic_package_version_file(cmake/FarsideConfigVersion.cmake COMPATIBILITY SameMajorVersion)

@@ -15,7 +15,7 @@ function(link_to file link)
 endfunction()
 
 link_to(bin/farside bin/farside)
-foreach(tool oshcc oshc++ oshrun)
+foreach(tool oshcc oshc++ oshfort oshrun)
   link_to(bin/${tool} bin/${tool}.farside)
   if(EXISTS ${CPACK_FARSIDE_BINARY_DIR}/share/man/man1/${tool}.1)
     link_to(share/man/man1/${tool}.1 share/man/man1/${tool}.farside.1)

@@ -47,6 +47,10 @@ class Commands(Case):
         for words in ["-MMD", "a.c"], ["-Xlinker", "-E", "a.o"], ["-xc", "-"]:
             self.assertEqual(self.passed(*words), INCLUDE + words + LINK)
 
+    def test_other_libraries_names_mean_farside(self):
+        self.assertEqual(self.passed("-L/other", "-loshmem", "-l", "sma", "-lsmart", "sma"),
+                         [*INCLUDE, "-L/other", "-lfarside", "-l", "farside", "-lsmart", "sma", *LINK])
+
     def test_another_compiler(self):
         self.assertEqual(self.shown("--showme", FARSIDE_CC="ccache  gcc")[:2], ["ccache", "gcc"])
         self.assertEqual(self.shown("--showme", tool=BUILD / "bin/oshc++", FARSIDE_CXX="g++")[0], "g++")
@@ -116,6 +120,13 @@ class Install(Case):
 
     def test_cxx(self):
         self.build_and_run("oshc++", "ring.cpp")
+
+    def test_the_other_names_of_the_wrappers(self):
+        env = {"FARSIDE_CXX": "", "FARSIDE_FC": ""}
+        for tool, compiler in ("oshCC", "c++"), ("oshcxx", "c++"), ("oshfort", "gfortran"):
+            words = shlex.split(run(self.folder / "links" / tool, "--showme", env=env).stdout)
+            self.assertEqual(words[0], compiler)
+            self.assertIn(f"-I{self.prefix}/include", words)
 
     def test_as_an_ordinary_user(self):
         if os.geteuid() != 0:

@@ -1,5 +1,6 @@
-/* oshcc and oshc++: run the compiler with what it needs to find Farside.
- * The build defines COMPILER_SETTING, a field of the settings, and may define SANITIZE_FLAG. */
+/* oshcc, oshc++ and oshfort: run the compiler with what it needs to find Farside.
+ * The build defines COMPILER_SETTING, a field of the settings, and COMPILER_VARIABLE, its name in
+ * the environment. It may define SANITIZE_FLAG. */
 #include "../common.h"
 #include "base/error.h"
 #include "base/number.h"
@@ -51,9 +52,17 @@ static void add_sanitizer(void)
 #endif
 }
 
-static void add_link_flags(void)
+static void add_link_flags(bool is_static)
 {
     add(library_flag);
+    /* A static program needs no run-time path, and glibc crashes on one under -static-pie. Before
+     * version 2.34, glibc has threads and dlopen in libraries of their own. */
+    if (is_static) {
+        add("-lfarside");
+        add("-pthread");
+        add("-ldl");
+        return;
+    }
     /* Not -Wl, which would split the path at commas. */
     add("-Xlinker");
     add("-rpath");
@@ -67,6 +76,25 @@ static bool is_among(const char *word, const char *const *list)
     while (*list && strcmp(word, *list) != 0)
         list++;
     return *list;
+}
+
+static bool links_statically(char **arguments)
+{
+    static const char *const options[] = {"-static", "--static", "-static-pie", "--static-pie",
+                                          NULL};
+    while (*arguments && !is_among(*arguments, options))
+        arguments++;
+    return *arguments;
+}
+
+/* Other libraries' names mean Farside, even after an -L that leads to one of those libraries. */
+static void add_argument(const char *word, const char *previous)
+{
+    static const char *const names[] = {"oshmem", "sma", NULL};
+    if (strncmp(word, "-l", 2) == 0 && is_among(word + 2, names))
+        add("-lfarside");
+    else
+        add(strcmp(previous, "-l") == 0 && is_among(word, names) ? "farside" : word);
 }
 
 static enum action action_of(const char *word)
@@ -128,7 +156,7 @@ static int run(void)
 {
     execvp(words[0], (char *const *)words);
     int cause = errno;
-    say("cannot run the compiler %s: %s (FARSIDE_CC and FARSIDE_CXX choose it)", words[0],
+    say("cannot run the compiler %s: %s (" COMPILER_VARIABLE " chooses it)", words[0],
         strerror(cause));
     return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
@@ -153,22 +181,21 @@ static int wrap(int argc, char **argv)
         if (action == SHOW_COMPILE_FLAGS)
             add(include_flag);
         else
-            add_link_flags();
+            add_link_flags(links_statically(argv + 1));
         return show();
     }
 
     add_compiler(compiler);
     if (word_count == 0)
-        return fail(FAR_ERR_SETTING,
-                    "FARSIDE_CC or FARSIDE_CXX is blank, but must name a compiler");
+        return fail(FAR_ERR_SETTING, COMPILER_VARIABLE " is blank, but must name a compiler");
     add_sanitizer();
     add(include_flag); /* first, because an MPI's folder may have a shmem.h too */
     for (int i = 1; i < argc; i++) {
         if (action_of(argv[i]) == RUN)
-            add(argv[i]);
+            add_argument(argv[i], argv[i - 1]);
     }
     if (will_link(argv + 1, action == SHOW_COMMAND))
-        add_link_flags();
+        add_link_flags(links_statically(argv + 1));
     return action == RUN ? run() : show();
 }
 

@@ -96,6 +96,14 @@ class Install(User):
         self.expect_ring(self.compile(BUILD / "lib/pkgconfig", "farside",
                                       SOURCE / "examples/ring.c"), BUILD)
 
+    def test_other_libraries_names_with_a_plain_compiler(self):
+        prefix, ring = self.install(), self.folder / "ring"
+        for name in "oshmem", "sma":
+            output(CC, f"-I{prefix}/include", examples_in(prefix) / "ring.c", f"-L{prefix}/lib",
+                   f"-Wl,-rpath,{prefix}/lib", f"-l{name}", "-o", ring)
+            self.expect_ring(ring, prefix)
+            self.assertTrue((prefix / f"lib/lib{name}.a").samefile(prefix / "lib/libfarside.a"))
+
     def test_find_package(self):
         prefix = self.install()
         build = self.build_project(FIND, examples_in(prefix), f"-DCMAKE_PREFIX_PATH={prefix}")
@@ -144,9 +152,10 @@ class Static(User):
         if output(CC, "-print-file-name=libc.a").strip() == "libc.a":
             self.skipTest("there is no static libc")
         program = self.folder / "program"
-        output(self.prefix / "bin/oshcc", "-static", SOURCE / "tests/install/package/embedded.c", "-pthread",
-               "-ldl", "-o", program)
-        self.assertEqual(output(self.oshrun, "-n", 2, program), "got 7 after 1 barrier\n")
+        for option in "-static", "-static-pie":
+            output(self.prefix / "bin/oshcc", option, "-fPIE", SOURCE / "tests/install/package/embedded.c",
+                   "-o", program)
+            self.assertEqual(output(self.oshrun, "-n", 2, program), "got 7 after 1 barrier\n")
 
 
 class Packages(User):
@@ -191,6 +200,13 @@ class Source(User):
         self.assertTrue(os.access(source / ".ci/run", os.X_OK))
         # Configuring fails if a source of the tests, the examples or the manual is missing.
         output(CMAKE, "-S", source, "-B", self.folder / "build")
+
+    def test_old_headers_of_pmix_cost_only_pmix(self):
+        (self.folder / "pmix.h").write_text("typedef int pmix_status_t;\n")
+        build = self.folder / "build"
+        self.assertIn("too old", output(CMAKE, "-S", SOURCE, "-B", build, "-DBUILD_TESTING=OFF",
+                                        "-DFARSIDE_MPI_SEARCH=OFF", f"-DPMIX_INCLUDE_DIR={self.folder}"))
+        output(CMAKE, "--build", build, "--target", "farside_boot")
 
     def test_fetch_content(self):
         """The repository is made from the archive, so the checkout need not be one."""

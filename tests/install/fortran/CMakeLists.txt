@@ -1,0 +1,1 @@
+farside_script_tests(fortran fortran.py Calls Header)
