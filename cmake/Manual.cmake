@@ -17,14 +17,28 @@ endfunction()
 
 if(FARSIDE_LOWDOWN)
   add_custom_target(man_pages ALL)
-  man_page(oshcc 1 "compile and link a program with Farside" "oshcc and oshc++" docs/tools.md)
+  man_page(oshcc 1 "compile and link a program with Farside" "oshcc, oshc++ and oshfort" docs/tools.md)
   man_page(oshrun 1 "start the processes of a job" oshrun docs/tools.md)
   man_page(farside 1 "describe this machine, or serve an MPI program" farside docs/tools.md)
   man_page(farside.h 3 "one-sided communication" "Reference for farside.h"
     docs/reference.md include/farside.h)
   man_page(farside-settings 7 "Farside's environment variables" Settings docs/settings.md)
 
-  file(CREATE_LINK oshcc.1 ${man}/man1/oshc++.1 SYMBOLIC)
+  man_page(shmem.fh 3 "OpenSHMEM for Fortran" Fortran docs/openshmem.md)
+
+  set(page ${man}/man3/shmem_sum_to_all.3) # the last to be made
+  add_custom_command(OUTPUT ${page}
+    COMMAND ${CMAKE_COMMAND} -DCC=${CMAKE_C_COMPILER} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:farside>
+            -DVERSION=${PROJECT_VERSION} -DLOWDOWN=${FARSIDE_LOWDOWN} -DWORK=${PROJECT_BINARY_DIR}/man
+            -DFOLDER=${man}/man3 -P cmake/shmem_pages.cmake
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM
+    DEPENDS cmake/shmem_pages.cmake cmake/man_page.cmake docs/calls.md include/farside/shmem_calls.h
+            include/farside/shmem_types.h src/shmem/fortran.c)
+  set_property(TARGET man_pages APPEND PROPERTY SOURCES ${page})
+
+  foreach(wrapper oshc++ oshCC oshcxx oshfort)
+    file(CREATE_LINK oshcc.1 ${man}/man1/${wrapper}.1 SYMBOLIC)
+  endforeach()
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/farside.h)
   file(STRINGS include/farside.h declarations REGEX "^[a-z]")
   list(FILTER declarations EXCLUDE REGEX "^typedef")

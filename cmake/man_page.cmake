@@ -1,5 +1,6 @@
 # Makes one man page, PAGE, from the Markdown file SOURCE, by way of LOWDOWN. It takes the part of the
-# file under HEADING. With a HEADER, the synopsis lists that header's calls.
+# file under HEADING. With a HEADER, the synopsis lists that header's calls. A SYNOPSIS that is
+# given replaces the part's first paragraph.
 cmake_minimum_required(VERSION 3.16)
 
 file(READ ${SOURCE} text)
@@ -58,6 +59,9 @@ if(HEADER)
   string(REGEX REPLACE "\n  +" " " calls "${calls}")
   string(REGEX REPLACE "\n([^\n]+)" "\n`\\1`\n" calls "${calls};")
   set(text "# SYNOPSIS\n\n`#include <${NAME}>`\n${calls}\n# DESCRIPTION\n${text}")
+elseif(SYNOPSIS)
+  string(REGEX MATCH "\n\n.*" text "${text}")
+  set(text "# SYNOPSIS\n\n${SYNOPSIS}\n# DESCRIPTION${text}")
 elseif(text MATCHES "^\n((    [^\n]*\n)+)(.*)")
   set(text "# SYNOPSIS\n\n${CMAKE_MATCH_1}\n# DESCRIPTION\n${CMAKE_MATCH_3}")
 else()

@@ -116,6 +116,24 @@ class Man(Case):
         self.assertEqual({page.stem for page in BUILD.glob("share/man/man3/far_*")} & CALLS, CALLS)
         self.assertEqual(self.rendered("far_put"), text)
 
+    def test_every_openshmem_call_has_a_page(self):
+        require("lowdown")
+        names = {name.partition("@")[0] for name in defined_names(BUILD / "lib/libfarside.so")}
+        calls = {name.rstrip("_") for name in names if f"p{name}" in names}
+        calls |= set(re.findall(r"#define (shmem_\w+)", (SOURCE / "include/farside/shmem_generic.h").read_text()))
+        self.assertGreater(len(calls), 1788)
+        self.assertEqual({call for call in calls if not (BUILD / f"share/man/man3/{call}.3").exists()}, set())
+        for family in re.findall(r"^## (.*)", (DOCS / "calls.md").read_text(), re.M):
+            self.assertRegex(self.rendered(family), rf"NAME {family} .* SYNOPSIS #include <shmem.h> \w.*\);")
+
+    def test_an_openshmem_page_has_signatures_and_types(self):
+        text = self.rendered("shmem_ctx_uint8_put")
+        self.assertIn("void shmem_ctx_TYPE_put(shmem_ctx_t ctx, TYPE *dest, const TYPE *source, "
+                      "size_t nelems, int pe);", text)
+        self.assertRegex(text, "TYPE is one of: int, .* uint8, .* SIZE is one of: 8, 16, 32, 64, 128")
+        self.assertEqual(self.rendered("shmem_putmem"), text)
+        self.assertIn("Cray pointer", self.rendered("shpalloc"))
+
     def test_settings(self):
         self.assertIn("FARSIDE_WAY values: auto, agent default: auto", self.rendered("farside-settings"))
 
