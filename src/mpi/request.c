@@ -9,6 +9,8 @@ MPI_Request shared_request;
 
 static struct transit *_Atomic arrived;
 _Atomic size_t requests_in_transit;
+/* The newest request in transit. It stays NULL if threads may call at once. */
+static struct transit *latest;
 
 int request_make_complete(MPI_Request *request)
 {
@@ -96,6 +98,12 @@ static int disown(void *argument)
     return MPI_SUCCESS;
 }
 
+static int ignore_release(void *transit)
+{
+    (void)transit;
+    return MPI_SUCCESS;
+}
+
 static int cancel_request(void *transit, int is_complete)
 {
     (void)transit, (void)is_complete;
@@ -114,10 +122,49 @@ int transit_end(struct transit *transit, MPI_Request *request)
         if (error == MPI_SUCCESS) {
             transit->request = *request;
             atomic_fetch_add(&requests_in_transit, 1);
+            if (!layer.is_concurrent && !layer.observers)
+                latest = transit;
         }
     }
     drop_part(transit);
     return error;
+}
+
+/* The host reports the transit's outcome so far, and lets go of it. */
+static int complete_in_host(MPI_Request *request, MPI_Status *status)
+{
+    PMPI_Grequest_complete(*request);
+    return HOST(Wait)(request, status);
+}
+
+static int has_one_part(void *transit)
+{
+    return atomic_load(&((struct transit *)transit)->parts) == 1;
+}
+
+bool request_wait_for_latest(MPI_Request *request, MPI_Status *status, int *error)
+{
+    struct transit *transit = latest;
+    if (!transit || transit->request != *request)
+        return false;
+    /* A part of this thread's keeps the transit off the list of arrivals. */
+    int parts = atomic_load(&transit->parts);
+    if (parts == 0 || !atomic_compare_exchange_strong(&transit->parts, &parts, parts + 1))
+        return false;
+    latest = NULL;
+    atomic_fetch_sub(&requests_in_transit, 1);
+    *error = complete_in_host(request, status);
+    while (far_wait(far_job_team(layer.job), has_one_part, transit, FAR_FOREVER) != FAR_OK)
+        continue;
+    /* Only the host can raise a request's error, so a late failure takes a second request. */
+    if (*error == MPI_SUCCESS && atomic_load(&transit->failure) != FAR_OK) {
+        *error =
+            PMPI_Grequest_start(query_request, ignore_release, cancel_request, transit, request);
+        if (*error == MPI_SUCCESS)
+            *error = complete_in_host(request, status);
+    }
+    disown(transit);
+    return true;
 }
 
 bool requests_deliver_arrivals(void)
@@ -127,6 +174,8 @@ bool requests_deliver_arrivals(void)
     for (struct transit *transit = atomic_exchange(&arrived, NULL), *next; transit;
          transit = next) {
         next = transit->next_arrived;
+        if (transit == latest)
+            latest = NULL;
         PMPI_Grequest_complete(transit->request);
         disown(transit);
         atomic_fetch_sub(&requests_in_transit, 1);

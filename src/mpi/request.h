@@ -25,6 +25,10 @@ extern _Atomic size_t requests_in_transit;
 /* Completes the finished requests in the host. Returns false if there were none. */
 bool requests_deliver_arrivals(void);
 
+/* MPI_Wait, if this is the newest request and still in transit; otherwise it returns false. The
+ * host is done with the request while the operation travels, and not after it. */
+bool request_wait_for_latest(MPI_Request *request, MPI_Status *status, int *error);
+
 int request_make_complete(MPI_Request *request);
 
 static inline int request_complete(MPI_Request *request)

@@ -1,13 +1,18 @@
-/* The wait and test calls. A thread waits in Farside instead of the host while a request of this
- * layer's is in transit. It also does so while operations for the agent keep arriving, because each
- * of them would otherwise have to wake the agent. */
+/* The wait and test calls, and other waits for the host. A thread waits in Farside instead of the
+ * host while a request of this layer's is in transit. It also does so while operations for the
+ * agent keep arriving, because each of them would otherwise have to wake the agent. */
 #include "mpi/wait.h"
 
+#include "base/sleep.h"
 #include "mpi/layer.h"
 #include "mpi/request.h"
 
 /* A wait tests the host's requests once in this many polls, and whenever a request has finished. */
-enum { LOOKS_PER_TEST = 8 };
+enum { LOOKS_PER_TEST = 8, FULL_CREDIT = 16 };
+/* A rank's count of collectives may be wrong after an error, so the wait for it has to end. */
+#define LONGEST_IDLE_ARRIVAL (100 * MILLISECOND)
+/* One call may stand in for each such time, which costs a program about a hundredth at most. */
+#define CREDIT_INTERVAL (30 * MICROSECOND)
 
 static bool is_any_in_transit(void)
 {
@@ -120,6 +125,9 @@ INTERPOSE(Wait, MPI_Request *request, MPI_Status *status)
         *request = MPI_REQUEST_NULL;
         return MPI_SUCCESS;
     }
+    int error;
+    if (request && is_any_in_transit() && request_wait_for_latest(request, status, &error))
+        return error;
     return wait_for_one(request, status);
 }
 
@@ -140,6 +148,116 @@ INTERPOSE(Waitsome, int count, MPI_Request requests[], int *found, int indices[]
 {
     WAIT_IN_FARSIDE(test_some, count, requests, found, indices, .statuses = statuses);
     return OBSERVE_HOST(HOST(Waitsome)(count, requests, found, indices, statuses));
+}
+
+static FAST_THREAD_LOCAL struct {
+    int64_t calls, granted_ns;
+} credit;
+
+bool waits_spend_credit(void)
+{
+    if (credit.calls == 0) {
+        int64_t now = clock_ns();
+        int64_t calls = (now - credit.granted_ns) / CREDIT_INTERVAL;
+        if (calls == 0)
+            return false;
+        credit.calls = calls < FULL_CREDIT ? calls : FULL_CREDIT;
+        credit.granted_ns = now;
+    }
+    credit.calls--;
+    return true;
+}
+
+int waits_earn_credit(unsigned moves, int error)
+{
+    if (moves != atomic_load_explicit(&layer.job->progress.moves, memory_order_relaxed))
+        credit.calls = FULL_CREDIT;
+    return error;
+}
+
+struct probe {
+    struct wait wait;
+    int from, tag;
+    MPI_Comm comm;
+    MPI_Message *message;
+};
+
+static int test_probe(struct wait *wait)
+{
+    const struct probe *probe = CONTAINER_OF(wait, struct probe, wait);
+    return probe->message
+               ? HOST(Improbe)(probe->from, probe->tag, probe->comm, &wait->is_over, probe->message,
+                               wait->statuses)
+               : HOST(Iprobe)(probe->from, probe->tag, probe->comm, &wait->is_over, wait->statuses);
+}
+
+int wait_for_message(int from, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
+{
+    struct probe probe = {{test_probe, .statuses = status}, from, tag, comm, message};
+    if (wait_in_farside(&probe.wait))
+        return probe.wait.error;
+    return message ? HOST(Mprobe)(from, tag, comm, message, status)
+                   : HOST(Probe)(from, tag, comm, status);
+}
+
+/* A nonblocking collective would have to be every rank's choice, and might reduce in another order.
+ * So each rank publishes how many collectives it has begun on MPI_COMM_WORLD and its duplicates,
+ * and a rank that expects operations enters the host only when its neighbours have. */
+bool waits_count_collective(MPI_Comm comm)
+{
+    void *nothing;
+    int is_world = comm == MPI_COMM_WORLD;
+    if (!is_world && comm != MPI_COMM_NULL)
+        PMPI_Comm_get_attr(comm, layer.world_key, &nothing, &is_world);
+    _Atomic uint64_t *count = &layer.job->inbox->host_collectives;
+    if (is_world) /* the count is a hint, and orders nothing */
+        atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
+                              memory_order_relaxed);
+    return is_world;
+}
+
+struct arrivals {
+    struct wait wait;
+    int next, end; /* the neighbours that are still awaited */
+    unsigned turns, moves;
+    int64_t moved_ns;
+};
+
+static int test_arrivals(struct wait *wait)
+{
+    struct arrivals *arrivals = CONTAINER_OF(wait, struct arrivals, wait);
+    const far_job *job = layer.job;
+    uint64_t own = atomic_load_explicit(&job->inbox->host_collectives, memory_order_relaxed);
+    while (arrivals->next < arrivals->end &&
+           atomic_load_explicit(&job->peers.inboxes[arrivals->next]->host_collectives,
+                                memory_order_relaxed) >= own)
+        arrivals->next++;
+    wait->is_over = arrivals->next == arrivals->end;
+    if (wait->is_over || ++arrivals->turns % LOOKS_PER_TEST != 0)
+        return MPI_SUCCESS;
+    job->face.idle(
+        job->face.idle_argument); /* a neighbour may need this rank's host to get there */
+    unsigned moves = atomic_load_explicit(&job->progress.moves, memory_order_relaxed);
+    if (arrivals->moved_ns == 0 || moves != arrivals->moves)
+        arrivals->moved_ns = clock_ns();
+    else
+        wait->is_over = clock_ns() - arrivals->moved_ns > LONGEST_IDLE_ARRIVAL;
+    arrivals->moves = moves;
+    return MPI_SUCCESS;
+}
+
+void wait_for_arrivals(int awaited)
+{
+    const struct peers *peers = &layer.job->peers;
+    struct arrivals arrivals = {.wait = {test_arrivals}, .end = peers->neighbour_count};
+    if (awaited != AWAITS_ALL) {
+        if (awaited < 0 || awaited >= layer.job->size || peers->neighbour_of[awaited] < 0)
+            return;
+        arrivals.next = peers->neighbour_of[awaited];
+        arrivals.end = arrivals.next + 1;
+    }
+    if (!test(&arrivals.wait))
+        stand_in_for_agent(&arrivals.wait);
 }
 
 #define DEFINE_TEST(name, parameters, arguments)   \

@@ -12,7 +12,30 @@ static inline bool waits_stand_in(void)
            !atomic_load_explicit(&layer.has_stand_in, memory_order_relaxed) && !layer.observers;
 }
 
-/* Does what MPI_Wait does. */
+/* Standing in makes some calls a little slower, so those ask here first. The answer is no in a
+ * quick succession of calls during which no operation arrives. */
+bool waits_spend_credit(void);
+/* Renews the credit if the job's count of moves is no longer `moves`. Returns `error`. */
+int waits_earn_credit(unsigned moves, int error);
+
+/* Evaluates `standing_in` if `condition` holds and standing in is of use, and else `in_host`. */
+#define WAIT_EITHER(condition, standing_in, in_host)                                              \
+    (LIKELY(!waits_stand_in()) ? (in_host) : __extension__({                                      \
+        unsigned moves_ = atomic_load_explicit(&layer.job->progress.moves, memory_order_relaxed); \
+        waits_earn_credit(moves_, (condition) ? (standing_in) : (in_host));                       \
+    }))
+
+/* These do what MPI_Wait does, and what MPI_Mprobe does, or MPI_Probe if `message` is NULL. */
 int wait_for_one(MPI_Request *request, MPI_Status *status);
+int wait_for_message(int from, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status);
+
+enum { AWAITS_NOBODY = -1, AWAITS_ALL = -2 };
+
+/* Call this before a blocking collective of the host's. Returns whether wait_for_arrivals may
+ * follow. */
+bool waits_count_collective(MPI_Comm comm);
+/* Stands in until the neighbours have begun that collective without which it cannot end here.
+ * `awaited` is one of the values above, or a rank. */
+void wait_for_arrivals(int awaited);
 
 #endif

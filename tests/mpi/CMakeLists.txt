@@ -1,7 +1,7 @@
 # The MPI layer, under each MPI that it was built for. The programs link only their MPI.
 find_program(PYTHON3 python3 REQUIRED)
 set(cases adoption.c cases.c churn.c datatypes.c epochs.c errors.c locks.c memory.c operations.c
-          pointers.c progress.c quick.c requests.c sizes.c spare_types.c threads.c windows.c)
+          pointers.c progress.c quick.c requests.c sizes.c spare_types.c threads.c waits.c windows.c)
 
 # Everything stays on loopback. The hosts leak, and are not built for the thread sanitizer.
 set(settings FARSIDE_INTERFACE=lo FI_TCP_IFACE=lo UCX_NET_DEVICES=lo UCX_LOG_LEVEL=error
@@ -57,10 +57,10 @@ foreach(mpi ${FARSIDE_MPIS})
   add_dependencies(mpi_cases_${mpi} farside-mpi-${mpi})
 
   set(labels)
-  mpi_cases(pair 2 "direct;agent;network" operations datatypes requests errors epochs quick
+  mpi_cases(pair 2 "direct;agent;network" operations datatypes requests errors epochs quick waits
             spare_types)
   mpi_cases(crowd 4 "direct;network" windows epochs locks progress quick)
-  mpi_cases(crowd 3 agent progress)
+  mpi_cases(crowd 3 agent progress waits)
   mpi_cases(locks 4 "agent;checked" locks)
   mpi_cases(crowd 3 adopted windows operations quick pointers)
   if(TARGET farside_ucx)

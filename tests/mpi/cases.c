@@ -110,21 +110,14 @@ static void run(const char *name)
     static const struct {
         const char *name;
         void (*run)(void);
-    } groups[] = {{"windows", test_windows},
-                  {"operations", test_operations},
-                  {"datatypes", test_datatypes},
-                  {"epochs", test_epochs},
-                  {"requests", test_requests},
-                  {"errors", test_errors},
-                  {"progress", test_progress},
-                  {"quick", test_quick},
-                  {"sizes", test_sizes},
-                  {"threads", test_threads},
-                  {"pointers", test_pointers},
-                  {"memory", test_memory},
-                  {"locks", test_locks},
-                  {"churn", test_churn},
-                  {"spare_types", test_spare_types},
+    } groups[] = {{"windows", test_windows},     {"operations", test_operations},
+                  {"datatypes", test_datatypes}, {"epochs", test_epochs},
+                  {"requests", test_requests},   {"errors", test_errors},
+                  {"progress", test_progress},   {"quick", test_quick},
+                  {"sizes", test_sizes},         {"threads", test_threads},
+                  {"pointers", test_pointers},   {"memory", test_memory},
+                  {"locks", test_locks},         {"churn", test_churn},
+                  {"waits", test_waits},         {"spare_types", test_spare_types},
                   {"adoption", test_adoption}};
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         if (strcmp(name, groups[i].name) == 0) {

@@ -50,6 +50,7 @@ void test_locks(void);
 void test_requests(void);
 void test_errors(void);
 void test_progress(void);
+void test_waits(void);
 void test_quick(void);
 void test_sizes(void);
 void test_threads(void);

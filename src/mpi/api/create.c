@@ -18,6 +18,7 @@ enum {
     VOTE_LOCKED_ATOMICS,
     VOTE_CONTIGUOUS,
     VOTE_REPORT,
+    VOTE_CONCURRENT,
     VOTE_COUNT
 };
 
@@ -115,7 +116,8 @@ static int vote(struct plan *plan)
     votes[VOTE_UNIT] = plan->unit;
     votes[VOTE_UNIT_NEGATED] = plan->unit < 0 ? 0 : -plan->unit;
     votes[VOTE_REPORT] = layer.wants_report;
-    int error = PMPI_Allreduce(MPI_IN_PLACE, votes, VOTE_COUNT, MPI_INT64_T, MPI_MAX, plan->comm);
+    votes[VOTE_CONCURRENT] = layer.is_concurrent;
+    int error = HOST(Allreduce)(MPI_IN_PLACE, votes, VOTE_COUNT, MPI_INT64_T, MPI_MAX, plan->comm);
     if (error == MPI_SUCCESS && votes[VOTE_IDLE_TEAM] == -votes[VOTE_IDLE_TEAM_NEGATED])
         plan->window_team = idle;
     else if (idle)
@@ -273,6 +275,9 @@ static void record_if_indirect(const struct plan *plan)
     plan->window->needs_agents = true;
     layer.indirect_windows++;
     layer.has_had_indirect = true;
+    /* Threads may make their collectives in any order, which counts could not follow. */
+    if (plan->members == layer.job->size && !plan->votes[VOTE_CONCURRENT])
+        layer.counts_collectives = true;
     PMPI_Comm_set_attr(plan->comm, layer.indirect_key, NULL);
 }
 

@@ -53,7 +53,8 @@ static int finish(MPI_Comm comm, int key, void *value, void *extra)
         window_teams_close();
     }
     layer.is_started = false;
-    layer.has_had_indirect = false;
+    layer.has_had_indirect = layer.counts_collectives = false;
+    PMPI_Comm_free_keyval(&layer.world_key);
     PMPI_Comm_free_keyval(&layer.indirect_key);
     PMPI_Group_free(&layer.world_group);
     PMPI_Comm_free(&layer.trial);
@@ -126,6 +127,9 @@ static int start(void)
     REQUIRE(PMPI_Comm_free_keyval(&key));
     REQUIRE(PMPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &layer.indirect_key,
                                     NULL));
+    REQUIRE(
+        PMPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &layer.world_key, NULL));
+    REQUIRE(PMPI_Comm_set_attr(MPI_COMM_WORLD, layer.world_key, NULL));
     REQUIRE(layouts_open());
     REQUIRE(requests_open());
     const char *report = getenv("FARSIDE_MPI_REPORT");

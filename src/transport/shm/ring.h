@@ -19,7 +19,8 @@ struct inbox {
     struct doorbell doorbell;
     _Alignas(CACHE_PAIR) struct write_gate gate;
     _Atomic bool is_helping; /* a neighbour is sharing a copy with this process; see by_cma.c */
-    _Alignas(CACHE_PAIR) _Atomic bool has_traffic; /* see core/traffic.h */
+    _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t host_collectives; /* see mpi/wait.c */
     _Alignas(CACHE_PAIR) char records[RING_SIZE];
 };
 

@@ -1,0 +1,129 @@
+/* The host's blocking calls keep their meaning while the caller executes other ranks' operations.
+ */
+#include "cases.h"
+
+enum { ADDS = 20, LONG = 50000 };
+static struct arena arena;
+static long expected;
+static int message[LONG];
+
+/* The last rank goes straight to the next call, and so waits there while the others add. */
+static void add_to_last(void)
+{
+    long one = 1;
+    long old;
+    for (int i = 0; i < ADDS && me != ranks - 1; i++) {
+        MPI_Fetch_and_op(&one, &old, MPI_LONG, ranks - 1, 0, MPI_SUM, arena.win);
+        MPI_Win_flush(ranks - 1, arena.win);
+    }
+    expected += (long)ADDS * (ranks - 1);
+}
+
+static void check_status(MPI_Status *status, int source, int tag, int count)
+{
+    int received;
+    MPI_Get_count(status, MPI_INT, &received);
+    CHECK(status->MPI_SOURCE == source && status->MPI_TAG == tag && received == count);
+}
+
+static void messages(MPI_Comm comm)
+{
+    int last = ranks - 1;
+    int word = -1;
+    MPI_Status status;
+    MPI_Message matched;
+    add_to_last();
+    message[LONG - 1] = me;
+    if (me == last) {
+        MPI_Send(message, LONG, MPI_INT, 0, 1, comm);
+        MPI_Ssend(&me, 1, MPI_INT, 0, 2, comm);
+        MPI_Probe(MPI_ANY_SOURCE, 3, comm, &status);
+        check_status(&status, 0, 3, 1);
+        MPI_Mprobe(0, 3, comm, &matched, &status);
+        MPI_Mrecv(&word, 1, MPI_INT, &matched, &status);
+        CHECK_EQUAL(word, last);
+    } else if (me == 0) {
+        MPI_Recv(message, LONG, MPI_INT, last, 1, comm, &status);
+        CHECK_EQUAL(message[LONG - 1], last);
+        MPI_Recv(&word, 1, MPI_INT, last, MPI_ANY_TAG, comm, &status);
+        check_status(&status, last, 2, 1);
+        MPI_Send(&word, 1, MPI_INT, last, 3, comm);
+    }
+    add_to_last();
+    MPI_Sendrecv(&me, 1, MPI_INT, next, 4, &word, 1, MPI_INT, previous, 4, comm, &status);
+    check_status(&status, previous, 4, 1);
+    CHECK_EQUAL(word, previous);
+    MPI_Sendrecv(&me, 1, MPI_INT, MPI_PROC_NULL, 5, &word, 1, MPI_INT, MPI_PROC_NULL, 5, comm,
+                 &status);
+    check_status(&status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+}
+
+static void collectives(MPI_Comm comm)
+{
+    int all[MOST_RANKS];
+    int word = me;
+    add_to_last();
+    MPI_Bcast(&word, 1, MPI_INT, 0, comm);
+    CHECK_EQUAL(word, 0);
+    add_to_last();
+    MPI_Allreduce(&me, &word, 1, MPI_INT, MPI_SUM, comm);
+    CHECK_EQUAL(word, ranks * (ranks - 1) / 2);
+    add_to_last();
+    MPI_Gather(&me, 1, MPI_INT, all, 1, MPI_INT, ranks - 1, comm);
+    CHECK(me != ranks - 1 || (all[0] == 0 && all[me] == me));
+    add_to_last();
+    MPI_Scan(&me, &word, 1, MPI_INT, MPI_SUM, comm);
+    CHECK_EQUAL(word, me * (me + 1) / 2);
+}
+
+/* Rank 0 cannot reach the barrier until rank 1's host, in that barrier, has taken its message. */
+static void host_moves_before_a_collective(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (me == 1)
+        MPI_Irecv(message, LONG, MPI_INT, 0, 6, MPI_COMM_WORLD, &request);
+    if (me == 0)
+        MPI_Ssend(message, LONG, MPI_INT, 1, 6, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* The error goes to the handler of the call's own communicator, and leaves no receive posted. */
+static void errors_are_returned(MPI_Comm comm)
+{
+    int word = -1;
+    int class;
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Error_class(MPI_Sendrecv(&me, 1, MPI_INT, ranks, 7, &word, 1, MPI_INT, previous, 7, comm,
+                                 MPI_STATUS_IGNORE),
+                    &class);
+    CHECK_EQUAL(class, MPI_ERR_RANK);
+    if (me == 0) /* this rank's count of collectives is then ahead */
+        CHECK(MPI_Bcast(&word, 1, MPI_INT, ranks, comm) != MPI_SUCCESS);
+    MPI_Barrier(comm);
+    MPI_Error_class(MPI_Sendrecv(message, 2, MPI_INT, next, 7, &word, 1, MPI_INT, previous, 7, comm,
+                                 MPI_STATUS_IGNORE),
+                    &class);
+    CHECK_EQUAL(class, MPI_ERR_TRUNCATE);
+}
+
+void test_waits(void)
+{
+    MPI_Comm comms[3] = {MPI_COMM_WORLD};
+    MPI_Comm_dup(MPI_COMM_WORLD, &comms[1]);
+    MPI_Comm_split(MPI_COMM_WORLD, 0, me, &comms[2]);
+    arena = arena_open(CREATE, sizeof expected);
+    MPI_Win_lock_all(0, arena.win);
+    for (size_t i = 0; i < COUNT_OF(comms); i++) {
+        messages(comms[i]);
+        collectives(comms[i]);
+    }
+    host_moves_before_a_collective();
+    settle(arena.win);
+    CHECK_EQUAL(*(long *)arena.base, me == ranks - 1 ? expected : 0);
+    errors_are_returned(comms[1]);
+    MPI_Win_unlock_all(arena.win);
+    arena_close(&arena);
+    MPI_Comm_free(&comms[1]);
+    MPI_Comm_free(&comms[2]);
+}
