@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #define LIBRARY "libxpmem.so.0"
@@ -180,6 +181,28 @@ static struct attached *find_unused_locked(void)
     return attached;
 }
 
+/* The kernel places nothing between a quarter and a third of the address space while it has room
+ * elsewhere. So no other thread's mmap takes the addresses that `replace` leaves free for a moment.
+ */
+static char *attach_locked(const struct segment *segment, struct range pages)
+{
+    static size_t used;
+    size_t size = range_size(pages);
+    uintptr_t top = getauxval(AT_RANDOM); /* on the first thread's stack */
+    if (used + size > top / 3 - top / 4)
+        used = 0;
+    void *hint = pointer_to(round_up(top / 4, HUGE_GRAIN) + used);
+    used += size;
+    void *place = mmap(hint, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (place == MAP_FAILED)
+        return MAP_FAILED;
+    char *local =
+        xpmem.attach((struct xpmem_address){segment->permit, (off_t)pages.begin}, size, place);
+    if (local != place)
+        munmap(place, size);
+    return local;
+}
+
 char *segment_attach(struct segment *segment, struct range pages)
 {
     char *local = MAP_FAILED;
@@ -188,8 +211,7 @@ char *segment_attach(struct segment *segment, struct range pages)
         segment->permit = xpmem.get(segment->id, READ_AND_WRITE, PERMIT_BY_MODE, NULL);
     struct attached *attached = segment->permit > 0 ? find_unused_locked() : NULL;
     if (attached)
-        local = xpmem.attach((struct xpmem_address){segment->permit, (off_t)pages.begin},
-                             range_size(pages), NULL);
+        local = attach_locked(segment, pages);
     if (local != MAP_FAILED) {
         attached->local = local;
         attached->size = range_size(pages);

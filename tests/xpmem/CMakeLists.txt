@@ -16,7 +16,7 @@ endforeach()
 foreach(case any_memory attach_again mixed refused forks unmapped)
   farside_test(xpmem.${case} COMMAND xpmem_regions ${case} ENV ${doubled} LABELS direct TIMEOUT 60)
 endforeach()
-# The thread sanitizer takes the replacing of a dead process's pages for a race with their users.
+# The thread sanitizer chooses where attachments go, and may map its own memory in a dead one's place.
 farside_test(xpmem.death COMMAND xpmem_regions death ENV ${doubled} LABELS direct no-tsan TIMEOUT 60)
 farside_test(xpmem.turned_off COMMAND xpmem_regions without
   ENV ${doubled} FARSIDE_XPMEM=off LABELS direct TIMEOUT 60)

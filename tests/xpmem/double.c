@@ -70,11 +70,12 @@ int xpmem_release(int64_t permit)
 
 void *xpmem_attach(struct xpmem_address address, size_t size, void *place)
 {
-    CHECK(!place && address.offset % sysconf(_SC_PAGESIZE) == 0);
+    CHECK(address.offset % sysconf(_SC_PAGESIZE) == 0);
     attach_calls++;
-    void *local = refuses ? MAP_FAILED
-                          : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                                 (int)address.permit - 1, address.offset);
+    void *local =
+        refuses ? MAP_FAILED
+                : mmap(place, size, PROT_READ | PROT_WRITE, MAP_SHARED | (place ? MAP_FIXED : 0),
+                       (int)address.permit - 1, address.offset);
     if (local == MAP_FAILED)
         return MAP_FAILED;
     CHECK(madvise(local, size, MADV_DONTFORK) == 0 && madvise(local, size, MADV_DONTDUMP) == 0);
