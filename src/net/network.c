@@ -99,6 +99,8 @@ int network_receive(far_job *job, deliver_fn *deliver)
         tsan_ignore_end();
         /* Unlock before delivering: that takes contexts' locks, which come first in lock order. */
         port_unlock(port_state);
+        if (count == EVENTS_AT_ONCE)
+            network_alert_agent(job); /* the descriptor may not show the events that are left */
         if (i == 0)
             heartbeat_record_poll(job);
         for (const struct port_event *event = events; event < events + count; event++) {

@@ -265,7 +265,7 @@ static bool wait_while_busy(far_job *job, int (*done)(void *argument), void *arg
     int64_t moved_ns = clock_ns();
     for (unsigned looks = 1; !is_done; looks++) {
         (void)wait_step(&waiter);
-        if (looks % LOOKS_PER_CALL != 0)
+        if (looks % LOOKS_PER_CALL != 0 && !waiter.patient)
             continue;
         is_done = done(argument);
         int64_t now = clock_ns();
@@ -299,7 +299,9 @@ void wait_stand_in(far_job *job, int (*done)(void *argument), void *argument)
         /* After one request another usually follows, which should not have to wait for `done`. */
         for (int i = 0; has_moved && i < SPINS_FOR_NEXT && !inbox_has_messages(job->inbox); i++)
             cpu_relax();
-        if (progress_is_due_here(job))
+        /* After an earlier wait the agent may still be standing back from the network. */
+        if (progress_is_due_here(job) ||
+            (job->network && !atomic_load(&job->network->agent_watches)))
             progress(job);
     }
     stop_polling(&waiter);
