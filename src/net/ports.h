@@ -38,6 +38,10 @@ struct network {
     /* If an application thread has polled lately, the agent need not. While the agent watches the
      * ports' descriptors, it must be woken whenever they change. */
     _Alignas(CACHE_PAIR) _Atomic bool was_polled, agent_watches;
+    /* When a thread last ended a wait, and how many more waits may not make the agent stand back.
+     * These are only a guide, so threads may race for them. */
+    _Atomic int64_t wait_ended_ns;
+    _Atomic int waits_with_agent;
     struct port_state ports[MAX_PORTS];
 };
 

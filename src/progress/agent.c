@@ -16,6 +16,9 @@
  * that thread stops. The sleep grows, because each wake-up of the agent interrupts the thread. */
 #define FIRST_STAND_BACK (250 * MICROSECOND)
 #define LAST_STAND_BACK (2 * MILLISECOND)
+/* If that thread has been away so long when there is work, the agent stays for so many waits. */
+#define LONG_ABSENCE (100 * MICROSECOND)
+enum { WAITS_WITH_AGENT = 128 };
 /* Providers have been seen to miss a wake-up, so the first sleep on their descriptors is short. */
 #define FIRST_WATCH (8 * MILLISECOND)
 /* The agent stands back from the ring while application threads find work this often. */
@@ -84,6 +87,16 @@ static int prepare_watch(struct agent *agent, struct pollfd *descriptors, int64_
     return 0;
 }
 
+/* The agent has found work after standing back from the network. If no thread has waited lately,
+ * the program computes or is in another library between its waits, and that work came late. */
+static void judge_stand_back(far_job *job)
+{
+    struct network *network = job->network;
+    int64_t ended_ns = atomic_load_explicit(&network->wait_ended_ns, memory_order_relaxed);
+    if (atomic_load(&job->inbox->doorbell.pollers) == 0 && clock_ns() - ended_ns > LONG_ABSENCE)
+        atomic_store_explicit(&network->waits_with_agent, WAITS_WITH_AGENT, memory_order_relaxed);
+}
+
 static void judge_relief(struct agent *agent, unsigned moves_of_others, int64_t slept_ns)
 {
     const struct peers *peers = &agent->job->peers;
@@ -144,6 +157,8 @@ static void *run(void *argument)
     quiesce_enter();
     while (!atomic_load(&agent->stopping)) {
         int moved = progress(job);
+        if (moved > 0 && agent->stand_back_ns >= FIRST_STAND_BACK)
+            judge_stand_back(job);
         if (moved > 0) {
             /* An agent that always has work would otherwise keep adoption waiting for ever. */
             quiesce_leave();

@@ -12,7 +12,7 @@
 #include <sched.h>
 
 enum { SPINS = 256, NETWORK_SPINS = 32 }; /* polling a network may be a system call */
-enum { SPINS_TO_HURRY = 96, SPINS_FOR_NEXT = 16, LOOKS_PER_CALL = 8 };
+enum { SPINS_TO_HURRY = 96, SPINS_FOR_NEXT = 16, LOOKS_PER_CALL = 8, MANY_FINDS = 16 };
 #define STAND_IN_AFTER_LATEST (2 * MILLISECOND)
 /* A thread that yields may not run for a time slice, so it soon hands polling back to the agent. */
 #define POLL_FOR (100 * MICROSECOND)
@@ -77,10 +77,22 @@ static void begin(struct waiter *waiter)
         start_polling(waiter);
 }
 
-static void take_over_polling(far_job *job)
+/* A wait that serves a stream of requests relieves the agent in any case. */
+static void take_over_polling(struct waiter *waiter)
 {
-    if (job->network && !this_thread.avoids_yield && !network_is_left_to_agent(job))
+    far_job *job = waiter->job;
+    if (job->network && !this_thread.avoids_yield && !network_is_left_to_agent(job) &&
+        (waiter->finds >= MANY_FINDS ||
+         atomic_load_explicit(&job->network->waits_with_agent, memory_order_relaxed) <= 0))
         network_relieve_agent(job);
+}
+
+static void count_wait(struct network *network)
+{
+    int left = atomic_load_explicit(&network->waits_with_agent, memory_order_relaxed);
+    if (left > 0)
+        atomic_store_explicit(&network->waits_with_agent, left - 1, memory_order_relaxed);
+    atomic_store_explicit(&network->wait_ended_ns, clock_ns(), memory_order_relaxed);
 }
 
 static void sleep_briefly(struct waiter *waiter, int64_t waited)
@@ -204,7 +216,7 @@ static NOINLINE void step_patiently(struct waiter *waiter, bool worked)
             sched_yield();
         waiter->verdict = FAR_ERR_TIMEOUT;
     } else if (worked || (idle < YIELD_FOR && !waiter->sleepy && !this_thread.avoids_yield)) {
-        take_over_polling(job);
+        take_over_polling(waiter);
         if (!worked)
             yield(job, now);
     } else {
@@ -223,7 +235,10 @@ int wait_step(struct waiter *waiter)
                        : fail(FAR_ERR_STATE, "a callback may not wait for %s", waiter->what);
         begin(waiter);
     }
-    waiter->has_worked |= progress_if_due(waiter->job) > 0;
+    if (progress_if_due(waiter->job) > 0) {
+        waiter->has_worked = true;
+        waiter->finds += waiter->finds < MANY_FINDS;
+    }
     if (waiter->patient) {
         bool worked = waiter->has_worked;
         waiter->has_worked = false;
@@ -232,7 +247,7 @@ int wait_step(struct waiter *waiter)
         /* Another request usually follows, and a yield would delay it, so spin again. */
         waiter->patient = !(worked && waiter->polling);
     } else {
-        take_over_polling(waiter->job);
+        take_over_polling(waiter);
         waiter->patient = ++waiter->rounds > (waiter->job->network ? NETWORK_SPINS : SPINS);
         if (waiter->rounds == SPINS_TO_HURRY)
             waiter->job->handlers->hurry(waiter->job, false);
@@ -243,6 +258,8 @@ int wait_step(struct waiter *waiter)
 
 void wait_end(struct waiter *waiter)
 {
+    if (waiter->rounds > 0 && waiter->job->network)
+        count_wait(waiter->job->network);
     stop_polling(waiter);
     /* Keep the record after a death, because Ctrl-\ kills the others before oshrun reads it. */
     if (UNLIKELY(waiter->published) && waiter->verdict != FAR_ERR_PEER)

@@ -20,7 +20,7 @@ struct waiter {
     int peer_plus_one; /* 1 + the one process that it waits for, if that is known */
     int64_t timeout_ns;
     /* The rest starts as zero. */
-    uint32_t rounds, armed;
+    uint32_t rounds, armed, finds;
     bool polling, patient, has_worked;
     int verdict, absent;
     struct wait_record *published;
