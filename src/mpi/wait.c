@@ -209,6 +209,11 @@ bool waits_count_collective(MPI_Comm comm)
     int is_world = comm == MPI_COMM_WORLD;
     if (!is_world && comm != MPI_COMM_NULL)
         PMPI_Comm_get_attr(comm, layer.world_key, &nothing, &is_world);
+    /* Open MPI copies attributes in MPI_Comm_create_group too. */
+    int size = layer.job->size;
+    if (is_world && comm != MPI_COMM_WORLD)
+        PMPI_Comm_size(comm, &size);
+    is_world = is_world && size == layer.job->size;
     _Atomic uint64_t *count = &layer.job->inbox->host_collectives;
     if (is_world) /* the count is a hint, and orders nothing */
         atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,

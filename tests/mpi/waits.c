@@ -88,6 +88,31 @@ static void host_moves_before_a_collective(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* The other ranks keep rank 0 busy until its collective on a part of the world has ended. */
+static void a_part_of_the_world_awaits_no_others(void)
+{
+    long found = 0;
+    long one = 1;
+    struct arena flag = arena_open(CREATE, sizeof found);
+    MPI_Win_lock_all(0, flag.win);
+    if (me == 0) {
+        MPI_Comm part;
+        MPI_Group group = group_of(0);
+        MPI_Comm_create_group(MPI_COMM_WORLD, group, 0, &part);
+        MPI_Allreduce(MPI_IN_PLACE, &one, 1, MPI_LONG, MPI_SUM, part);
+        MPI_Accumulate(&one, 1, MPI_LONG, 0, 0, 1, MPI_LONG, MPI_SUM, flag.win);
+        MPI_Comm_free(&part);
+        MPI_Group_free(&group);
+    }
+    while (found == 0) {
+        MPI_Fetch_and_op(NULL, &found, MPI_LONG, 0, 0, MPI_NO_OP, flag.win);
+        MPI_Win_flush(0, flag.win);
+    }
+    CHECK_EQUAL(found, 1);
+    MPI_Win_unlock_all(flag.win);
+    arena_close(&flag);
+}
+
 /* The error goes to the handler of the call's own communicator, and leaves no receive posted. */
 static void errors_are_returned(MPI_Comm comm)
 {
@@ -119,6 +144,7 @@ void test_waits(void)
         collectives(comms[i]);
     }
     host_moves_before_a_collective();
+    a_part_of_the_world_awaits_no_others();
     settle(arena.win);
     CHECK_EQUAL(*(long *)arena.base, me == ranks - 1 ? expected : 0);
     errors_are_returned(comms[1]);
