@@ -151,7 +151,7 @@ static bool is_binary128(MPI_Datatype handle, int combiner)
 {
     if (combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX) {
         int digits_and_range[2] = {0};
-        PMPI_Type_get_contents(handle, 2, 0, 0, digits_and_range, NULL, NULL);
+        HOST(Type_get_contents)(handle, 2, 0, 0, digits_and_range, NULL, NULL);
         return digits_and_range[0] > 18;
     }
 #if defined(MPI_REAL16) && defined(MPI_COMPLEX32)

@@ -212,14 +212,14 @@ static int read_numbers(MPI_Datatype type, struct contents *contents, int *integ
     size_t opening = contents->combiner == MPI_COMBINER_DARRAY ? 3 : 1;
     opening = min_size(opening, contents->integer_count);
 #if HAVE_LARGE_COUNTS
-    REQUIRE(PMPI_Type_get_contents_c(
+    REQUIRE(HOST(Type_get_contents_c)(
         type, (MPI_Count)contents->integer_count, (MPI_Count)contents->address_count,
         (MPI_Count)contents->large_count, (MPI_Count)contents->type_count, integers, addresses,
         contents->numbers + opening, contents->types));
 #else
-    REQUIRE(PMPI_Type_get_contents(type, (int)contents->integer_count, (int)contents->address_count,
-                                   (int)contents->type_count, integers, addresses,
-                                   contents->types));
+    REQUIRE(HOST(Type_get_contents)(type, (int)contents->integer_count,
+                                    (int)contents->address_count, (int)contents->type_count,
+                                    integers, addresses, contents->types));
 #endif
     MPI_Count *numbers = contents->numbers;
     for (size_t i = 0; i < opening; i++)

@@ -96,6 +96,23 @@ static void a_name_does_not_come_back(void)
     use_and_free(type);
 }
 
+static void a_type_in_use_does_not_come_back(void)
+{
+    long words[WORDS];
+    MPI_Datatype held = make(1, 0);
+    MPI_Datatype outer;
+    MPI_Datatype inner;
+    get_with(held, words);
+    MPI_Type_contiguous(2, held, &outer);
+    MPI_Type_get_contents(outer, 1, 0, 1, (int[1]){0}, NULL, &inner);
+    MPI_Type_free(&inner);
+    inner = make(1, 0);
+    CHECK(inner != held);
+    MPI_Type_free(&inner);
+    MPI_Type_free(&outer);
+    MPI_Type_free(&held);
+}
+
 static int count_deletion(MPI_Datatype type, int key, void *deletions, void *extra)
 {
     (void)type, (void)key, (void)extra;
@@ -125,6 +142,9 @@ void test_spare_types(void)
     arguments_are_told_apart();
     a_used_type_comes_back();
     a_name_does_not_come_back();
+    /* Each of these ends reuse in its process. */
+    if (me % 2 == 0)
+        a_type_in_use_does_not_come_back();
     an_attribute_is_deleted_at_once();
     MPI_Win_unlock_all(arena.win);
     arena_close(&arena);

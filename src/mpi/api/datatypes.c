@@ -10,8 +10,9 @@ enum { SET_BITS = 7, WAYS = 2 }; /* two, for the origin's and the target's type 
 /* Whoever exchanges a layout out of here owns the reference to its type. */
 static const struct layout *_Atomic spares[1 << SET_BITS][WAYS];
 
-/* An attribute must be deleted when its type is freed, and no call tells whether a type has any. */
-static _Atomic bool may_have_attributes;
+/* Reuse ends once a program could notice it. An attribute must be deleted when its type is freed,
+ * and MPI_Type_get_contents may give a second reference to a type. */
+static _Atomic bool could_be_noticed;
 
 static const struct layout *_Atomic *set_of(const struct recipe *recipe)
 {
@@ -42,7 +43,7 @@ void spare_types_free(void)
 static bool take_spare(const struct recipe *recipe, MPI_Datatype *type)
 {
     const struct layout *_Atomic *set = set_of(recipe);
-    for (int way = 0; way < WAYS && type; way++) {
+    for (int way = 0; way < WAYS && type && !could_be_noticed; way++) {
         const struct layout *spare = atomic_load_explicit(&set[way], memory_order_relaxed)
                                          ? atomic_exchange(&set[way], NULL)
                                          : NULL;
@@ -70,7 +71,7 @@ static bool is_nameless(MPI_Datatype type)
 INTERPOSE(Type_free, MPI_Datatype *type)
 {
     const struct layout *layout = type && layer.job ? layout_known(*type) : NULL;
-    if (!layout || layout->recipe.count == 0 || may_have_attributes || !is_nameless(*type))
+    if (!layout || layout->recipe.count == 0 || could_be_noticed || !is_nameless(*type))
         return HOST(Type_free)(type);
     const struct layout *_Atomic *set = set_of(&layout->recipe);
     for (int way = 0; way < WAYS && layout; way++)
@@ -83,15 +84,34 @@ INTERPOSE(Type_free, MPI_Datatype *type)
 INTERPOSE(Type_create_keyval, MPI_Type_copy_attr_function *on_copy,
           MPI_Type_delete_attr_function *on_delete, int *key, void *extra)
 {
-    may_have_attributes = true;
+    could_be_noticed = true;
     return HOST(Type_create_keyval)(on_copy, on_delete, key, extra);
 }
+
+INTERPOSE(Type_get_contents, MPI_Datatype type, int most_integers, int most_addresses,
+          int most_types, int integers[], MPI_Aint addresses[], MPI_Datatype types[])
+{
+    could_be_noticed = true;
+    return HOST(Type_get_contents)(type, most_integers, most_addresses, most_types, integers,
+                                   addresses, types);
+}
+
+#if HAVE_LARGE_COUNTS
+INTERPOSE(Type_get_contents_c, MPI_Datatype type, MPI_Count most_integers, MPI_Count most_addresses,
+          MPI_Count most_counts, MPI_Count most_types, int integers[], MPI_Aint addresses[],
+          MPI_Count counts[], MPI_Datatype types[])
+{
+    could_be_noticed = true;
+    return HOST(Type_get_contents_c)(type, most_integers, most_addresses, most_counts, most_types,
+                                     integers, addresses, counts, types);
+}
+#endif
 
 /* Open MPI's Fortran bindings make keys by themselves, but get each derived type from this call. */
 #ifndef MPICH_VERSION
 INTERPOSE(Type_c2f, MPI_Datatype type)
 {
-    may_have_attributes = true;
+    could_be_noticed = true;
     return HOST(Type_c2f)(type);
 }
 #endif
