@@ -57,6 +57,11 @@ target_compile_definitions(farside_source INTERFACE _GNU_SOURCE)
 target_compile_options(farside_source INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
   -Wformat=2 -Wundef -Wvla -Wwrite-strings)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 8)
+  # It knows neither the pragma that unrolls nor the attribute no_sanitize, which are only hints.
+  target_compile_options(farside_source INTERFACE -Wno-unknown-pragmas -Wno-attributes
+    -Wno-sign-conversion)
+endif()
 target_link_libraries(farside_source INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 # Only on x86 does the linker make such calls direct again where they stay inside a library.

@@ -8,9 +8,9 @@ enum instruction_set kernels_best(void)
 {
 #if defined(__x86_64__)
     __builtin_cpu_init();
-    /* VBMI2 is not used: it marks the processors that keep their clock rate on 512-bit work. */
+    /* VBMI is not used: it marks the processors that keep their clock rate on 512-bit work. */
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi2"))
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi"))
         return SET_AVX512;
     if (__builtin_cpu_supports("avx2"))
         return SET_AVX2;
