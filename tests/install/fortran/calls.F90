@@ -36,11 +36,10 @@ program calls
 end program
 
 subroutine queries
-  use job
+  use job, only: me, pes, right, fail
   implicit none
+  include 'shmem.fh'
   integer :: my_pe, num_pes, major, minor
-  logical :: shmem_pe_accessible, shmem_addr_accessible
-  integer(8) :: shmem_ptr
   character(len=SHMEM_MAX_NAME_LEN) :: name
   character(len=3) :: short(2)
   integer, save :: saved
