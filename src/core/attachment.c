@@ -128,9 +128,9 @@ bool attachments_describe(const far_region *region, size_t address,
 {
     const struct own_attachment *own = find(&region->attachments->own, address, address + 1);
     if (own)
-        *record = (struct attachment_record){own->range.begin, own->range.end - own->range.begin,
-                                             (uintptr_t)own->share.begin, own->share.size,
-                                             own->share.others.is_unasked};
+        *record = (struct attachment_record){
+            own->range.begin, own->range.end - own->range.begin, (uintptr_t)own->share.begin,
+            own->share.size,  own->share.others.is_unasked,      own->share.reason == SHARE_XPMEM};
     return own != NULL;
 }
 
@@ -268,7 +268,7 @@ static struct known_attachment *remember(far_region *region, struct region_peer 
         return NULL;
     }
     known->by_xpmem =
-        target->by_xpmem && record->direct_size < record->size &&
+        target->by_xpmem && record->allows_xpmem &&
         job_map_by_xpmem(job, target->process, record->base, record->size, &known->pointer);
     if (!known->by_xpmem && target->header && job->settings.way != WAY_AGENT &&
         record->direct_size > 0 &&

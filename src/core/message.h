@@ -92,7 +92,8 @@ struct command_buffer {
 
 struct attachment_record {
     uint64_t base, size, direct_base, direct_size;
-    uint64_t is_late; /* commands may have gone to it before it became direct */
+    uint32_t is_late; /* commands may have gone to it before it became direct */
+    uint32_t allows_xpmem;
 };
 
 /* The most bytes that a command moves: a multiple of every element size that fits a batch. */

@@ -168,8 +168,8 @@ static int reach(far_region *region, int rank, const struct record *record)
         return FAR_OK;
     if (record->is_dynamic) {
         target->by_xpmem = job->peers.neighbours[job->peers.neighbour_of[target->process]].xpmem;
-    } else if (direct_size < record->size && job_map_by_xpmem(job, target->process, record->base,
-                                                              record->size, &target->pointer)) {
+    } else if (record->reason == SHARE_XPMEM && job_map_by_xpmem(job, target->process, record->base,
+                                                                 record->size, &target->pointer)) {
         target->by_xpmem = true;
         direct_base = record->base;
         direct_size = record->size;

@@ -1,6 +1,7 @@
 /* Asks /proc/self/maps for one mapping at a time (Linux 6.11), or else reads its text. */
 #include "memory/mappings.h"
 
+#include "base/text.h"
 #include "memory/backing.h"
 #include "memory/process.h"
 #include <errno.h>
@@ -47,6 +48,12 @@ static enum mapping_kind kind_of(const struct query *query, const char *name)
     return strcmp(name, "[stack]") == 0 ? MAPPING_STACK : MAPPING_ANONYMOUS;
 }
 
+static bool is_shared_memory(const char *name)
+{
+    return starts_with(name, "/memfd:") || starts_with(name, "/dev/shm/") ||
+           starts_with(name, "/dev/zero") || starts_with(name, "/SYSV");
+}
+
 static struct mapping mapping_of(const struct query *query, const char *name)
 {
     return (struct mapping){.whole = {query->begin, query->end},
@@ -54,6 +61,7 @@ static struct mapping mapping_of(const struct query *query, const char *name)
                                           (query->flags & WRITABLE ? PROT_WRITE : 0) |
                                           (query->flags & EXECUTABLE ? PROT_EXEC : 0),
                             .kind = kind_of(query, name),
+                            .writes_through = query->flags & SHARED && !is_shared_memory(name),
                             .is_heap = strcmp(name, "[heap]") == 0};
 }
 

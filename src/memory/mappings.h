@@ -19,7 +19,8 @@ struct mapping {
     struct range pages; /* the part that was asked about */
     int protection;
     enum mapping_kind kind;
-    bool is_heap; /* it lies below the program break */
+    bool writes_through; /* it is a shared mapping of a device, or of a file that may be on disk */
+    bool is_heap;        /* it lies below the program break */
 };
 
 struct mappings {

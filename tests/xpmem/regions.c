@@ -71,6 +71,13 @@ static void any_memory(void)
     lend(stack, LENT);
     exercise(stack + 24, 16, FAR_REGION_ADOPT, ~0U);
 
+    char path[] = "/tmp/farside-XXXXXX";
+    int file = mkstemp(path);
+    CHECK(file >= 0 && unlink(path) == 0 && ftruncate(file, LENT) == 0);
+    char *on_disk = mmap(NULL, LENT, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    CHECK(on_disk != MAP_FAILED && close(file) == 0);
+    exercise(on_disk, LENT, 0, 0);
+
     /* A region over the same memory again makes no call of XPMEM. */
     exercise(pages + 8, 8, 0, ~0U);
     int calls = the_double() ? *the_double()->attach_calls : 0;

@@ -95,7 +95,8 @@ static bool is_mapped(struct range pages)
 static int survey_blind(struct survey *survey, struct range pages)
 {
     survey->longest = (struct range){0, 0};
-    leave_out(survey, SHARE_REFUSED);
+    if (survey->reason == SHARE_WHOLE || survey->reason == SHARE_XPMEM)
+        survey->reason = SHARE_REFUSED;
     return is_mapped(pages) ? FAR_OK : fail_unusable(survey->bytes, "mapped");
 }
 
@@ -119,6 +120,10 @@ static int survey_pages(struct survey *survey)
             found = mapping.pages;
         else if (survey->transaction)
             found = movable_pages(survey, &mapping);
+        /* XPMEM cannot map a device, and a write through it may never reach a disk. */
+        else if (survey->reason == SHARE_XPMEM &&
+                 (mapping.writes_through || !(mapping.protection & PROT_WRITE)))
+            survey->reason = SHARE_NOT_PRIVATE;
         run = (struct range){run.end == found.begin ? run.begin : found.begin, found.end};
         if (range_size(run) > range_size(survey->longest))
             survey->longest = run;
@@ -209,7 +214,7 @@ static int acquire_as_it_is(struct range bytes, int protection, struct share *sh
     struct range pages = range_around(bytes, page_size());
     backing_lock();
     const struct adopted_run *run = adopted_from(pages.begin);
-    bool settled = (!run || run->pages.begin >= pages.end) &&
+    bool settled = share->reason != SHARE_XPMEM && (!run || run->pages.begin >= pages.end) &&
                    (protection == PROT_READ ? is_mapped(pages) : proves_writable(pages));
     int result = settled ? FAR_OK : acquire_locked(bytes, protection, NULL, share);
     backing_unlock();

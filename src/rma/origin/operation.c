@@ -71,7 +71,7 @@ static int ask_self(far_region *region, size_t address, struct attachment_record
     attachments_unlock(region);
     record->direct_base = record->base;
     record->direct_size = record->size;
-    record->is_late = false;
+    record->is_late = record->allows_xpmem = false;
     return is_attached ? FAR_OK : FAR_ERR_RANGE;
 }
 
