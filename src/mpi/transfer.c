@@ -133,16 +133,34 @@ static ALWAYS_INLINE bool transfer_word(MPI_Win win, enum direction direction, s
     return is_copied;
 }
 
+static int request_block(struct window *window, struct target *target, enum direction direction,
+                         size_t offset, void *local, size_t size, MPI_Request *request)
+{
+    struct access access = {.window = window, .target = target, .wants_request = true};
+    int error = access_plan(&access, direction == GET, size);
+    if (error != MPI_SUCCESS)
+        return access_end(&access, error, request);
+    const far_completion *completion = access_completion(&access);
+    int status = direction == GET ? far_get(layer.context, window->region, target->member, offset,
+                                            local, size, completion)
+                                  : far_put(layer.context, window->region, target->member, offset,
+                                            local, size, completion);
+    return access_end(&access, access_posted(&access, status), request);
+}
+
 static ALWAYS_INLINE int transfer(struct window *window, enum direction direction,
                                   struct local origin, struct remote remote, MPI_Request *request)
 {
     size_t size;
     size_t offset;
-    struct target *target = request ? NULL : find_block(window, origin, remote, &size);
+    struct target *target = find_block(window, origin, remote, &size);
     if (!target || !access_offset(window, target, remote.displacement, size, &offset))
         return transfer_any(window, direction, &origin, &remote, request);
     if (size <= sizeof(uint64_t))
         access_count_miss(window, target, offset);
+    if (request)
+        return request_block(window, target, direction, offset, (void *)origin.address, size,
+                             request);
     bool lends = direction == GET || size > LARGEST_COPIED;
     if (lends)
         access_record_loan(window, target);

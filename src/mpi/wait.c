@@ -8,7 +8,7 @@
 #include "mpi/request.h"
 
 /* A wait tests the host's requests once in this many polls, and whenever a request has finished. */
-enum { LOOKS_PER_TEST = 8, FULL_CREDIT = 16 };
+enum { LOOKS_PER_TEST = 8, LOOKS_PER_PROBE = 64, FULL_CREDIT = 16 };
 /* A rank's count of collectives may be wrong after an error, so the wait for it has to end. */
 #define LONGEST_IDLE_ARRIVAL (100 * MILLISECOND)
 /* One call may stand in for each such time, which costs a program about a hundredth at most. */
@@ -238,7 +238,7 @@ static int test_arrivals(struct wait *wait)
                                 memory_order_relaxed) >= own)
         arrivals->next++;
     wait->is_over = arrivals->next == arrivals->end;
-    if (wait->is_over || ++arrivals->turns % LOOKS_PER_TEST != 0)
+    if (wait->is_over || ++arrivals->turns % LOOKS_PER_PROBE != 0)
         return MPI_SUCCESS;
     job->face.idle(
         job->face.idle_argument); /* a neighbour may need this rank's host to get there */

@@ -235,7 +235,8 @@ int wait_step(struct waiter *waiter)
                        : fail(FAR_ERR_STATE, "a callback may not wait for %s", waiter->what);
         begin(waiter);
     }
-    if (progress_if_due(waiter->job) > 0) {
+    bool has_moved = progress_if_due(waiter->job) > 0;
+    if (has_moved) {
         waiter->has_worked = true;
         waiter->finds += waiter->finds < MANY_FINDS;
     }
@@ -251,7 +252,8 @@ int wait_step(struct waiter *waiter)
         waiter->patient = ++waiter->rounds > (waiter->job->network ? NETWORK_SPINS : SPINS);
         if (waiter->rounds == SPINS_TO_HURRY)
             waiter->job->handlers->hurry(waiter->job, false);
-        cpu_relax();
+        if (!has_moved) /* or the caller's condition may hold by now */
+            cpu_relax();
     }
     return FAR_OK;
 }
