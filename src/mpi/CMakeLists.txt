@@ -1,4 +1,5 @@
-# libfarside-mpi-NAME.so for each MPI that is found, where NAME is, say, openmpi4 or mpich5.
+# libfarside-mpi-NAME.so for each MPI that is found, where NAME is, say, openmpi4 or mpich5,
+# or abi1 for the standard ABI of MPI 5.
 # FARSIDE_MPIS lists the names. For each, the target mpi_NAME is that MPI itself, and
 # FARSIDE_MPI_NAME_COMPILER is its wrapper.
 option(FARSIDE_MPI_SEARCH "Build the MPI layer for mpicc.openmpi, mpicc.mpich and mpicc"
@@ -12,7 +13,7 @@ set(libraries_seen)
 function(add_layer compiler trouble)
   execute_process(COMMAND ${compiler} -show OUTPUT_VARIABLE shown ERROR_QUIET)
   separate_arguments(words UNIX_COMMAND "${shown}")
-  foreach(flag I L l)
+  foreach(flag D I L l)
     set(${flag}_values ${words})
     list(FILTER ${flag}_values INCLUDE REGEX "^-${flag}.")
     list(TRANSFORM ${flag}_values REPLACE "^-.(.*)" "\\1")
@@ -24,11 +25,14 @@ function(add_layer compiler trouble)
   get_filename_component(library "${found_library}" REALPATH)
   unset(found_library CACHE)
   unset(found_header CACHE)
-  if(header)
+  if(library MATCHES "libmpi_abi[.]so[.]([0-9]+)")
+    set(version "ABI ${CMAKE_MATCH_1}")
+  elseif(header)
     file(STRINGS ${header} version REGEX "^#define (OMPI_MAJOR_VERSION|MPICH_VERSION) ")
   endif()
-  if(NOT l_values OR NOT EXISTS ${library} OR NOT version MATCHES "(OMPI|MPICH)[^0-9]+([0-9]+)")
-    message(${trouble} "No MPI layer for ${compiler}: its -show names neither Open MPI nor MPICH")
+  if(NOT l_values OR NOT EXISTS ${library} OR NOT version MATCHES "(OMPI|MPICH|ABI)[^0-9]+([0-9]+)")
+    message(${trouble}
+      "No MPI layer for ${compiler}: its -show names neither Open MPI, MPICH nor the standard ABI")
     return()
   endif()
   string(REPLACE OMPI openmpi name ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
@@ -43,6 +47,7 @@ function(add_layer compiler trouble)
 
   add_library(mpi_${name} INTERFACE)
   target_include_directories(mpi_${name} SYSTEM INTERFACE ${I_values})
+  target_compile_definitions(mpi_${name} INTERFACE ${D_values})
   target_link_libraries(mpi_${name} INTERFACE ${library})
   add_library(farside-mpi-${name} SHARED ${sources})
   target_link_libraries(farside-mpi-${name} PRIVATE farside_source farside mpi_${name})

@@ -42,7 +42,7 @@ endfunction()
 
 foreach(mpi ${FARSIDE_MPIS})
   set(mpicc ${FARSIDE_MPI_${mpi}_COMPILER})
-  string(REGEX REPLACE "mpicc([^/]*)$" "mpiexec\\1" mpiexec ${mpicc})
+  string(REGEX REPLACE "mpicc(_abi)?([^/]*)$" "mpiexec\\2" mpiexec ${mpicc})
   if(NOT EXISTS ${mpiexec})
     farside_test(mpi.${mpi} COMMAND sh -c "echo \"there is no $0\" && exit 77" ${mpiexec} LABELS mpi)
     continue()

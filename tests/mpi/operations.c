@@ -106,7 +106,7 @@ static void check_one(const struct arena *arena, const struct kind *kind, MPI_Op
     int length;
     MPI_Type_get_name(kind->type, name, &length);
     if (!are_same(kind, old, before, sizeof old) || !are_same(kind, after, expected, sizeof after))
-        FAIL("operation %d on %d of %s", (int)MPI_Op_c2f(op), count, name);
+        FAIL("operation %d on %d of %s", (int)(intptr_t)op, count, name);
 }
 
 static void every_type_and_operation(const struct arena *arena)

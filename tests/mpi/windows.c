@@ -34,7 +34,11 @@ static void handle_is_the_hosts(void)
 {
     struct arena arena = arena_open_with(ALLOCATE, 100, "accumulate_ordering", "rar,waw");
     check_attributes(arena.win, arena.base, 100, 1, MPI_WIN_FLAVOR_ALLOCATE);
+#ifdef MPI_ABI_VERSION
+    CHECK(MPI_Win_fromint(MPI_Win_toint(arena.win)) == arena.win);
+#else
     CHECK(MPI_Win_f2c(MPI_Win_c2f(arena.win)) == arena.win);
+#endif
     char name[MPI_MAX_OBJECT_NAME];
     int length;
     MPI_Win_set_name(arena.win, "halo");

@@ -108,7 +108,7 @@ INTERPOSE(Type_get_contents_c, MPI_Datatype type, MPI_Count most_integers, MPI_C
 #endif
 
 /* Open MPI's Fortran bindings make keys by themselves, but get each derived type from this call. */
-#ifndef MPICH_VERSION
+#ifdef OPEN_MPI
 INTERPOSE(Type_c2f, MPI_Datatype type)
 {
     could_be_noticed = true;

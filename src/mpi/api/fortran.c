@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <string.h>
 
+/* The standard ABI has no Fortran handles, so bindings on top of it go through C's calls. */
+#ifndef MPI_ABI_VERSION
+
 /* mpi_f08 passes its handles like integers too, but may leave `error` out. */
 typedef void get_attribute(MPI_Fint *win, MPI_Fint *key, MPI_Aint *value, MPI_Fint *is_set,
                            MPI_Fint *error);
@@ -51,4 +54,6 @@ DEFINE_GET_ATTRIBUTE(pmpi_win_get_attr_)
 DEFINE_GET_ATTRIBUTE(pmpir_win_get_attr_f08_)
 #else
 DEFINE_GET_ATTRIBUTE(pmpi_win_get_attr_f08_)
+#endif
+
 #endif

@@ -1,4 +1,5 @@
 /* Starting the layer in MPI_Init, and ending it in MPI_Finalize. */
+#include "base/text.h"
 #include "mpi/host_threads.h"
 #include "mpi/host_writes.h"
 #include "mpi/layout.h"
@@ -31,11 +32,19 @@ static void move_host(void *argument)
 /* The first attribute of a communicator is deleted last, so the program's own can free windows.
  * MPICH still works while it deletes those of MPI_COMM_WORLD, which follow those of MPI_COMM_SELF.
  */
-#ifdef MPICH_VERSION
-#define LAST_COMM MPI_COMM_WORLD
+static MPI_Comm last_comm(void)
+{
+#if defined(MPICH_VERSION)
+    return MPI_COMM_WORLD;
+#elif defined(MPI_ABI_VERSION)
+    static char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    PMPI_Get_library_version(version, &length);
+    return starts_with(version, "MPICH") ? MPI_COMM_WORLD : MPI_COMM_SELF;
 #else
-#define LAST_COMM MPI_COMM_SELF
+    return MPI_COMM_SELF;
 #endif
+}
 
 static int finish(MPI_Comm comm, int key, void *value, void *extra)
 {
@@ -123,7 +132,7 @@ static int start(void)
     REQUIRE(PMPI_Comm_group(layer.world, &layer.world_group));
     REQUIRE(PMPI_Comm_rank(layer.world, &layer.rank));
     REQUIRE(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &key, NULL));
-    REQUIRE(PMPI_Comm_set_attr(LAST_COMM, key, NULL));
+    REQUIRE(PMPI_Comm_set_attr(last_comm(), key, NULL));
     REQUIRE(PMPI_Comm_free_keyval(&key));
     REQUIRE(PMPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &layer.indirect_key,
                                     NULL));
