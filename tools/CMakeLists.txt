@@ -27,9 +27,10 @@ else()
 endif()
 
 farside_tool(oshrun oshrun farside_hwloc farside_libdw)
-target_sources(oshrun PRIVATE ${PROJECT_SOURCE_DIR}/src/inspect/source/object_file.c
-                              ${PROJECT_SOURCE_DIR}/src/inspect/source/site_text.c)
+file(GLOB site_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/inspect/source/*.c)
+target_sources(oshrun PRIVATE programs.c ${site_sources})
 farside_tool(farside_command farside farside_hwloc)
+target_sources(farside_command PRIVATE programs.c)
 set_target_properties(farside_command PROPERTIES OUTPUT_NAME farside)
 
 function(farside_compiler_wrapper name setting variable)

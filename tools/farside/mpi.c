@@ -10,7 +10,6 @@
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char usage[] =
@@ -24,27 +23,6 @@ static const char usage[] =
     "  --mpi NAME           use this build of the layer, instead of finding the one that suits\n"
     "  --list               print the builds, and the MPI library of each\n"
     "  -h, --help           print this\n";
-
-static bool is_program(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
-}
-
-/* As mpiexec does, it also looks in the working folder. */
-static bool find_program(const char *name, char path[PATH_MAX])
-{
-    const char *folders = strchr(name, '/') ? NULL : getenv("PATH");
-    while (folders && *folders) {
-        int length = (int)strcspn(folders, ":");
-        snprintf(path, PATH_MAX, "%.*s/%s", length, folders, name);
-        if (length > 0 && is_program(path))
-            return true;
-        folders += length + (folders[length] == ':');
-    }
-    snprintf(path, PATH_MAX, "%s%s", strchr(name, '/') ? "" : "./", name);
-    return access(path, F_OK) == 0;
-}
 
 static bool is_linked_statically(const char *path)
 {

@@ -7,68 +7,12 @@
 #include "base/text.h"
 #include "mpi/library_name.h"
 #include <dirent.h>
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/auxv.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define PREFIX "libfarside-mpi-"
 #define SUFFIX ".so"
-
-enum { OUTPUT_SIZE = 64 * 1024 };
-
-/* The start of what a program prints, which is empty if it cannot run. */
-static void capture(const char *const *arguments, char *output)
-{
-    int ends[2];
-    pid_t child;
-    size_t used = 0;
-    posix_spawn_file_actions_t actions;
-    output[0] = '\0';
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    int failure =
-        posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    for (ssize_t got; (got = read(ends[0], output + used, OUTPUT_SIZE - 1 - used)) > 0;)
-        used += (size_t)got;
-    output[used] = '\0';
-    close(ends[0]);
-    if (failure == 0)
-        waitpid(child, NULL, 0);
-}
-
-/* The dynamic loader lists lines of "NAME => PATH (ADDRESS)", and runs none of the file's code. */
-bool linked_mpi(const char *file, char library[PATH_MAX])
-{
-    static char output[OUTPUT_SIZE];
-    Dl_info loader;
-    if (!dladdr((void *)getauxval(AT_BASE), &loader))
-        return false;
-    capture((const char *[]){loader.dli_fname, "--list", file, NULL}, output);
-    char *rest = output;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        char *arrow = strstr(line, " => ");
-        char *address = strrchr(line, '(');
-        if (!arrow || !address || address < arrow + 5)
-            continue;
-        address[-1] = '\0';
-        if (is_mpi_library(arrow + 4)) {
-            snprintf(library, PATH_MAX, "%s", arrow + 4);
-            return true;
-        }
-    }
-    return false;
-}
 
 static int is_build(const struct dirent *entry)
 {
@@ -171,7 +115,7 @@ static bool mpi_of_python(const char *program, char library[PATH_MAX])
 {
     static const char question[] =
         "import importlib.util as u; print(u.find_spec('mpi4py.MPI').origin, end='')";
-    static char module[OUTPUT_SIZE];
+    static char module[CAPTURE_SIZE];
     char python[PATH_MAX];
     if (!find_python(program, python))
         return false;
@@ -187,7 +131,8 @@ static size_t common_length(const char *a, const char *b)
     return length;
 }
 
-/* Of the builds for the launcher's kind of MPI, the one that is installed nearest to it. */
+/* Of the builds for the launcher's kind of MPI, and for the standard ABI, the one that is
+ * installed nearest to it. */
 static const struct build *build_for_launcher(const struct builds *builds)
 {
     const char *kind = getenv("OMPI_COMM_WORLD_SIZE") ? "openmpi"
@@ -199,16 +144,18 @@ static const struct build *build_for_launcher(const struct builds *builds)
     if (!realpath(link, launcher))
         launcher[0] = '\0';
     const struct build *best = NULL;
-    size_t best_length = 0;
+    size_t best_nearness = 0;
     for (size_t i = 0; kind && i < builds->count; i++) {
         char own[PATH_MAX];
         char real[PATH_MAX];
-        if (!starts_with(builds->items[i].name, kind) || !linked_mpi(builds->items[i].path, own) ||
-            !realpath(own, real))
+        bool is_native = starts_with(builds->items[i].name, kind);
+        if (!(is_native || starts_with(builds->items[i].name, "abi")) ||
+            !linked_mpi(builds->items[i].path, own) || !realpath(own, real))
             continue;
-        if (!best || common_length(real, launcher) > best_length) {
+        size_t nearness = 2 * common_length(real, launcher) + is_native;
+        if (!best || nearness > best_nearness) {
             best = &builds->items[i];
-            best_length = common_length(real, launcher);
+            best_nearness = nearness;
         }
     }
     return best || kind || builds->count > 1 ? best : &builds->items[0];

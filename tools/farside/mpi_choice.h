@@ -2,8 +2,7 @@
 #ifndef FARSIDE_TOOL_MPI_CHOICE_H
 #define FARSIDE_TOOL_MPI_CHOICE_H
 
-#include "base/compiler.h"
-#include <limits.h>
+#include "../programs.h"
 
 enum { MOST_BUILDS = 32 };
 
@@ -19,8 +18,6 @@ struct builds {
 
 /* Those that are installed beside this program. */
 void builds_find(struct builds *builds);
-/* The MPI library that a program or a library would load; false if there is none. */
-bool linked_mpi(const char *file, char library[PATH_MAX]);
 
 /* Both say why, if they give NULL. */
 const struct build *build_named(const struct builds *builds, const char *name);

@@ -86,7 +86,8 @@ static void print_entry(const struct roster_entry *entry, int first, int last)
     }
     for (int i = 0; i < entry->count; i++) {
         const struct wait_record *record = &entry->records[i];
-        site_describe_place(record->path, record->offset, site);
+        const char *last_word = strrchr(record->text, ' '); /* the call, if the text names one */
+        site_describe_place(record->path, record->offset, last_word ? last_word + 1 : NULL, site);
         snprintf(line, sizeof line, "%s %s at %s", who, record->text, site);
         output_say(line);
     }

@@ -5,6 +5,7 @@
 #include "inspect/check/checker.h"
 #include "memory/pool.h"
 #include "progress/tagged.h"
+#include <unistd.h>
 
 /* Limits on shadow memory, for each process and for the job. Only the pages that are touched take
  * memory. */
@@ -12,6 +13,8 @@
 #define MOST_SHADOW (GIB)
 
 enum { CLOCKS = 3 + 2 * LOCK_CLOCKS };
+
+_Atomic int checker_count;
 
 static size_t clock_size(const struct checker *checker)
 {
@@ -39,6 +42,7 @@ static void close_checker(struct observer *observer)
         pool_release(checker->area, checker->area_size);
     free(checker->blocks);
     free(checker);
+    checker_count--;
 }
 
 static bool has_findings(struct observer *observer)
@@ -52,6 +56,7 @@ static int make_checker(far_job *job, struct checker **made)
     if (!checker)
         return fail_memory("the checker");
     *made = checker;
+    checker_count++;
     checker->observer = (struct observer){.job = job,
                                           .post = watch_posting,
                                           .begin = watch_beginning,
@@ -73,6 +78,7 @@ static int make_checker(far_job *job, struct checker **made)
     TRY(pool_reserve(checker->area_size, 0, &area));
     checker->area = checker->first_area = area;
     checker->area->clock_is_known = true;
+    checker->area->process = getpid();
     lay_out(checker, own_peer(checker), area);
     return FAR_OK;
 }

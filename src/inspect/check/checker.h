@@ -52,6 +52,8 @@ struct held_lock {
     bool is_shared;
 };
 
+enum { DOUBT_CHILD = -1 };
+
 struct recorded_wait {
     bool is_used;
     call_id call;
@@ -61,8 +63,8 @@ struct recorded_wait {
 };
 
 struct check_area {
-    /* These three are used only in the area of the node's first process. */
-    _Atomic bool has_findings, has_pointers_out;
+    /* These are used only in the area of the node's first process. */
+    _Atomic bool has_findings, has_pointers_out, has_warned;
     _Atomic uint64_t findings[FINDINGS];
 
     _Alignas(CACHE_PAIR) _Atomic bool clock_is_known; /* a peer has read it, so it must advance */
@@ -72,7 +74,8 @@ struct check_area {
      * time. */
     _Alignas(CACHE_PAIR) _Atomic uint64_t stuck; /* zero, or how many times it has become stuck */
     _Atomic uint64_t looks;
-    _Atomic bool is_in_host;
+    _Atomic pid_t process, thread_in_host; /* the second is zero unless it waits in the host MPI */
+    _Atomic int doubt; /* what else may end its waits: a signal's number, DOUBT_CHILD or zero */
     struct recorded_wait waits[WAITS];
     struct held_lock held[HELD_LOCKS];
 
@@ -98,6 +101,7 @@ struct peer {
     struct bucket *buckets;
     uint64_t told, told_in_bulk; /* the checker's `changes` when it last added to each inbox */
     uint64_t looks_seen;
+    uint64_t ticks, looks_in_host; /* its thread's time, and how often that was seen to advance */
     int open_count;
     struct open_batch open[OPEN_BATCHES];
 };
@@ -111,7 +115,12 @@ struct known_call {
 struct waiting_thread {
     const void *token; /* NULL if this entry is free */
     pid_t thread;
+    bool has_looked; /* it has tested its condition since the process's latest look */
+    bool is_open;    /* something outside the job may end it */
 };
+
+/* How many jobs this process is in. */
+extern _Atomic int checker_count;
 
 struct checker {
     struct observer observer;

@@ -1,10 +1,11 @@
 /* Finding deadlock. A process is stuck while none of its threads can go on by itself. Once every
  * process has been stuck for a second, and has tested its condition again in that time, nothing can
- * be in flight. */
+ * be in flight. That is a deadlock unless a signal handler or a child process may yet end a wait.
+ */
 #include "base/hash.h"
 #include "base/sleep.h"
 #include "inspect/check/checker.h"
-#include "memory/process.h"
+#include "inspect/check/outside.h"
 #include "net/messages.h"
 #include "progress/wait.h"
 #include <dirent.h>
@@ -14,6 +15,7 @@
 #define LONG_WAIT (200 * MILLISECOND)
 #define BETWEEN_LOOKS (100 * MILLISECOND)
 #define PATIENCE SECOND
+#define PATIENCE_IN_DOUBT (10 * SECOND)
 enum { LOOKS_NEEDED = 3 };
 
 /* ---- Who holds which lock ---- */
@@ -68,14 +70,10 @@ static void print_holders(struct checker *checker, FILE *stream, struct lock_nam
         }
 }
 
-static void report(struct checker *checker)
+static void print_waits(struct checker *checker, struct finding *finding)
 {
-    if (!finding_claim(checker, hash_add_text(0, "deadlock")))
-        return;
-    struct finding finding;
-    FILE *stream = finding_begin(&finding);
+    FILE *stream = finding->stream;
     char call[CALL_TEXT_SIZE];
-    fputs("deadlock: every PE waits, and nothing is in flight\n", stream);
     for (int process = 0; process < checker->size; process++)
         for (int i = 0; i < WAITS; i++) {
             const struct recorded_wait *wait = &checker->peers[process].area->waits[i];
@@ -87,60 +85,63 @@ static void report(struct checker *checker)
             if (wait->lock.region)
                 print_holders(checker, stream, wait->lock);
         }
-    finding_print(&finding);
+    finding_print(finding);
+}
+
+static void report(struct checker *checker)
+{
+    struct finding finding;
+    if (!finding_claim(checker, hash_add_text(0, "deadlock")))
+        return;
+    fputs("deadlock: every PE waits, and nothing is in flight\n", finding_begin(&finding));
+    print_waits(checker, &finding);
     finding_end_job(checker);
+}
+
+static void warn(struct checker *checker, int process, int doubt)
+{
+    struct finding finding;
+    if (atomic_exchange(&checker->first_area->has_warned, true))
+        return;
+    FILE *stream = finding_begin(&finding);
+    fprintf(stream, "warning: every PE has waited for %d s; the job goes on, since PE %d has ",
+            (int)(PATIENCE_IN_DOUBT / SECOND), process);
+    if (doubt == DOUBT_CHILD)
+        fputs("a child process\n", stream);
+    else
+        fprintf(stream, "a handler for signal %d (%s)\n", doubt, strsignal(doubt));
+    print_waits(checker, &finding);
 }
 
 /* ---- Whether this process is stuck ---- */
 
-static bool read_of_thread(const char *thread, const char *file, char *text, size_t room)
-{
-    char path[NAME_MAX + 64];
-    snprintf(path, sizeof path, "/proc/self/task/%s/%s", thread, file);
-    return read_text(path, text, room);
-}
-
-/* Whether the thread sleeps on a futex with no time-out, as in pthread_join, on a condition
- * variable, or in OpenMP's pool. */
-static bool sleeps_until_woken(const char *thread)
-{
-    char text[256];
-    if (!read_of_thread(thread, "syscall", text, sizeof text))
-        return false;
-    /* The call's number, and futex's address, operation, value and time-out. */
-    unsigned long words[5];
-    char *rest = text;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        words[i] = strtoul(rest, &rest, 0);
-    int operation = (int)words[2] & FUTEX_CMD_MASK;
-    return words[0] == SYS_futex && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) &&
-           words[4] == 0;
-}
-
-static bool has_recorded_wait(const struct checker *checker, pid_t thread)
+static struct waiting_thread *recorded_wait_of(struct checker *checker, pid_t thread)
 {
     for (int i = 0; i < WAITS; i++)
         if (checker->waiting[i].token && checker->waiting[i].thread == thread)
-            return true;
-    return false;
+            return &checker->waiting[i];
+    return NULL;
 }
 
-/* These threads of the library's never post an operation, so they cannot end a deadlock. */
-static bool only_serves(const char *name)
+/* A thread that is stopped, or busy in a signal handler, may have missed the end of its wait. */
+static bool have_all_threads_looked(struct checker *checker)
 {
-    return strcmp(name, "farside-agent\n") == 0 || strcmp(name, "farside-probe\n") == 0 ||
-           strcmp(name, "farside-huge\n") == 0;
+    for (int i = 0; i < WAITS; i++)
+        if (checker->waiting[i].token && !checker->waiting[i].has_looked)
+            return false;
+    for (int i = 0; i < WAITS; i++)
+        checker->waiting[i].has_looked = false;
+    return true;
 }
 
-static bool thread_is_stuck(const struct checker *checker, const char *thread)
+static bool thread_is_stuck(struct checker *checker, pid_t thread)
 {
-    char name[32];
-    return has_recorded_wait(checker, (pid_t)strtol(thread, NULL, 10)) ||
-           (read_of_thread(thread, "comm", name, sizeof name) && only_serves(name)) ||
-           sleeps_until_woken(thread);
+    const struct waiting_thread *waiting = recorded_wait_of(checker, thread);
+    return waiting ? !waiting->is_open
+                   : thread_only_serves(thread) || thread_sleeps_until_woken(thread);
 }
 
-static bool all_threads_are_stuck(const struct checker *checker)
+static bool all_threads_are_stuck(struct checker *checker)
 {
     if (checker->observer.job->face.has_devices)
         return false; /* a GPU may still be at work */
@@ -151,7 +152,8 @@ static bool all_threads_are_stuck(const struct checker *checker)
         return false;
     bool are_stuck = true;
     for (const struct dirent *entry; are_stuck && (entry = readdir(threads));)
-        are_stuck = entry->d_name[0] == '.' || thread_is_stuck(checker, entry->d_name);
+        are_stuck = entry->d_name[0] == '.' ||
+                    thread_is_stuck(checker, (pid_t)strtol(entry->d_name, NULL, 10));
     closedir(threads);
     return are_stuck;
 }
@@ -160,6 +162,25 @@ static void set_stuck(struct checker *checker, bool is_stuck)
 {
     if (is_stuck != (checker->area->stuck != 0))
         checker->area->stuck = is_stuck ? ++checker->times_stuck : 0;
+}
+
+/* Only an MPI call ends a wait of MPI's, and no handler or child may make one. */
+static int find_doubt(const struct checker *checker)
+{
+    if (checker->observer.job->face.has_one_caller)
+        return 0;
+    return has_child_process() ? DOUBT_CHILD : program_catches_signal();
+}
+
+/* The doubt comes first, since a handler or a child that has gone may have woken a thread. */
+static void look_at_self(struct checker *checker, const far_job *job)
+{
+    int doubt = find_doubt(checker);
+    if (doubt != checker->area->doubt)
+        set_stuck(checker, false);
+    checker->area->doubt = doubt;
+    set_stuck(checker, net_backlog(job) == 0 && all_threads_are_stuck(checker));
+    checker->area->looks++;
 }
 
 /* ---- Whether all processes are stuck ---- */
@@ -185,11 +206,39 @@ static bool waits_only_for_waiters(const struct checker *checker, const struct r
     return true;
 }
 
+/* A thread that waits in the host MPI cannot count its looks. It polls, so it has looked if it has
+ * run, which one that is stopped or frozen has not. */
+static uint64_t looks_of(struct peer *peer)
+{
+    pid_t thread = peer->area->thread_in_host;
+    uint64_t ticks = thread ? thread_ticks(peer->area->process, thread) : 0;
+    peer->looks_in_host += peer->ticks != 0 && ticks > peer->ticks;
+    peer->ticks = ticks;
+    return peer->area->looks + peer->looks_in_host;
+}
+
+static void conclude(struct checker *checker, int64_t stuck_ns)
+{
+    for (int process = 0; process < checker->size; process++) {
+        int doubt = checker->peers[process].area->doubt;
+        if (doubt != 0 && stuck_ns >= PATIENCE_IN_DOUBT)
+            warn(checker, process, doubt);
+        if (doubt != 0)
+            return;
+    }
+    /* A process that has lost its doubt since the sum was taken has also changed its `stuck`. */
+    uint64_t sum = 0;
+    for (int process = 0; process < checker->size; process++)
+        sum += checker->peers[process].area->stuck;
+    if (sum == checker->stuck_sum && stuck_ns >= PATIENCE)
+        report(checker);
+}
+
 static void look_at_all(struct checker *checker, int64_t now)
 {
     uint64_t sum = 0;
     bool have_all_looked = true;
-    for (const struct peer *peer = checker->peers; peer < checker->peers + checker->size; peer++) {
+    for (struct peer *peer = checker->peers; peer < checker->peers + checker->size; peer++) {
         uint64_t stuck = peer->area->stuck;
         if (stuck == 0)
             return;
@@ -197,19 +246,19 @@ static void look_at_all(struct checker *checker, int64_t now)
             if (waits_only_for_waiters(checker, &peer->area->waits[i]))
                 return;
         sum += stuck;
-        if (!peer->area->is_in_host && peer->area->looks < peer->looks_seen + LOOKS_NEEDED)
+        if (looks_of(peer) < peer->looks_seen + LOOKS_NEEDED)
             have_all_looked = false;
     }
     /* Each process's `stuck` only grows, so an equal sum means that no process has moved. */
     if (sum == checker->stuck_sum) {
-        if (have_all_looked && now - checker->stuck_since_ns >= PATIENCE)
-            report(checker);
+        if (have_all_looked)
+            conclude(checker, now - checker->stuck_since_ns);
         return;
     }
     checker->stuck_sum = sum;
     checker->stuck_since_ns = now;
     for (struct peer *peer = checker->peers; peer < checker->peers + checker->size; peer++)
-        peer->looks_seen = peer->area->looks;
+        peer->looks_seen = looks_of(peer);
 }
 
 static int place_of(const struct checker *checker, const void *token)
@@ -256,7 +305,12 @@ static void add_wait(struct checker *checker, const void *token, const struct ev
     *wait = (struct recorded_wait){
         .is_used = true, .call = call_intern(checker, name ? name : "a call", site_of_caller())};
     describe(event, what, wait);
-    checker->waiting[place] = (struct waiting_thread){token, (pid_t)syscall(SYS_gettid)};
+    /* The members of this process's other jobs may write to its memory too. */
+    bool is_open =
+        event && event->kind == EVENT_WATCH &&
+        (checker_count > 1 || (event->source && is_shared_with_strangers(event->source)));
+    checker->waiting[place] =
+        (struct waiting_thread){token, (pid_t)syscall(SYS_gettid), true, is_open};
     checker->waiting_count++;
 }
 
@@ -268,7 +322,7 @@ void deadlock_end_wait(struct checker *checker, const void *token)
     int place = place_of(checker, token);
     if (place >= 0) {
         set_stuck(checker, false);
-        checker->area->is_in_host = false;
+        checker->area->thread_in_host = 0;
         checker->area->waits[place].is_used = false;
         checker->waiting[place].token = NULL;
         checker->waiting_count--;
@@ -280,7 +334,7 @@ void deadlock_enter_host(struct checker *checker, const struct event *event)
 {
     spin_lock(&checker->lock);
     add_wait(checker, event, event, "");
-    checker->area->is_in_host = true;
+    checker->area->thread_in_host = (pid_t)syscall(SYS_gettid);
     set_stuck(checker, true);
     spin_unlock(&checker->lock);
 }
@@ -308,13 +362,14 @@ void deadlock_watch(struct checker *checker, const struct waiter *waiter, enum w
     if (now - waiter->began_ns < LONG_WAIT)
         return;
     spin_lock(&checker->lock);
-    if (!has_recorded_wait(checker,
-                           (pid_t)syscall(SYS_gettid))) /* a wait for a lock has inner waits */
+    struct waiting_thread *waiting = recorded_wait_of(checker, (pid_t)syscall(SYS_gettid));
+    if (waiting) /* a wait for a lock has inner waits */
+        waiting->has_looked = true;
+    else
         add_wait(checker, waiter, event, waiter->what);
-    if (now - checker->looked_ns >= BETWEEN_LOOKS) {
+    if (now - checker->looked_ns >= BETWEEN_LOOKS && have_all_threads_looked(checker)) {
         checker->looked_ns = now;
-        set_stuck(checker, net_backlog(waiter->job) == 0 && all_threads_are_stuck(checker));
-        checker->area->looks++;
+        look_at_self(checker, waiter->job);
         look_at_all(checker, now);
     }
     spin_unlock(&checker->lock);

@@ -53,7 +53,7 @@ const char *call_text(struct checker *checker, int process, call_id call, char t
     const struct check_area *area = checker->peers[process].area;
     const struct call *known = &area->calls[call];
     char site[SITE_TEXT_SIZE];
-    site_describe_place(area->paths[known->path], known->offset, site);
+    site_describe_place(area->paths[known->path], known->offset, known->name, site);
     snprintf(text, CALL_TEXT_SIZE, "%s at %s", call ? known->name : "a call", site);
     return text;
 }

@@ -7,9 +7,9 @@
 #include "core/context.h"
 #include "inspect/imports/library.h"
 
-/* MOST_WRITES is small because ordering the writes takes quadratic time. */
-enum { MOST_WRITES = 512, MOST_FETCHES = 1 << 20 };
-#define MOST_COPIED (256 * MIB)
+/* The limits of one context. MOST_WRITES is small because ordering the writes takes quadratic time,
+ * and MOST_FETCHES because each flush of one target goes through them all. */
+enum { MOST_WRITES = 512, MOST_FETCHES = 1024 };
 /* A larger put is taken for data, and not for a flag that its target polls. */
 enum { LARGEST_FLAG = 64 };
 
@@ -26,7 +26,7 @@ struct backlog {
     pthread_mutex_t lock; /* guards what follows; never held across a wait */
     struct link writes;   /* oldest first: operations that a peer may be waiting for */
     struct link fetches;  /* operations whose effect is not needed before a flush */
-    size_t write_count, fetch_count, copied;
+    size_t write_count, fetch_count;
     size_t unreleased; /* the writes, including those that are being released */
     uint64_t epoch, posted;
     bool has_order; /* some of them may have to precede an operation that is posted now */
@@ -71,9 +71,9 @@ struct backlog *backlog_create(struct observer *lazy, far_context *context, uint
 void backlog_free(struct backlog *backlog)
 {
     LIST_EACH (item, &backlog->writes)
-        free(held_at(item));
+        held_free(held_at(item));
     LIST_EACH (item, &backlog->fetches)
-        free(held_at(item));
+        held_free(held_at(item));
     pthread_mutex_destroy(&backlog->lock);
     pthread_mutex_destroy(&backlog->releasing);
     free(backlog);
@@ -132,7 +132,6 @@ static size_t choose_locked(struct backlog *backlog, const struct choice *choice
                 held->due_ns[trigger] < due_ns[trigger] ? held->due_ns[trigger] : due_ns[trigger];
         if (goes) {
             list_remove(item);
-            backlog->copied -= held->copied;
             chosen[count++] = (struct chosen){held, held->ordering, 0};
         }
     }
@@ -259,7 +258,6 @@ void backlog_add(struct backlog *backlog, struct held *held)
     if (!only_fetches) {
         backlog->write_count++;
         backlog->unreleased++;
-        backlog->copied += held->copied;
         backlog->has_order = backlog->has_order || is_ordered;
         for (enum trigger trigger = 0; trigger < TRIGGERS; trigger++) {
             held->due_ns[trigger] = now + site_history_delay_ns(held->history, trigger);
@@ -267,8 +265,9 @@ void backlog_add(struct backlog *backlog, struct held *held)
                 backlog->due_ns[trigger] = held->due_ns[trigger];
         }
     }
-    bool has_many_writes = backlog->write_count > MOST_WRITES || backlog->copied > MOST_COPIED;
-    bool has_many_fetches = backlog->fetch_count > MOST_FETCHES;
+    bool is_full = held_are_too_many();
+    bool has_many_writes = backlog->write_count > (is_full ? 0 : MOST_WRITES);
+    bool has_many_fetches = is_full || backlog->fetch_count > MOST_FETCHES;
     pthread_mutex_unlock(&backlog->lock);
     if (!(has_many_writes || has_many_fetches) || library.completion_in_callback())
         return;
@@ -276,7 +275,7 @@ void backlog_add(struct backlog *backlog, struct held *held)
     if (has_many_writes)
         release_writes(backlog, &(struct choice){.kind = OLDER_HALF});
     if (has_many_fetches)
-        release_fetches(backlog, FAR_ALL, MOST_FETCHES / 2);
+        release_fetches(backlog, FAR_ALL, is_full ? SIZE_MAX : MOST_FETCHES / 2);
     end_releasing(backlog);
 }
 

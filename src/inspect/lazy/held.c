@@ -14,7 +14,24 @@
 #include "rma/origin/operation.h"
 #include <stdlib.h>
 
-#define LARGEST_COPY (256 * MIB)
+/* The limits of a whole process, whatever the number of its contexts. */
+#define LARGEST_COPY (64 * MIB)
+enum { MOST_HELD = 32768 };
+
+/* These are sequentially consistent, and publish no other data. */
+static _Atomic size_t held_count, held_bytes;
+
+bool held_are_too_many(void)
+{
+    return held_count > MOST_HELD || held_bytes > LARGEST_COPY;
+}
+
+void held_free(struct held *held)
+{
+    held_count--;
+    held_bytes -= held->copied;
+    free(held);
+}
 
 struct ordering ordering_of(const struct posting *posting)
 {
@@ -126,6 +143,8 @@ struct held *held_create(const struct posting *posting)
         return NULL;
     *held =
         (struct held){.ordering = ordering_of(posting), .copied = head + data, .posting = *posting};
+    held_count++;
+    held_bytes += held->copied;
     struct posting *copy = &held->posting;
     if (completion_reports(posting->completion))
         copy->completion = memcpy(&held->completion, posting->completion, sizeof held->completion);
@@ -146,7 +165,7 @@ static void finish(const far_event *event, void *argument)
 {
     struct held *held = argument;
     completion_report(&held->completion, event->rank, held->ordering.process, event->status);
-    free(held);
+    held_free(held);
 }
 
 /* A peer's death is left for the next flush to report. The operation was validated when it was
@@ -174,7 +193,7 @@ void held_release(struct held *held, struct observer *lazy)
     } else {
         complain(observer_pass(lazy, posting));
     }
-    free(held);
+    held_free(held);
 }
 
 bool held_can_keep_result(const struct held *held)

@@ -49,6 +49,9 @@ static inline bool must_precede(const struct ordering *earlier, const struct ord
 /* Returns NULL if the operation cannot be held: its caller waits for its result, or the core may
  * refuse it. */
 struct held *held_create(const struct posting *posting);
+void held_free(struct held *held);
+/* Whether all that this process holds takes too much memory. */
+bool held_are_too_many(void);
 
 /* Passes the operation to the core, and frees it. */
 void held_release(struct held *held, struct observer *lazy);

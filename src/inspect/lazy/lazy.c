@@ -128,7 +128,7 @@ static int on_post(struct observer *self, const struct posting *posting)
                      ? completion_prepare(self->job, posting->completion)
                      : FAR_OK;
     if (status != FAR_OK) {
-        free(held);
+        held_free(held);
         return status;
     }
     backlog_add(backlog, held);

@@ -54,7 +54,7 @@ struct site_row *rows_find(struct rows *rows, const char *call, const char *path
     if (!is_new)
         return &entry->words->row;
     char place[SITE_TEXT_SIZE];
-    site_describe_place(path, offset, place);
+    site_describe_place(path, offset, call, place);
     entry->words = find_or_add(&rows->by_words, (struct key){call, place, 0}, &is_new);
     if (is_new) {
         entry->words->older = rows->newest;

@@ -11,6 +11,7 @@
 typedef ElfW(Ehdr) file_header;
 typedef ElfW(Shdr) section_header;
 typedef ElfW(Sym) symbol;
+typedef ElfW(Dyn) dynamic_entry;
 
 static const file_header *header_of(struct image image)
 {
@@ -71,6 +72,22 @@ bool image_has_debug_information(struct image image)
     for (size_t i = 0; (section = section_at(image, i)); i++)
         if (strstr(string_at(image, header_of(image)->e_shstrndx, section->sh_name), "debug_info"))
             return true;
+    return false;
+}
+
+bool image_needs(struct image image, bool (*test)(const char *name))
+{
+    const section_header *section;
+    for (size_t i = 0; (section = section_at(image, i)); i++) {
+        if (section->sh_type != SHT_DYNAMIC || section->sh_offset % _Alignof(dynamic_entry) != 0 ||
+            !range_fits(section->sh_offset, section->sh_size, image.size))
+            continue;
+        const dynamic_entry *entries = (const void *)(image.bytes + section->sh_offset);
+        for (size_t at = 0; at < section->sh_size / sizeof *entries; at++)
+            if (entries[at].d_tag == DT_NEEDED &&
+                test(string_at(image, section->sh_link, entries[at].d_un.d_val)))
+                return true;
+    }
     return false;
 }
 

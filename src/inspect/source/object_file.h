@@ -15,6 +15,8 @@ struct image image_map(int descriptor);
 void image_unmap(struct image image);
 
 bool image_has_debug_information(struct image image);
+/* Whether the file names a library, as one that it needs, for which `test` holds. */
+bool image_needs(struct image image, bool (*test)(const char *name));
 /* Returns the name of the function or variable that holds the address, or NULL. `past` gets the
  * address's offset in it. */
 const char *image_find_symbol(struct image image, uint64_t address, uint64_t *past);

@@ -2,6 +2,7 @@
  * symbol. */
 #include "inspect/source/site.h"
 
+#include "inspect/source/libdw.h"
 #include "inspect/source/object_file.h"
 #include <fcntl.h>
 #include <inttypes.h>
@@ -21,22 +22,8 @@ static struct {
 
 #ifdef LIBDW_LIBRARY
 #include <dlfcn.h>
-#include <dwarf.h>
-#include <elfutils/libdw.h>
 
-/* clang-format off */
-#define LIBDW_FUNCTIONS(X) \
-    X(dwarf_begin) X(dwarf_end) X(dwarf_get_units) X(dwarf_haspc) \
-    X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child) \
-    X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr) X(dwarf_formudata) \
-    X(dwarf_getsrcfiles) X(dwarf_filesrc)
-/* clang-format on */
-
-static struct {
-#define DECLARE(name) __typeof__(&name) name;
-    LIBDW_FUNCTIONS(DECLARE)
-    bool is_loaded;
-} libdw;
+struct libdw libdw;
 
 static void load_libdw(void)
 {
@@ -104,23 +91,50 @@ static bool add_inlined_calls(Dwarf_Die *scope, Dwarf_Files *files, Dwarf_Addr a
 
 /* Each compilation unit is asked in turn. clang writes no index of their addresses, so libdwfl's
  * look-up by address finds nothing in its programs. */
-static void add_lines(uint64_t address, char text[SITE_TEXT_SIZE])
+static bool find_unit(uint64_t address, Dwarf_Die *unit)
 {
-    if (!open_lines())
-        return;
-    Dwarf_CU *at = NULL;
+    for (Dwarf_CU *at = NULL;
+         libdw.dwarf_get_units(latest.lines, at, &at, NULL, NULL, unit, NULL) == 0;)
+        if (libdw.dwarf_haspc(unit, address) > 0)
+            return true;
+    return false;
+}
+
+static void add_lines_at(Dwarf_Die *unit, uint64_t address, char text[SITE_TEXT_SIZE])
+{
+    Dwarf_Line *line = libdw.dwarf_getsrc_die(unit, address);
+    Dwarf_Files *files;
+    int number;
+    if (line && libdw.dwarf_lineno(line, &number) == 0)
+        add_line(text, libdw.dwarf_linesrc(line, NULL, NULL), (Dwarf_Word)number);
+    if (libdw.dwarf_getsrcfiles(unit, &files, NULL) == 0)
+        add_inlined_calls(unit, files, address, text);
+}
+
+static void add_lines(uint64_t site, const char *call, char text[SITE_TEXT_SIZE])
+{
     Dwarf_Die unit;
-    while (libdw.dwarf_get_units(latest.lines, at, &at, NULL, NULL, &unit, NULL) == 0) {
-        if (libdw.dwarf_haspc(&unit, address) <= 0)
-            continue;
-        Dwarf_Line *line = libdw.dwarf_getsrc_die(&unit, address);
-        Dwarf_Files *files;
-        int number;
-        if (line && libdw.dwarf_lineno(line, &number) == 0)
-            add_line(text, libdw.dwarf_linesrc(line, NULL, NULL), (Dwarf_Word)number);
-        if (libdw.dwarf_getsrcfiles(&unit, &files, NULL) == 0)
-            add_inlined_calls(&unit, files, address, text);
+    struct tail_calls jumps;
+    if (!open_lines() || !find_unit(site - 1, &unit))
         return;
+    tail_calls_find(latest.lines, &unit, site, call, &jumps);
+    for (int i = 0; i < jumps.count; i++) {
+        Dwarf_Die its_unit;
+        char one[SITE_TEXT_SIZE] = "";
+        size_t used = strlen(text);
+        if (find_unit(jumps.addresses[i] - 1, &its_unit))
+            add_lines_at(&its_unit, jumps.addresses[i] - 1, one);
+        if (*one && strcmp(text, one) != 0)
+            snprintf(text + used, SITE_TEXT_SIZE - used, "%s%.300s", used ? " or " : "", one);
+    }
+    if (*text)
+        return;
+    add_lines_at(&unit, site - 1, text);
+    if (*text && jumps.function) {
+        char caller[SITE_TEXT_SIZE];
+        memcpy(caller, text, sizeof caller);
+        snprintf(text, SITE_TEXT_SIZE, "the end of %.100s, called at %.250s", jumps.function,
+                 caller);
     }
 }
 #else
@@ -128,9 +142,9 @@ static void close_lines(void)
 {
 }
 
-static void add_lines(uint64_t address, const char *text)
+static void add_lines(uint64_t site, const char *call, const char *text)
 {
-    (void)address, (void)text;
+    (void)site, (void)call, (void)text;
 }
 #endif
 
@@ -147,11 +161,11 @@ static void open_file(const char *path)
     latest.image = latest.descriptor >= 0 ? image_map(latest.descriptor) : (struct image){0};
 }
 
-static void describe_code(uint64_t offset, char text[SITE_TEXT_SIZE])
+static void describe_code(uint64_t offset, const char *call, char text[SITE_TEXT_SIZE])
 {
     uint64_t within_call = offset - 1;
     uint64_t past;
-    add_lines(within_call, text);
+    add_lines(offset, call, text);
     const char *function = *text ? NULL : image_find_symbol(latest.image, within_call, &past);
     if (function)
         snprintf(text, SITE_TEXT_SIZE, "%s+%#" PRIx64, function, past + 1);
@@ -172,18 +186,14 @@ static void describe_variable(uint64_t offset, char text[SITE_TEXT_SIZE])
         snprintf(text, SITE_TEXT_SIZE, "%.*s+%" PRIu64, length, name, past);
 }
 
-static void describe(const char *path, uint64_t offset, bool is_code, char text[SITE_TEXT_SIZE])
+void site_describe_place(const char *path, uint64_t offset, const char *call,
+                         char text[SITE_TEXT_SIZE])
 {
     *text = '\0';
     pthread_mutex_lock(&latest.lock);
     open_file(path);
-    (is_code ? describe_code : describe_variable)(offset, text);
+    describe_code(offset, call, text);
     pthread_mutex_unlock(&latest.lock);
-}
-
-void site_describe_place(const char *path, uint64_t offset, char text[SITE_TEXT_SIZE])
-{
-    describe(path, offset, true, text);
     if (!*path)
         snprintf(text, SITE_TEXT_SIZE, "an unknown place");
     else if (!*text)
@@ -194,6 +204,10 @@ bool site_describe_variable(uintptr_t address, char text[SITE_TEXT_SIZE])
 {
     struct site_place place;
     site_locate(address, &place);
-    describe(place.path, place.offset, false, text);
+    *text = '\0';
+    pthread_mutex_lock(&latest.lock);
+    open_file(place.path);
+    describe_variable(place.offset, text);
+    pthread_mutex_unlock(&latest.lock);
     return *text != '\0';
 }

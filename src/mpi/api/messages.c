@@ -82,6 +82,28 @@ static int finish_exchange(int error, MPI_Request *receive, MPI_Status *status)
         return AWAIT_ARRIVALS(awaited, HOST(name) arguments);                   \
     }
 
+/* Another world's processes may have no observer to combine with, and may end any wait. */
+static bool is_within_world(MPI_Comm comm)
+{
+    int is_inter;
+    int size;
+    int common_size = -1;
+    MPI_Group group;
+    MPI_Group common;
+    if (comm == MPI_COMM_WORLD)
+        return true;
+    if (comm == MPI_COMM_NULL || PMPI_Comm_test_inter(comm, &is_inter) != MPI_SUCCESS || is_inter ||
+        PMPI_Comm_group(comm, &group) != MPI_SUCCESS)
+        return false;
+    PMPI_Group_size(group, &size);
+    if (PMPI_Group_intersection(group, layer.world_group, &common) == MPI_SUCCESS) {
+        PMPI_Group_size(common, &common_size);
+        PMPI_Group_free(&common);
+    }
+    PMPI_Group_free(&group);
+    return common_size == size;
+}
+
 #define DEFINE_OBSERVED(name, parameters, arguments) \
     INTERPOSE(name, SPREAD parameters)               \
     {                                                \
@@ -140,7 +162,8 @@ static int finish_exchange(int error, MPI_Request *receive, MPI_Status *status)
             finish(PMPI_Irecv##c(in, ins, in_type, from, tag, comm, &request), &request, status),  \
             LAYER_OBSERVE(HOST(Recv##c)(in, ins, in_type, from, tag, comm, status), EVENT_HOST,    \
                           .call = "MPI_Recv",                                                      \
-                          .is_patient = !layer.is_concurrent && ins <= LARGEST_PATIENT));          \
+                          .is_patient = !layer.is_concurrent && ins <= LARGEST_PATIENT &&          \
+                                        is_within_world(comm)));                                   \
     }
 
 #define AT_ROOT (root == layer.rank ? AWAITS_ALL : AWAITS_NOBODY)
@@ -212,28 +235,6 @@ DEFINE_OBSERVED(Parrived, (MPI_Request request, int partition, int *found),
 static void combine(uint64_t *words, size_t count, void *comm)
 {
     HOST(Allreduce)(MPI_IN_PLACE, words, (int)count, MPI_UINT64_T, MPI_MAX, *(MPI_Comm *)comm);
-}
-
-/* Another world's processes may have no observer to combine with. */
-static bool is_within_world(MPI_Comm comm)
-{
-    int is_inter;
-    int size;
-    int common_size = -1;
-    MPI_Group group;
-    MPI_Group common;
-    if (comm == MPI_COMM_WORLD)
-        return true;
-    if (comm == MPI_COMM_NULL || PMPI_Comm_test_inter(comm, &is_inter) != MPI_SUCCESS || is_inter ||
-        PMPI_Comm_group(comm, &group) != MPI_SUCCESS)
-        return false;
-    PMPI_Group_size(group, &size);
-    if (PMPI_Group_intersection(group, layer.world_group, &common) == MPI_SUCCESS) {
-        PMPI_Group_size(common, &common_size);
-        PMPI_Group_free(&common);
-    }
-    PMPI_Group_free(&group);
-    return common_size == size;
 }
 
 static NOINLINE int observe_barrier(MPI_Comm comm)

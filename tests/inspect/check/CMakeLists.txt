@@ -9,6 +9,10 @@ farside_test_program(check_core core_scenes.c)
 target_compile_options(check_shmem PRIVATE -g)
 target_compile_options(check_shmem_bare PRIVATE -g0)
 target_compile_options(check_core PRIVATE -g)
+foreach(version 4 5)
+  farside_test_program(check_tail${version} tail_scenes.c)
+  target_compile_options(check_tail${version} PRIVATE -O2 -g -gdwarf-${version})
+endforeach()
 
 foreach(class Races Allocations Collectives Waits Settings)
   string(TOLOWER ${class} name)
@@ -16,6 +20,7 @@ foreach(class Races Allocations Collectives Waits Settings)
 endforeach()
 # The thread sanitizer has a thread of its own, which is never stuck.
 farside_test(check.deadlock COMMAND ${findings} Deadlock ENV ${libdw} LABELS no-tsan)
+farside_test(check.outside COMMAND ${findings} Outside ENV ${libdw} LABELS no-sanitizer)
 farside_test(check.memory COMMAND ${findings} Memory ENV ${libdw} LABELS no-sanitizer)
 
 if(TARGET farside_ofi)

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -86,6 +87,15 @@ class Allocations(Scenes):
                    "offset 64 of the block of 64 bytes from shmem_malloc at {short_block}")
         self.finds("past_the_heap", "for 8192 bytes", "shmem_malloc at {last_block}")
 
+    def test_a_call_that_is_its_functions_last(self):
+        for version in 4, 5:
+            for scene, place in (("one_jump", "put at {tail_put}"), ("two_jumps", "put at {tail_put}"),
+                                 ("one_of_two_calls", "get at {tail_get}"),
+                                 ("inline_call", "p at {tail_poke}")):
+                with self.subTest(version=version, scene=scene):
+                    self.finds(scene, f"shmem_long_{place}\n",
+                               program=BUILD / f"tests/bin/check_tail{version}")
+
     def test_after_free(self):
         self.finds("after_free", "use of a freed allocation",
                    "PE 2 calls shmem_long_atomic_inc at {stale_use}",
@@ -125,6 +135,23 @@ class Deadlock(Scenes):
 
     def test_a_thread_that_may_still_act(self):
         self.expect(self.play("rescued_by_a_thread"))
+
+
+class Outside(Scenes):
+    """The scenes only sleep, so they play at the same time."""
+
+    def test_only_what_nothing_can_end_is_a_deadlock(self):
+        doubtful = self.start(3, "--check", SHMEM, "deadlock_with_a_handler")
+        with ThreadPoolExecutor(4) as pool:
+            alarm = pool.submit(self.finds, "deadlock_with_an_alarm", "deadlock")
+            for result in pool.map(self.play, ("rescued_by_a_timer", "rescued_by_a_stranger",
+                                               "rescued_by_a_child")):
+                self.expect(result)
+            alarm.result()
+        self.assertIn(f"the job goes on, since PE 1 has a handler for signal {signal.SIGUSR1:d}",
+                      doubtful.stderr.readline())
+        self.assertIn("PE 0 waits in shmem_barrier_all", doubtful.stderr.readline())
+        self.assertIsNone(doubtful.poll())
 
 
 class Waits(Scenes):
@@ -194,6 +221,9 @@ class Mpi(Scenes):
 
     def test_messages_and_locks_order(self):
         self.expect(self.play("in_order"))
+
+    def test_a_stopped_rank_is_no_deadlock(self):
+        self.expect(self.play("stopped_in_a_receive"))
 
     def test_deadlock_with_the_host(self):
         result = self.play("barrier_under_a_lock")

@@ -1,6 +1,9 @@
 /* Mistakes in MPI, and correct programs that look like them. Each is for three ranks. */
 #include "inspect/check/scenes.h"
 #include <mpi.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
 
 static MPI_Win window;
 static int me, value;
@@ -69,10 +72,33 @@ static void barrier_under_a_lock(void)
     MPI_Barrier(MPI_COMM_WORLD); /* @mpi_barrier */
 }
 
+/* Rank 1 stops rank 0, as a debugger would, before it sends what that waits for. */
+static void stopped_in_a_receive(void)
+{
+    int process = getpid();
+    MPI_Bcast(&process, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    if (me == 0) {
+        timer_t timer;
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+        struct timespec period = {.tv_sec = 3};
+        if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 ||
+            timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL) != 0)
+            MPI_Abort(MPI_COMM_WORLD, 1);
+        MPI_Recv(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else if (me == 1) {
+        MPI_Request request;
+        usleep(300000);
+        kill(process, SIGSTOP);
+        MPI_Isend(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+        MPI_Request_free(&request);
+    }
+    MPI_Win_fence(0, window);
+}
+
 int main(int argc, char **argv)
 {
-    static const struct scene scenes[] = {SCENE(one_fence_epoch) SCENE(shared_locks) SCENE(in_order)
-                                              SCENE(barrier_under_a_lock){0}};
+    static const struct scene scenes[] = {SCENE(one_fence_epoch) SCENE(shared_locks) SCENE(
+        in_order) SCENE(barrier_under_a_lock) SCENE(stopped_in_a_receive){0}};
     int *base;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &me);

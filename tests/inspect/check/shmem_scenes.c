@@ -2,7 +2,11 @@
 #include "inspect/check/scenes.h"
 #include "support/check.h"
 #include <pthread.h>
+#include <semaphore.h>
 #include <shmem.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static int me;
@@ -300,6 +304,85 @@ static void rescued_by_a_thread(void)
     CHECK(me != 0 || pthread_join(thread, NULL) == 0);
 }
 
+static sem_t *semaphore;
+
+static void post(int number)
+{
+    (void)number;
+    sem_post(semaphore);
+}
+
+static void *set_flags_when_posted(void *unused)
+{
+    while (sem_wait(semaphore) != 0)
+        continue;
+    for (int pe = 0; pe < 3; pe++)
+        shmem_long_atomic_set(&flag, 1, pe);
+    shmem_quiet();
+    return unused;
+}
+
+static void await_post(void)
+{
+    pthread_t thread = {0};
+    CHECK(me != 0 || pthread_create(&thread, NULL, set_flags_when_posted, NULL) == 0);
+    wait_for_flag(NULL);
+    CHECK(me != 0 || pthread_join(thread, NULL) == 0);
+}
+
+static void rescued_by_a_timer(void)
+{
+    static sem_t own;
+    CHECK(sem_init(semaphore = &own, 0, 0) == 0);
+    if (me == 0) {
+        signal(SIGALRM, post);
+        alarm(3);
+    }
+    await_post();
+}
+
+/* The process that posts is a grandchild, so only the shared memory shows that it may. */
+static void rescued_by_a_stranger(void)
+{
+    semaphore =
+        mmap(NULL, sizeof *semaphore, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(semaphore != MAP_FAILED && sem_init(semaphore, 1, 0) == 0);
+    if (me == 0 && fork() == 0) {
+        if (fork() == 0 && sleep(3) == 0)
+            post(0);
+        _exit(0);
+    }
+    CHECK(me != 0 || wait(NULL) > 0);
+    await_post();
+}
+
+static void rescued_by_a_child(void)
+{
+    long *word = shmem_calloc(1, sizeof *word);
+    if (me == 0 && fork() == 0) {
+        sleep(3);
+        __atomic_store_n(word, 1, __ATOMIC_RELEASE);
+        _exit(0);
+    }
+    if (me == 0)
+        shmem_long_wait_until(word, SHMEM_CMP_EQ, 1);
+    shmem_free(word);
+}
+
+/* An alarm with no handler can only kill. */
+static void deadlock_with_an_alarm(void)
+{
+    alarm(100);
+    deadlock();
+}
+
+static void deadlock_with_a_handler(void)
+{
+    if (me == 1)
+        signal(SIGUSR1, post);
+    deadlock();
+}
+
 static void poll_and_sleep(void)
 {
     while (me == 0 && !shmem_long_test(&flag, SHMEM_CMP_EQ, 1)) /* @poll */
@@ -315,7 +398,8 @@ static void poll_and_sleep(void)
     X(flag_by_pointer) X(flag_used_again) X(lock_of_atomics) X(long_run) X(past_the_end) \
     X(past_the_heap) X(after_free) X(freed_twice) X(misaligned) X(unequal_allocations) \
     X(unequal_roots) X(unequal_sizes) X(unequal_types) X(barrier_of_one) X(deadlock) \
-    X(rescued_by_a_thread) X(poll_and_sleep)
+    X(rescued_by_a_thread) X(rescued_by_a_timer) X(rescued_by_a_stranger) X(rescued_by_a_child) \
+    X(deadlock_with_an_alarm) X(deadlock_with_a_handler) X(poll_and_sleep)
 /* clang-format on */
 
 int main(int argc, char **argv)
