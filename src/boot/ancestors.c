@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +70,9 @@ static pid_t parent_alike(pid_t process, const char *const variables[])
 
 int ancestors_distance(const char *const variables[])
 {
+    const char *first = variables[0];
+    if (!has_record(getpid(), "environ", '\0', is_as_here, (void *)&first))
+        return INT_MAX;
     int distance = 0;
     for (pid_t process = getpid(); (process = parent_alike(process, variables));)
         distance++;

@@ -7,7 +7,8 @@
 #include "base/compiler.h"
 #include <sys/types.h>
 
-/* How many ancestors in a row were started with the same values. */
+/* How many ancestors in a row were started with the same values. INT_MAX if this process set
+ * them itself, as Open MPI does when it starts alone. */
 int ancestors_distance(const char *const variables[]);
 /* Whether one of those ancestors has called ancestors_take_place. The search ends at `launcher`, if
  * that pid is known. */

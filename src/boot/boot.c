@@ -65,19 +65,37 @@ static int try_chosen(int choice, struct boot **boot)
     return FAR_OK;
 }
 
-/* Refuses unsupported launches, in which each process would silently run as a job of one. */
+/* Launchers that Farside cannot speak to, by a variable that each gives its processes. Some tell
+ * the job's size. Under the others even rank 0 may have peers. */
+static const struct foreign {
+    const char *variable;
+    bool is_size;
+    const char *name, *remedy;
+} foreign[] = {
+    {"PMI_PORT", false, "a launcher that offers PMI_PORT and no PMI_FD",
+     "leave out Hydra's -pmi-port"},
+    {"PALS_RANKID", false, "PALS, Cray's mpiexec or aprun", "give it --pmi=pmix"},
+    {"SLURM_STEP_NUM_TASKS", true, "srun", "give it --mpi=pmix or --mpi=pmi2"},
+    {"ALPS_APP_PE", false, "ALPS, Cray's aprun", "use Hydra or Open MPI's mpirun"},
+    {"JSM_NAMESPACE_SIZE", true, "jsrun without PMIx", "use Hydra or Open MPI's mpirun"},
+    {"FLUX_JOB_SIZE", true, "Flux without PMI", "give it -o pmi=simple"},
+    {"MV2_COMM_WORLD_SIZE", true, "MVAPICH's mpirun_rsh", "use its mpiexec.hydra"},
+    {"OMPI_COMM_WORLD_SIZE", true, "Open MPI's mpirun without PMIx", "use a later one, or Hydra"},
+    {"PMI_SIZE", true, "a launcher that sets PMI_SIZE and no PMI_FD", "use Hydra"},
+};
+
+/* Refuses those launches, in which each process would silently run as a job of one. */
 static int check_meant_to_be_alone(void)
 {
-    if (is_set("PMI_PORT"))
-        return fail(FAR_ERR_UNSUPPORTED, "the launcher offers PMI_PORT, and Farside needs PMI_FD: "
-                                         "leave out Hydra's -pmi-port");
-    const char *text = getenv("SLURM_STEP_NUM_TASKS");
-    int tasks;
-    if (text && number_read_whole(text, &tasks) && tasks > 1)
-        return fail(FAR_ERR_UNSUPPORTED,
-                    "srun started %d tasks that cannot find each other: give it --mpi=pmix or "
-                    "--mpi=pmi2, or set FARSIDE_LAUNCHER=none to run each alone",
-                    tasks);
+    for (const struct foreign *one = foreign; one < foreign + COUNT_OF(foreign); one++) {
+        int size;
+        if (is_set(one->variable) &&
+            (!one->is_size || (number_read_whole(getenv(one->variable), &size) && size > 1)))
+            return fail(FAR_ERR_UNSUPPORTED,
+                        "processes cannot find each other under %s (%s is set): %s, or set "
+                        "FARSIDE_LAUNCHER=none to run each alone",
+                        one->name, one->variable, one->remedy);
+    }
     return FAR_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "boot/board.h"
 #include "boot/boot.h"
+#include "boot/mpi_probe.h"
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,19 +15,30 @@ static struct board *board;
 static int descriptor;
 static pid_t owner;
 
+/* oshrun hands a program that links MPI to that MPI's launcher. Behind a script or an interpreter
+ * it cannot see the MPI, which then makes each PE rank 0 of a world of its own. */
+#define HIDDEN_MPI                                                                     \
+    "oshrun could not see that this program uses MPI, so each PE is rank 0 of 1: set " \
+    "FARSIDE_LAUNCHER to pmi for MPICH or to pmix for Open MPI, or to oshrun if that is meant"
+
+static bool has_hidden_mpi(const struct boot *boot)
+{
+    struct settings settings;
+    if (boot->size == 1 || !mpi_has_started())
+        return false;
+    (void)settings_read(&settings);
+    return settings.launcher == LAUNCHER_AUTO;
+}
+
 static int allgather(struct boot *boot, const void *mine, void *all, size_t size)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (has_hidden_mpi(boot))
+        return fail(FAR_ERR_UNSUPPORTED, HIDDEN_MPI);
     pthread_mutex_lock(&lock);
     int status = board_allgather(board, boot->rank, mine, all, size);
     pthread_mutex_unlock(&lock);
     return status;
-}
-
-static void count_job(struct boot *boot, int change)
-{
-    if (getpid() == owner)
-        board->slots[boot->rank].jobs += change;
 }
 
 static bool claim_ending(struct boot *boot, int status)
@@ -43,6 +55,22 @@ static void end_all(struct boot *boot, int status)
 {
     claim_ending(boot, status);
     board_end_all(board);
+}
+
+static void count_job(struct boot *boot, int change)
+{
+    static bool mpi_came_first;
+    if (getpid() != owner)
+        return;
+    board->slots[boot->rank].jobs += change;
+    /* An MPI that starts second shows only when the job ends, and its results are wrong by then. */
+    if (change > 0) {
+        mpi_came_first = mpi_has_started();
+    } else if (!mpi_came_first && has_hidden_mpi(boot)) {
+        if (claim_ending(boot, EXIT_FAILURE))
+            say(HIDDEN_MPI);
+        board_end_all(board);
+    }
 }
 
 static bool is_ending(struct boot *boot, int *status)

@@ -4,7 +4,7 @@ import socket
 import subprocess
 from contextlib import suppress
 
-from launchers import GATHER, PATIENCE, PIPES, Case, main, run
+from launchers import GATHER, OSHRUN, PATIENCE, PIPES, Case, main, run
 
 GOOD = {
     "init": "cmd=response_to_init rc=0",
@@ -73,6 +73,16 @@ class Faults(Case):
         tasks = {"SLURM_STEP_NUM_TASKS": "4"}
         self.refused(run(GATHER, env=tasks), "give it --mpi=pmix or --mpi=pmi2")
         self.expect(run(GATHER, env={**tasks, "FARSIDE_LAUNCHER": "none"}), out=["0 of 1 by none"])
+
+    def test_other_launchers_are_named(self):
+        for variable, value, name in (
+                ("PALS_RANKID", "0", "PALS"), ("ALPS_APP_PE", "0", "ALPS"), ("PMI_PORT", "x:1", "-pmi-port"),
+                ("JSM_NAMESPACE_SIZE", "2", "jsrun"), ("FLUX_JOB_SIZE", "2", "Flux"),
+                ("MV2_COMM_WORLD_SIZE", "2", "mpirun_rsh"), ("OMPI_COMM_WORLD_SIZE", "2", "Open MPI"),
+                ("PMI_SIZE", "2", "no PMI_FD")):
+            self.refused(run(GATHER, env={variable: value}), name)
+            self.expect(run(OSHRUN, GATHER, env={variable: value}), out=["0 of 1 by oshrun"])
+        self.expect(run(GATHER, env={"FLUX_JOB_SIZE": "1"}), out=["0 of 1 by none"])
 
 
 main()

@@ -119,6 +119,14 @@ class TwoHosts:
         file.write_text(f"{self.hosts[0]} slots=2\n{self.hosts[1]}:2\n")
         self.expect_two_on_each(OSHRUN, "--hostfile", file, "--timeout", "60")
 
+    def test_oshrun_places_pes_as_its_options_say(self):
+        hosts = ["-H", ",".join(f"{host}:2" for host in self.hosts)]
+        steps = [MEMBER, "init", "place", "ring", "finalize"]
+        self.expect_two_on_each(OSHRUN, *hosts, "-n", "1", *steps, "init", "ring", "finalize", ":",
+                                "-n", "3")
+        self.expect(self.finish(self.begin(OSHRUN, *hosts, "--map-by", "node", *steps)),
+                    out=[f"{pe} on {self.hosts[pe % 2]} with 2" for pe in range(4)])
+
     def test_a_cut_link_ends_the_job_and_names_the_peer(self):
         job, _ = self.begin_barriers(time_out=2)
         self.ip(self.hosts[1], "link set data down")

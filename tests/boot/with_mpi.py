@@ -2,7 +2,7 @@
 import tempfile
 from pathlib import Path
 
-from launchers import BUILD, HYDRA, OPEN_MPI, SOURCE, Case, everybody, main, run
+from launchers import BUILD, HYDRA, OPEN_MPI, OSHRUN, SOURCE, Case, everybody, main, run
 
 QUICK_START = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader", "UCX_TLS": "self,sm"}
 BOTH = "who ring mpi-sum"
@@ -36,6 +36,25 @@ class Orders:
             for end in ENDS:
                 with self.subTest(start=start, end=end):
                     self.expect(self.job(f"{start} {BOTH} {end}"), out=everybody(2))
+
+    def oshrun(self, *words, start, **variables):
+        return run(OSHRUN, "-n", 2, *words, *f"{start} {BOTH} {ENDS[0]}".split(),
+                   env={**QUICK_START, **variables})
+
+    def test_oshrun_gives_each_pe_its_rank(self):
+        for words, start in (([self.program], "mpi-init init"),
+                             (["env", "A=1", self.program], "init mpi-init")):
+            self.expect(self.oshrun(*words, start=start), out=everybody(2))
+
+    def test_an_mpi_that_oshrun_cannot_see_is_named(self):
+        script = ["sh", "-c", f'{self.program} "$@"; exit $?', "sh"]
+        for steps in "mpi-init init", "init mpi-init finalize mpi-finalize":
+            result = run(OSHRUN, "-n", 2, *script, *steps.split(), env=QUICK_START)
+            self.assertEqual(result.returncode, 1)
+            self.assertIn("set FARSIDE_LAUNCHER to pmi for MPICH", result.stderr)
+        if self.launch.protocol == "pmi":
+            self.expect(self.oshrun(*script, start="mpi-init init", FARSIDE_LAUNCHER="pmi"),
+                        out=everybody(2))
 
     def test_jobs_before_and_during_mpi(self):
         self.expect(self.job(f"init finalize mpi-init init {BOTH} finalize mpi-finalize"),

@@ -28,12 +28,15 @@ static void check_hosts(struct hosts *hosts, int pes)
     check_style(hosts, "", ":", "\n");
     check_style(hosts, "", " slots=", "\r\n");
     check_style(hosts, "# next\n\n \t", "\tslots = ", " # slots=9\r\n\r\n");
-    hosts_deal(hosts, pes);
+    if (hosts_deal(hosts, pes, pes % 3 == 0) != FAR_OK) {
+        EXPECT(strstr(far_error_message(), "max_slots"));
+        return;
+    }
     for (const struct host *host = hosts->list; host < hosts->list + hosts->count; host++) {
         /* Names reach a command line. */
         EXPECT(host->name[0] != '-' && !strpbrk(host->name, " \t\r\n,:;&|<>()$`'\"\\*?~"));
-        EXPECT(host->slots >= 0);
-        pes -= host->slots;
+        EXPECT(host->pes >= 0 && host->pes <= host->max_slots);
+        pes -= host->pes;
     }
     EXPECT(pes == 0);
 }

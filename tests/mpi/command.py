@@ -97,7 +97,8 @@ class Command(Case):
 
     def test_a_program_with_the_address_sanitizer(self):
         program = self.folder / "plain"
-        built = run(MPICC, "-fsanitize=address", "-I", HERE.parent, HERE / "plain.c", "-o", program)
+        built = run(MPICC, "-fsanitize=address", "-I", HERE.parent, HERE / "plain.c", "-o", program,
+                    f"-Wl,-rpath,{Path(MPICC).parent.parent}/lib")
         if built.returncode != 0:
             self.skipTest(f"{MPICC} cannot build with the sanitizer: {built.stderr}")
         self.expect_report(job(FARSIDE, "mpi", "--report", program), "served by Farside", self.HOSTS)

@@ -1,20 +1,21 @@
-/* Finds Hydra or Open MPI's mpirun, and translates oshrun's options for it. */
+/* Finds Hydra or Open MPI's mpirun, and hands the job to it. */
 #include "cluster.h"
 
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/sleep.h"
-#include "base/text.h"
+#include "boot/boot.h"
+#include "linked_mpi.h"
+#include "translate.h"
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 /* For the launcher to end the job on every host. */
 #define GRACE (10 * SECOND)
-
-enum { MOST_OWN_WORDS = 16 };
 
 static const struct launcher {
     int protocol;
@@ -29,10 +30,7 @@ static const struct launcher {
 struct command {
     const struct launcher *launcher;
     char path[PATH_MAX];
-    char pes[16];
-    char *hosts;
-    const char **words;
-    size_t count;
+    char **words;
 };
 
 static bool find_in(const char *folder, int length, int protocol, struct command *command)
@@ -49,118 +47,86 @@ static bool find_in(const char *folder, int length, int protocol, struct command
     return false;
 }
 
-static int find_launcher(struct command *command)
+/* What has decided which launcher it must be. */
+struct need {
+    int protocol;
+    const char *cause;
+};
+
+static const char *name_of(int protocol)
 {
-    struct settings settings;
-    TRY(settings_read(&settings));
-    int protocol = settings.launcher;
-    if (protocol == LAUNCHER_NONE || protocol == LAUNCHER_OSHRUN)
-        return fail(FAR_ERR_SETTING, "with hosts, FARSIDE_LAUNCHER must be auto|pmi|pmix");
+    if (protocol == LAUNCHER_AUTO)
+        return "MPICH's mpiexec.hydra (Debian's mpich) or Open MPI's mpirun (Debian's openmpi-bin)";
+    return protocol == LAUNCHER_PMI ? "MPICH's mpiexec.hydra (Debian's mpich)"
+                                    : "Open MPI's mpirun (Debian's openmpi-bin)";
+}
+
+static int require(struct need *need, int protocol, const char *cause)
+{
+    if (!cause || need->protocol == protocol)
+        return FAR_OK;
+    if (need->protocol != LAUNCHER_AUTO)
+        return fail(FAR_ERR_ARGUMENT, "%s needs %s here, but %s needs %s", cause, name_of(protocol),
+                    need->cause, name_of(need->protocol));
+    *need = (struct need){protocol, cause};
+    return FAR_OK;
+}
+
+/* An MPI's own launcher is in a bin folder above its library, whatever PATH has. */
+static int find_launcher(struct command *command, const struct need *need, const char *library)
+{
+    for (int length = (int)strlen(library); length-- > 1;) {
+        char folder[PATH_MAX];
+        if (library[length] == '/' &&
+            find_in(folder, snprintf(folder, sizeof folder, "%.*s/bin", length, library),
+                    need->protocol, command))
+            return FAR_OK;
+    }
     for (const char *rest = getenv("PATH"); rest && *rest; rest += *rest == ':') {
         int length = (int)strcspn(rest, ":");
-        if (length > 0 && find_in(rest, length, protocol, command))
+        if (length > 0 && find_in(rest, length, need->protocol, command))
             return FAR_OK;
         rest += length;
     }
-    return fail(FAR_ERR_UNSUPPORTED, "a job on other hosts needs %s%s%s in PATH",
-                protocol == LAUNCHER_PMIX ? "" : "MPICH's mpiexec.hydra (Debian's mpich)",
-                protocol == LAUNCHER_AUTO ? " or " : "",
-                protocol == LAUNCHER_PMI ? "" : "Open MPI's mpirun (Debian's openmpi-bin)");
+    return fail(FAR_ERR_UNSUPPORTED, "%s needs %s in PATH", need->cause, name_of(need->protocol));
 }
 
-static void add(struct command *command, const char *word, const char *value)
-{
-    command->words[command->count++] = word;
-    if (value)
-        command->words[command->count++] = value;
-}
-
-static int list_hosts(const struct hosts *hosts, char **text)
-{
-    size_t size;
-    FILE *stream = open_memstream(text, &size);
-    if (!stream)
-        return fail_memory("the hosts");
-    for (int i = 0; i < hosts->count && hosts->list[i].slots > 0; i++)
-        fprintf(stream, "%s%s:%d", i ? "," : "", hosts->list[i].name, hosts->list[i].slots);
-    return fclose(stream) == 0 ? FAR_OK : fail_memory("the hosts");
-}
-
-/* Hydra passes on the whole environment by itself. */
-static void add_for_hydra(struct command *command, const struct options *options)
-{
-    add(command, "-hosts", command->hosts);
-    if (options->bind_to != BIND_IF_THEY_FIT)
-        add(command, "-bind-to", options->bind_to == BIND_TO_CORE ? "core" : "none");
-    if (options->label)
-        add(command, "-prepend-rank", NULL);
-}
-
-static bool is_forwarded(const char *entry, const struct options *options)
-{
-    static const char *const prefixes[] = {"FARSIDE_", "SHMEM_", "SMA_", "FI_", "UCX_"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (starts_with(entry, prefixes[i]))
-            return true;
-    }
-    for (int i = 0; i < options->exported_count; i++) {
-        size_t length = strcspn(options->exported[i], "=");
-        if (strncmp(entry, options->exported[i], length) == 0 && entry[length] == '=')
-            return true;
-    }
-    return false;
-}
-
-static int add_for_open_mpi(struct command *command, const struct options *options)
-{
-    add(command, "--host", command->hosts);
-    add(command, "--map-by", "slot");
-    if (geteuid() == 0)
-        add(command, "--allow-run-as-root", NULL);
-    if (options->bind_to != BIND_IF_THEY_FIT)
-        add(command, "--bind-to",
-            options->bind_to == BIND_TO_CORE ? "core:overload-allowed" : "none");
-    if (options->label)
-        add(command, "--tag-output", NULL);
-    for (char **entry = environ; *entry; entry++) {
-        if (!is_forwarded(*entry, options))
-            continue;
-        /* Pass only the name, since other users can read a command line. */
-        const char *name = strndup(*entry, strcspn(*entry, "="));
-        if (!name)
-            return fail_memory("the launcher's command");
-        add(command, "-x", name);
-    }
-    return FAR_OK;
-}
-
+/* Leaves `command->words` NULL if no launcher is needed. */
 static int compose(struct command *command, struct options *options)
 {
-    size_t most = MOST_OWN_WORDS + 2 * count_strings(environ) + count_strings(options->command);
-    command->words = (const char **)calloc(most, sizeof *command->words);
-    if (!command->words)
-        return fail_memory("the launcher's command");
-    hosts_deal(&options->hosts, options->pes);
-    TRY(list_hosts(&options->hosts, &command->hosts));
-    snprintf(command->pes, sizeof command->pes, "%d", options->pes);
-    add(command, command->path, NULL);
-    add(command, "-n", command->pes);
-    if (command->launcher->protocol == LAUNCHER_PMI)
-        add_for_hydra(command, options);
-    else
-        TRY(add_for_open_mpi(command, options));
-    for (char **word = options->command; *word; word++) {
-        if (strcmp(*word, ":") == 0 || (word == options->command && **word == '-'))
-            return fail(FAR_ERR_ARGUMENT, "%s would take the word \"%s\" for one of its own",
-                        command->launcher->program, *word);
-        add(command, *word, NULL);
-    }
-    return FAR_OK;
+    static struct linked_mpi mpi;
+    struct settings settings;
+    struct need need = {LAUNCHER_AUTO, "a job on other hosts"};
+    bool is_here = options->hosts.count == 0;
+    int status = settings_read(&settings);
+    TRY(is_here ? FAR_OK : status); /* PEs report a bad value themselves */
+    if (settings.launcher == LAUNCHER_NONE || settings.launcher == LAUNCHER_OSHRUN)
+        return is_here
+                   ? FAR_OK
+                   : fail(FAR_ERR_SETTING, "with hosts, FARSIDE_LAUNCHER must be auto|pmi|pmix");
+    /* Inside that launcher, the setting tells the PEs to join its job. */
+    if (is_here && settings.launcher != LAUNCHER_AUTO &&
+        getenv(settings.launcher == LAUNCHER_PMI ? pmi_variables[0] : pmix_variables[0]))
+        return FAR_OK;
+    TRY(require(&need, settings.launcher, "FARSIDE_LAUNCHER"));
+    if (options->pes > 1 && linked_mpi_find(options, &mpi) && need.protocol == LAUNCHER_AUTO)
+        need = (struct need){mpi.is_open_mpi ? LAUNCHER_PMIX : LAUNCHER_PMI, mpi.library};
+    if (is_here && need.protocol == LAUNCHER_AUTO)
+        return FAR_OK;
+    TRY(require(&need, LAUNCHER_PMI, options->needs_hydra));
+    TRY(require(&need, LAUNCHER_PMIX, options->needs_mpirun));
+    if (options->mapping.per_part > 0)
+        TRY(require(&need, LAUNCHER_PMIX, "a count for each socket or other part"));
+    if (options->mapping.by_node && options->program_count > 1 && options->hosts.count > 1)
+        TRY(require(&need, LAUNCHER_PMI, "--map-by node with several programs"));
+    TRY(find_launcher(command, &need, mpi.library));
+    return translate(options, command->path, command->launcher->protocol == LAUNCHER_PMI,
+                     &command->words);
 }
 
 static int become(const struct command *command)
 {
-    execv(command->path, (char *const *)command->words);
+    execv(command->path, command->words);
     error_describe_errno("cannot run %s", command->path);
     say("%s", far_error_message());
     return EXIT_CANNOT_RUN;
@@ -215,17 +181,17 @@ static int run_with_time_out(const struct command *command, int64_t ns)
     return EXIT_TIMED_OUT;
 }
 
-int cluster_run(struct options *options)
+bool cluster_takes_job(struct options *options, int *status)
 {
     static struct command command;
-    unsetenv(OSHRUN_VARIABLE); /* that of an oshrun above this one means nothing on other hosts */
-    int status = find_launcher(&command);
-    if (status == FAR_OK)
-        status = compose(&command, options);
-    if (status != FAR_OK) {
+    unsetenv(OSHRUN_VARIABLE); /* that of an oshrun above this one means nothing to this job */
+    int composed = compose(&command, options);
+    if (composed != FAR_OK) {
         say("%s", far_error_message());
-        return status == FAR_ERR_UNSUPPORTED ? EXIT_NOT_FOUND : EXIT_USAGE;
+        *status = composed == FAR_ERR_UNSUPPORTED ? EXIT_NOT_FOUND : EXIT_USAGE;
+    } else if (command.words) {
+        *status = options->timeout_ns ? run_with_time_out(&command, options->timeout_ns)
+                                      : become(&command);
     }
-    return options->timeout_ns ? run_with_time_out(&command, options->timeout_ns)
-                               : become(&command);
+    return composed != FAR_OK || command.words;
 }

@@ -89,10 +89,11 @@ int main(int argc, char **argv)
     static struct job job;
     open_standard_descriptors();
     options_read(argc, argv, &job.options);
-    if (job.options.hosts.count > 0)
-        return cluster_run(&job.options);
+    int status;
+    if (cluster_takes_job(&job.options, &status))
+        return status;
     block_signals(&job);
-    int status = run(&job);
+    status = run(&job);
     if (status >= 0)
         return status;
     say("%s", far_error_message());

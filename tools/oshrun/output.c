@@ -40,7 +40,8 @@ struct stream {
 
 static struct stream *open_lines[2];
 static struct sink sinks[2];
-static bool labelled, needed, started, finished;
+static const char *label;
+static bool needed, started, finished;
 static size_t stream_count;
 static struct stream *streams;
 static struct pollfd *watched; /* one for each stream, and an eventfd that ends the relay */
@@ -73,6 +74,22 @@ static void append(struct sink *sink, const char *text, size_t size)
     }
 }
 
+static void append_label(const struct stream *stream)
+{
+    for (const char *at = label; *at; at++) {
+        char text[HOST_NAME_MAX + 1] = {*at};
+        bool is_field = *at == '%';
+        at += is_field;
+        if (is_field && *at == 'r')
+            snprintf(text, sizeof text, "%d", stream->pe);
+        else if (is_field && *at == 'h')
+            gethostname(text, sizeof text - 1);
+        else if (is_field)
+            snprintf(text, sizeof text, "%s", stream->sink == sinks ? "stdout" : "stderr");
+        append(stream->sink, text, strlen(text));
+    }
+}
+
 static void emit(struct stream *stream, const char *text, size_t size)
 {
     struct sink *sink = stream->sink;
@@ -80,11 +97,9 @@ static void emit(struct stream *stream, const char *text, size_t size)
         const struct stream *previous = *sink->open_line;
         if (previous && previous != stream)
             append(sink, "\n", 1);
-        if (labelled && previous != stream) {
-            char label[16];
-            append(sink, label, (size_t)snprintf(label, sizeof label, "[%d] ", stream->pe));
-        }
-        const char *end = labelled ? memchr(text, '\n', size) : NULL;
+        if (label && previous != stream)
+            append_label(stream);
+        const char *end = label ? memchr(text, '\n', size) : NULL;
         size_t part = end ? (size_t)(end + 1 - text) : size;
         append(sink, text, part);
         *sink->open_line = text[part - 1] == '\n' ? NULL : stream;
@@ -195,8 +210,8 @@ static bool sinks_are_one_file(void)
 
 int output_prepare(const struct options *options)
 {
-    labelled = options->label;
-    needed = options->pes > 1 || labelled;
+    label = options->label;
+    needed = options->pes > 1 || label;
     if (!needed)
         return FAR_OK;
     for (int i = 0; i < 2; i++) {

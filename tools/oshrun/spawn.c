@@ -15,20 +15,36 @@
 /* What a new process needs to know, besides the job. */
 struct birth {
     int pe;
+    const struct program *program;
     pid_t keeper;
     int standard[3];
     struct rlimit descriptor_limit;
 };
 
-static void report_failure(struct job *job, int pe, int status, int cause)
+static _Noreturn void give_up(struct job *job, int pe, int status)
 {
-    const char *program = job->options.command[0];
-    if (!board_claim(job->board, CAUSE_PE, pe, status))
-        return;
-    if (cause == ENOENT && !strchr(program, '/') && access(program, X_OK) == 0)
-        say("cannot run %s: it is not in PATH; did you mean ./%s?", program, program);
-    else
-        say("cannot run %s: %s", program, strerror(cause));
+    if (board_claim(job->board, CAUSE_PE, pe, status))
+        say("%s", far_error_message());
+    _exit(status);
+}
+
+/* As under mpirun, a name that is not in PATH may be in the working folder. */
+static void execute(char **command)
+{
+    char here[PATH_MAX];
+    execvp(command[0], command);
+    if (errno == ENOENT && !strchr(command[0], '/') &&
+        snprintf(here, sizeof here, "./%s", command[0]) < PATH_MAX)
+        execvp(here, command);
+}
+
+static bool set_variables(const struct program *program, const char *place)
+{
+    for (char **entry = program->variables; entry && *entry; entry++) {
+        if (putenv(*entry) != 0)
+            return false;
+    }
+    return setenv(OSHRUN_VARIABLE, place, 1) == 0;
 }
 
 static _Noreturn void become_pe(struct job *job, const struct birth *birth)
@@ -42,13 +58,19 @@ static _Noreturn void become_pe(struct job *job, const struct birth *birth)
     setrlimit(RLIMIT_NOFILE, &birth->descriptor_limit);
     sigprocmask(SIG_SETMASK, &job->first_mask, NULL);
 
-    char place[64];
+    const struct program *program = birth->program;
+    char place[PATH_MAX];
+    if (program->folder && (chdir(program->folder) != 0 || !getcwd(place, sizeof place) ||
+                            setenv("PWD", place, 1) != 0)) {
+        error_describe_errno("cannot start %s in %s", program->command[0], program->folder);
+        give_up(job, birth->pe, EXIT_CANNOT_RUN);
+    }
     snprintf(place, sizeof place, "%d,%d,%d", birth->pe, job->board_descriptor, birth->keeper);
-    if (setenv(OSHRUN_VARIABLE, place, 1) == 0)
-        execvp(job->options.command[0], job->options.command);
+    if (set_variables(program, place))
+        execute(program->command);
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-    report_failure(job, birth->pe, status, errno);
-    _exit(status);
+    error_describe_errno("cannot run %s", program->command[0]);
+    give_up(job, birth->pe, status);
 }
 
 static int fork_pe(struct job *job, const struct birth *birth)
@@ -79,7 +101,7 @@ static int spawn(struct job *job, struct birth *birth)
 
 int spawn_all(struct job *job)
 {
-    struct birth birth = {.keeper = getpid()};
+    struct birth birth = {.keeper = getpid(), .program = job->options.programs};
     getrlimit(RLIMIT_NOFILE, &birth.descriptor_limit);
     rlim_t most = birth.descriptor_limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = most, .rlim_max = most});
@@ -88,8 +110,12 @@ int spawn_all(struct job *job)
     if (nothing < 0)
         return fail_errno("cannot open /dev/null");
     int status = FAR_OK;
-    for (; birth.pe < job->options.pes && status == FAR_OK; birth.pe++) {
-        birth.standard[STDIN_FILENO] = birth.pe == 0 ? STDIN_FILENO : nothing;
+    for (int first = 0; birth.pe < job->options.pes && status == FAR_OK; birth.pe++) {
+        if (birth.pe == first + birth.program->pes) {
+            first = birth.pe;
+            birth.program++;
+        }
+        birth.standard[STDIN_FILENO] = birth.pe == job->options.reader ? STDIN_FILENO : nothing;
         status = spawn(job, &birth);
     }
     close(nothing);
