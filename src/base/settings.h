@@ -49,7 +49,7 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
     X(ports, "FARSIDE_PORTS", NUMBER, "", "4",                                                \
       "how many threads of a process, up to 8, send through a network endpoint of their own") \
     X(wire_min, "FARSIDE_WIRE_MIN", SIZE, "", "128k",                                         \
-      "the smallest put or get that uses the network's own RMA")                              \
+      "the smallest put or get whose own buffer is registered for RMA")                       \
     X(cuda, "FARSIDE_CUDA", CHOICE, "auto|on|off", "auto",                                    \
       "whether a pointer may be a GPU's; with auto, once the process has started CUDA")       \
     X(mpi_report, "FARSIDE_MPI_REPORT", PRESENT, "", "",                                      \

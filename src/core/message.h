@@ -18,6 +18,10 @@ enum message_kind {
     MESSAGE_DEATH,   /* `tag` is the process */
     MESSAGE_SILENCE, /* like MESSAGE_DEATH, after a time-out */
     MESSAGE_TCP_PORTS,
+    MESSAGE_KEY_REQUEST, /* net/card.h describes these four */
+    MESSAGE_KEY,
+    MESSAGE_KEY_RECALL,
+    MESSAGE_KEY_RETURN,
     MESSAGE_KINDS
 };
 

@@ -52,6 +52,11 @@ struct far_region {
     _Atomic int transfers; /* the rendezvous transfers that are reading or writing it */
     struct device *device; /* NULL if the part is host memory */
 
+    /* Two tsearch trees: the keys to other members' pieces, and this member's registered pieces. */
+    void *keys, *grants;
+    struct spinlock keys_lock;
+    _Atomic int grant_suspensions;
+
     struct device_views *device_views;
     struct proxy_region *_Atomic proxy;
     /* A hook for a face whose kernels cannot return errors. `number` is the failed request's rank,

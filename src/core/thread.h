@@ -18,7 +18,8 @@ struct thread_state {
     bool avoids_yield; /* a yield has lately cost it a whole time slice */
     bool is_proxy;
     uint32_t waits;
-    uint8_t small_copies; /* by CMA, since its last wait */
+    uint8_t small_copies;    /* by CMA, since its last wait */
+    uint8_t small_transfers; /* by the card, since then too */
     bool left_batch_open;
 };
 

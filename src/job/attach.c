@@ -2,6 +2,7 @@
 #include "core/attachment.h"
 #include "core/completion.h"
 #include "gpu/notice.h"
+#include "rma/target/grant.h"
 
 static int check_dynamic(const far_region *region, const char *call)
 {
@@ -31,5 +32,12 @@ int far_region_attach(far_region *region, void *base, size_t size)
 int far_region_detach(far_region *region, void *base)
 {
     TRY(check_dynamic(region, "far_region_detach"));
-    return attachments_remove(region, base);
+    struct attachment_record record = {0};
+    attachments_lock(region);
+    (void)attachments_describe(region, (uintptr_t)base, &record);
+    attachments_unlock(region);
+    grants_suspend(region, range_at(base, record.base == (uintptr_t)base ? record.size : 0));
+    int status = attachments_remove(region, base);
+    grants_resume(region);
+    return status;
 }

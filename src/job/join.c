@@ -27,10 +27,12 @@
 #include "progress/wait.h"
 #include "rma/origin/atomic.h"
 #include "rma/origin/flush.h"
+#include "rma/origin/keys.h"
 #include "rma/origin/lock.h"
 #include "rma/origin/observed.h"
 #include "rma/origin/operation.h"
 #include "rma/target/executor.h"
+#include "rma/target/grant.h"
 
 enum { MAX_LANES = 1 << 24 };
 
@@ -48,7 +50,11 @@ static const struct progress_handlers handlers = {
                    [MESSAGE_PONG] = heartbeat_take,
                    [MESSAGE_DEATH] = heartbeat_take,
                    [MESSAGE_SILENCE] = heartbeat_take,
-                   [MESSAGE_TCP_PORTS] = rendezvous_take_ports},
+                   [MESSAGE_TCP_PORTS] = rendezvous_take_ports,
+                   [MESSAGE_KEY_REQUEST] = grant_take_request,
+                   [MESSAGE_KEY] = keys_take,
+                   [MESSAGE_KEY_RECALL] = keys_take_recall,
+                   [MESSAGE_KEY_RETURN] = grant_take_return},
     .retry = executor_retry,
     .on_peer_failure = contexts_fail_dead_lanes,
     .before_wait = contexts_before_wait,
@@ -113,6 +119,8 @@ static void free_job(far_job *job, bool cleanly)
     observers_close(job);
     job_delist(job);
     agent_stop(job);
+    LIST_EACH (item, &job->objects.region_list)
+        grants_close(CONTAINER_OF(item, far_region, in_job));
     network_close(job);
     executor_close(job);
     LIST_EACH (item, &job->objects.region_list)

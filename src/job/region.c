@@ -14,7 +14,9 @@
 #include "progress/tagged.h"
 #include "progress/wait.h"
 #include "rma/origin/flush.h"
+#include "rma/origin/keys.h"
 #include "rma/origin/observed.h"
+#include "rma/target/grant.h"
 
 enum {
     KNOWN_FLAGS = FAR_REGION_LOCKED_ATOMICS | FAR_REGION_ADOPT | FAR_REGION_NO_ADOPT |
@@ -305,6 +307,11 @@ void region_free(far_region *region)
                    .what = "transfers to end");
         (void)status;
     }
+    /* After a death, a survivor may not have reached the end of the region yet. */
+    if (atomic_load(&job->liveness.deaths) != 0)
+        grants_suspend(region, (struct range){0, SIZE_MAX});
+    grants_close(region);
+    keys_free(region);
     attachments_close(region);
     for (unsigned rank = 0; rank < region->members; rank++) {
         const struct region_peer *target = &region->targets[rank];

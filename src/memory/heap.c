@@ -186,6 +186,8 @@ void heap_trim(struct heap *heap)
 {
     if (heap->kept == 0)
         return;
+    if (heap->team)
+        heap->team->on_trim(true);
     discard_kept(heap);
     commit_uncharge(heap->kept);
     heap->charged -= heap->kept;
@@ -196,4 +198,6 @@ void heap_trim(struct heap *heap)
         for_peers(heap, pages_close, needed, heap->accessible - needed);
         heap->accessible = needed;
     }
+    if (heap->team)
+        heap->team->on_trim(false);
 }

@@ -14,6 +14,8 @@ struct heap_team {
     int (*agree)(int status);
     /* Does `action` to this part of each peer's heap that is mapped here. False if any failed. */
     bool (*for_peers)(heap_action *action, size_t offset, size_t size);
+    /* Called with true before any pages are given back, and with false afterwards. */
+    void (*on_trim)(bool begins);
 };
 
 struct heap {

@@ -31,6 +31,14 @@ static inline int pages_advise(struct range pages, int advice)
     return madvise(pointer_to(pages.begin), range_size(pages), advice);
 }
 
+/* A registration cache keeps a key valid after it is closed. Caches drop pages that are remapped,
+ * so this makes an mremap call that changes nothing. */
+static inline void pages_evict_from_caches(struct range bytes)
+{
+    struct range pages = range_around(bytes, page_size());
+    (void)mremap(pointer_to(pages.begin), range_size(pages), range_size(pages), 0);
+}
+
 bool pages_huge_allowed(void);
 /* The size of a transparent huge page: 2 MiB with pages of 4 KiB, but 512 MiB with Arm's of 64. */
 size_t huge_page_size(void);

@@ -98,6 +98,13 @@ bool process_may_have_dma(void)
     return has_ring || any_entry(OWN_PROC("fd"), may_use_dma, NULL);
 }
 
+static _Atomic int own_pins;
+
+void process_count_pins(int change)
+{
+    own_pins += change;
+}
+
 bool process_inspect(struct process *process)
 {
     char status[4096];
@@ -105,8 +112,8 @@ bool process_inspect(struct process *process)
         return false;
     process->threads = number_after(status, "Threads:", 0);
     process->locked = number_after(status, "VmLck:", 0) > 0;
-    process->pinned =
-        number_after(status, "VmPin:", 0) > 0 || any_entry(OWN_PROC("fd"), writes_unseen, NULL);
+    process->pinned = own_pins > 0 || number_after(status, "VmPin:", 0) > 0 ||
+                      any_entry(OWN_PROC("fd"), writes_unseen, NULL);
     return process->threads > 0;
 }
 

@@ -16,6 +16,8 @@ struct process {
 
 /* False if /proc does not say. */
 bool process_inspect(struct process *process);
+/* Counts the library's own standing registrations, since not every driver accounts for its pins. */
+void process_count_pins(int change);
 /* A stricter and slower test than `pinned`: it has a device open, or uses direct or asynchronous
  * I/O. */
 bool process_may_have_dma(void);

@@ -3,8 +3,8 @@
 
 #include "base/allocate.h"
 #include "core/tsan.h"
+#include "net/card.h"
 #include "net/heartbeat_state.h"
-#include "net/rendezvous.h"
 
 enum { EVENTS_AT_ONCE = 16 };
 
@@ -97,6 +97,8 @@ int network_receive(far_job *job, deliver_fn *deliver)
         tsan_ignore_begin();
         int count = network->module->poll(port_state->port, events, EVENTS_AT_ONCE);
         tsan_ignore_end();
+        if (UNLIKELY(atomic_load_explicit(&network->unposted_count, memory_order_relaxed) != 0))
+            happened += card_retry(job, port_state);
         /* Unlock before delivering: that takes contexts' locks, which come first in lock order. */
         port_unlock(port_state);
         if (count == EVENTS_AT_ONCE)
@@ -107,7 +109,7 @@ int network_receive(far_job *job, deliver_fn *deliver)
             if (event->kind == PORT_ARRIVED)
                 arrive(job, event->data, event->size, deliver);
             else if (event->kind == PORT_TRANSFERRED)
-                rendezvous_transferred(event->data, event->status);
+                ((struct transfer_token *)event->data)->end(event->data, event->status);
             else if (event->kind == PORT_LOST)
                 heartbeat_lose(job, event->process);
         }

@@ -17,6 +17,16 @@ struct port_state {
     int holder_cancel_state;
     struct port *port;
     uint16_t *next_out; /* for each process: the number of the next message to it */
+    /* Only card.c uses the rest. */
+    char *bounces;
+    void *bounce_registration;
+    uint32_t bounces_in_use;
+    struct link unposted, abandoned;
+};
+
+/* What a module is given as a transfer's token. The progressing thread calls `end`. */
+struct transfer_token {
+    void (*end)(struct transfer_token *token, int status);
 };
 
 struct network {
@@ -30,6 +40,9 @@ struct network {
     int threads_seen; /* guarded by the job's lock */
     struct heartbeat *heartbeat;
     struct rendezvous_peer *rendezvous_peers; /* for each process */
+    struct card_peer *card_peers;             /* the same; NULL unless the ports have a card */
+    pthread_mutex_t grants_lock;              /* guards every region's `grants` */
+    _Atomic int unposted_count, refusals_explained;
 
     /* Only the progressing thread writes these two. */
     _Atomic uint16_t *next_in; /* for each process and port; the heartbeat reads it too */

@@ -6,7 +6,6 @@
 #include "net/messages.h"
 #include "net/ports.h"
 #include "transport/tcp.h"
-#include <sys/mman.h>
 
 /* Transfers are split so that none keeps a peer silent for long, or pins much memory. */
 #define LARGEST_PIECE (64 * MIB)
@@ -32,6 +31,7 @@ struct rendezvous_peer {
 };
 
 struct rendezvous_transfer {
+    struct transfer_token token;
     far_job *job;
     _Atomic int *in_flight;
     int origin;
@@ -136,8 +136,8 @@ int rendezvous_expose(far_job *job, int target, void *base, size_t size, bool wr
     struct port_state *port_state = &job->network->ports[0];
     *remote_buffer = (struct remote_buffer){.size = size};
     port_lock(port_state);
-    int status = job->network->module->open_remote_buffer(port_state->port, base, size, writable,
-                                                          remote_buffer, handle);
+    int status = job->network->module->open_remote_buffer(
+        port_state->port, base, size, writable ? PEER_WRITES : PEER_READS, remote_buffer, handle);
     job->network->rendezvous_peers[target].users += status == FAR_OK;
     port_unlock(port_state);
     return status;
@@ -154,16 +154,21 @@ void rendezvous_withdraw(far_job *job, int target, void *handle)
 
 void rendezvous_revoke(far_job *job, int target, void *handle, void *base, size_t size)
 {
-    /* A registration cache would keep the key valid. Caches drop pages that are remapped, so make
-     * an mremap call that changes nothing. */
-    struct range pages = range_around(range_at(base, size), page_size());
-    (void)mremap(pointer_to(pages.begin), range_size(pages), range_size(pages), 0);
+    pages_evict_from_caches(range_at(base, size));
     rendezvous_withdraw(job, target, handle);
     if (is_tcp(job))
         reset_connections(job, target);
 }
 
 /* ---- At the target ---- */
+
+static void end_transfer(struct transfer_token *token, int status)
+{
+    struct rendezvous_transfer *transfer = CONTAINER_OF(token, struct rendezvous_transfer, token);
+    transfer->job->network->rendezvous_peers[transfer->origin].users--;
+    transfer->status = status;
+    atomic_fetch_sub(transfer->in_flight, 1);
+}
 
 int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_remote_buffer,
                      void *local, const struct remote_buffer *remote_buffer,
@@ -177,12 +182,15 @@ int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_r
         return FAR_ERR_BUSY;
     struct port_state *port_state = &network->ports[0];
     struct rendezvous_transfer *made = allocate_or_wait(sizeof *made);
-    *made = (struct rendezvous_transfer){
-        .job = job, .in_flight = in_flight, .origin = origin, .status = FAR_ERR_BUSY};
+    *made = (struct rendezvous_transfer){.token.end = end_transfer,
+                                         .job = job,
+                                         .in_flight = in_flight,
+                                         .origin = origin,
+                                         .status = FAR_ERR_BUSY};
     port_lock(port_state);
     int status =
         network->module->transfer(port_state->port, origin, network_address(network, origin),
-                                  to_remote_buffer, local, remote_buffer, made);
+                                  to_remote_buffer, local, NULL, remote_buffer, &made->token);
     network->rendezvous_peers[origin].users += status == FAR_OK;
     port_unlock(port_state);
     if (status != FAR_OK) {
@@ -202,13 +210,6 @@ int rendezvous_finish(struct rendezvous_transfer **transfer)
         *transfer = NULL;
     }
     return status;
-}
-
-void rendezvous_transferred(struct rendezvous_transfer *transfer, int status)
-{
-    transfer->job->network->rendezvous_peers[transfer->origin].users--;
-    transfer->status = status;
-    atomic_fetch_sub(transfer->in_flight, 1);
 }
 
 int rendezvous_cancel(far_job *job, struct rendezvous_transfer **transfer)

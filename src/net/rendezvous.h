@@ -2,7 +2,8 @@
  *
  * The origin registers its buffer and sends the key in a command. The target's agent checks the
  * bounds, and then reads or writes that remote buffer. So the transfer keeps its place in its lane,
- * and no key to a region's memory is ever given out, or can go stale. */
+ * and no key to a region's memory is ever given out. Where there is a card, net/card.h is used
+ * instead whenever it can be. */
 #ifndef FARSIDE_NET_RENDEZVOUS_H
 #define FARSIDE_NET_RENDEZVOUS_H
 
@@ -37,7 +38,6 @@ int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_r
                      void *local, const struct remote_buffer *remote_buffer,
                      struct rendezvous_transfer **transfer);
 int rendezvous_finish(struct rendezvous_transfer **transfer);
-void rendezvous_transferred(struct rendezvous_transfer *transfer, int status);
 /* Replaces rendezvous_finish if the origin counts as dead. RDMA hardware ends a transfer itself. */
 int rendezvous_cancel(far_job *job, struct rendezvous_transfer **transfer);
 

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "boot/agree.h"
 #include "core/tsan.h"
+#include "net/card.h"
 #include "net/heartbeat.h"
 #include "net/rendezvous.h"
 #include "transport/choice.h"
@@ -77,7 +78,7 @@ static int compare_offers(far_job *job, struct boot *boot)
 {
     struct network *network = job->network;
     const struct port *port = network->ports[0].port;
-    struct offer mine = {hash_add_text(0, port->name), port->address_size};
+    struct offer mine = {hash_add_text(port->has_card, port->name), port->address_size};
     struct offer *offers = allocate_or_wait((size_t)job->size * sizeof *offers);
     int status = boot->allgather(boot, &mine, offers, sizeof mine);
 
@@ -160,6 +161,7 @@ int network_open(far_job *job, struct boot *boot)
 {
     TRY(boot_agree(boot, prepare(job)));
     TRY(choose(job, boot));
+    card_open(job);
     return exchange_addresses(job, boot);
 }
 
@@ -168,7 +170,9 @@ void network_close(far_job *job)
     struct network *network = job->network;
     if (!network)
         return;
+    card_close_registrations(job);
     close_all_ports(network);
+    card_close(job);
     heartbeat_close(job);
     LIST_EACH (item, &network->early)
         free(item);

@@ -6,6 +6,7 @@
 #include "memory/quiesce.h"
 #include "net/heartbeat.h"
 #include "net/messages.h"
+#include "net/ports.h"
 #include <sched.h>
 
 static void deliver(void *owner, const void *bytes, size_t size)
@@ -77,7 +78,8 @@ void progress_let_finish(far_job *job)
 
 bool progress_has_deferred(const far_job *job)
 {
-    return net_backlog(job) != 0 || atomic_load(&job->has_deferred);
+    return net_backlog(job) != 0 || atomic_load(&job->has_deferred) ||
+           (job->network && atomic_load(&job->network->unposted_count) != 0);
 }
 
 bool progress_is_due_here(const far_job *job)

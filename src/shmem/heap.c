@@ -36,7 +36,7 @@ static int agree_on_status(int status)
 
 int symmetric_heap_open(size_t *capacity, char **base)
 {
-    static const struct heap_team team = {agree_on_status, symmetric_for_peers};
+    static const struct heap_team team = {agree_on_status, symmetric_for_peers, symmetric_on_trim};
     *capacity = round_up(min_size(*capacity, SIZE_MAX / 4), HUGE_GRAIN);
     /* An aligned offset gives an aligned address on every PE only if every base is as aligned. */
     largest_alignment = HUGE_GRAIN;

@@ -9,6 +9,7 @@
 #include "memory/pages.h"
 #include "memory/pool.h"
 #include "rma/origin/lane.h"
+#include "rma/target/grant.h"
 #include "shmem/device.h"
 #include "shmem/interposer.h"
 #include <stdlib.h>
@@ -159,6 +160,15 @@ bool symmetric_for_peers(heap_action *action, size_t offset, size_t size)
             is_done &= action(face.table.targets[pe].heap.mapped + offset, size);
     }
     return is_done;
+}
+
+/* A card would go on using the old pages. */
+void symmetric_on_trim(bool begins)
+{
+    if (begins)
+        grants_suspend(areas[HEAP].region, (struct range){0, SIZE_MAX});
+    else
+        grants_resume(areas[HEAP].region);
 }
 
 void symmetric_set_heap_mark(size_t size)

@@ -17,6 +17,7 @@ void symmetric_notice_block(size_t offset, size_t size);
 bool symmetric_heap_is_mapped(int pe);
 /* Does `action` to this part of each other PE's heap that is mapped here. False if any failed. */
 bool symmetric_for_peers(heap_action *action, size_t offset, size_t size);
+void symmetric_on_trim(bool begins);
 
 struct place {
     far_region *region;

@@ -9,7 +9,7 @@
 #include "transport/transport.h"
 #include <farside.h>
 
-enum { MODULE_VERSION = 3, MAX_KEY = 512 };
+enum { MODULE_VERSION = 4, MAX_KEY = 512 };
 
 struct port_request {
     const char *interface; /* the user's choice, or NULL */
@@ -35,10 +35,17 @@ struct port {
      * reset. */
     size_t largest_transfer;
     bool is_tcp;
+    /* A card carries out transfers and checks their keys, with no help from the peer's process. So
+     * regions stay registered, and every port may transfer. */
+    bool has_card;
     bool closes_soon; /* set by net/: from now on `is_sending` must count every message */
 };
 
-/* Memory that a peer may read or write for one transfer. It travels in a command. */
+/* Who reads or writes registered memory. Only a port that has a card is given the last three. */
+enum buffer_use { PEER_READS, PEER_WRITES, PEERS_READ_AND_WRITE, OWN_READS, OWN_READS_AND_WRITES };
+
+/* Memory that a peer may read or write. With a card, any part of it is named by adding to `address`
+ * and lessening `size`. */
 struct remote_buffer {
     uint64_t size, address, key_size;
     char key[MAX_KEY];
@@ -83,15 +90,18 @@ struct module {
     int (*arm)(struct port *port);
     bool (*is_sending)(struct port *port);
 
-    /* The rest is used on the first port only. */
-    int (*open_remote_buffer)(struct port *port, void *base, size_t size, bool writable,
+    /* Peers reach only the memory that is registered with the first port. */
+    int (*open_remote_buffer)(struct port *port, void *base, size_t size, enum buffer_use use,
                               struct remote_buffer *remote, void **handle);
     void (*close_remote_buffer)(struct port *port, void *handle);
     /* Starts a put or a get between `local` and the whole remote buffer. If it returns FAR_OK,
      * exactly one TRANSFERRED event with the token follows, once the data is visible at its
-     * destination. */
+     * destination. `registration` is this port's handle for memory that holds `local`, or NULL. */
     int (*transfer)(struct port *port, int process, const void *address, bool is_put, void *local,
-                    const struct remote_buffer *remote, void *token);
+                    void *registration, const struct remote_buffer *remote, void *token);
+    /* Optional, for a port with a card: makes the transfers to a dead process end soon. Without it,
+     * a transfer is stopped by closing its `registration`, and need never end. */
+    void (*disconnect)(struct port *port, int process);
 };
 
 #endif

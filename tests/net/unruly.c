@@ -124,7 +124,7 @@ static int poll_port(struct port *port, struct port_event *events, int limit)
     CHECK(limit >= (int)COUNT_OF(delivered));
     forget_delivered();
     if (held.token && !unruly.holds_transfer &&
-        real.transfer(port, held.process, held.address, held.to_remote_buffer, held.local,
+        real.transfer(port, held.process, held.address, held.to_remote_buffer, held.local, NULL,
                       &held.remote_buffer, held.token) == FAR_OK)
         held.token = NULL;
     while (pooled < POOL && real.poll(port, events, 1) == 1) {
@@ -142,12 +142,14 @@ static int arm(struct port *port)
 }
 
 static int transfer(struct port *port, int process, const void *address, bool to_remote_buffer,
-                    void *local, const struct remote_buffer *remote_buffer, void *token)
+                    void *local, void *registration, const struct remote_buffer *remote_buffer,
+                    void *token)
 {
     if (liveness(4) == 0)
         return FAR_ERR_BUSY;
     if (!unruly.holds_transfer || held.token)
-        return real.transfer(port, process, address, to_remote_buffer, local, remote_buffer, token);
+        return real.transfer(port, process, address, to_remote_buffer, local, registration,
+                             remote_buffer, token);
     held = (__typeof__(held)){process, address, to_remote_buffer, local, token, *remote_buffer};
     unruly.has_held_transfer = true;
     return FAR_OK;

@@ -170,9 +170,19 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
                 buffer, count);
 }
 
+/* UCX may fail to register again a buffer that it is given as registered. */
+static bool refuses(size_t count, const ucp_request_param_t *param)
+{
+    static _Atomic unsigned large_transfers;
+    return param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMH && count >= 16384 && count <= 262144 &&
+           large_transfers++ % 3 == 0;
+}
+
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote_addr,
                              ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
+    if (refuses(count, param))
+        return UCS_STATUS_PTR(UCS_ERR_IO_ERROR);
     return vary(ep, param, ORIGINAL(ucp_put_nbx)(ep, buffer, count, remote_addr, rkey, param), NULL,
                 0);
 }
@@ -180,6 +190,8 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t remote_addr,
                              ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
+    if (refuses(count, param))
+        return UCS_STATUS_PTR(UCS_ERR_IO_ERROR);
     return vary(ep, param, ORIGINAL(ucp_get_nbx)(ep, buffer, count, remote_addr, rkey, param), NULL,
                 0);
 }

@@ -73,7 +73,8 @@ static void start(const struct remote_buffer *real, uint32_t name, char *local)
     memcpy(remote_buffer.key + remote_buffer.key_size, &name, sizeof name);
     remote_buffer.key_size += sizeof name;
     memset(local, 0, SIZE);
-    CHECK_OK(module->transfer(target, 0, origin->address, false, local, &remote_buffer, local));
+    CHECK_OK(
+        module->transfer(target, 0, origin->address, false, local, NULL, &remote_buffer, local));
 }
 
 static int finish(void)
@@ -150,7 +151,7 @@ int main(void)
     struct remote_buffer remote_buffer = {.size = SIZE};
     void *handle;
     memset(memory, 1, SIZE);
-    CHECK_OK(module->open_remote_buffer(origin, memory, SIZE, false, &remote_buffer, &handle));
+    CHECK_OK(module->open_remote_buffer(origin, memory, SIZE, PEER_READS, &remote_buffer, &handle));
     keys_are_kept(&remote_buffer);
     keys_outlast_their_transfers(&remote_buffer);
     module->close_remote_buffer(origin, handle);

@@ -8,7 +8,7 @@
 #include "core/region.h"
 #include "progress/wait.h"
 #include "rma/origin/context.h"
-#include "rma/origin/lane.h"
+#include "rma/origin/lane_queue.h"
 #include "rma/origin/observed.h"
 
 enum { GOALS_ON_STACK = 32 };
@@ -44,6 +44,7 @@ static size_t set_goals(far_context *context, int process, bool is_fence, struct
     }
     LIST_EACH (item, &context->busy_lanes) {
         struct lane *lane = CONTAINER_OF(item, struct lane, in_busy);
+        lane->is_fenced |= is_fence;
         if (!is_fence || can_be_overtaken(lane))
             goals[count++] = set_goal(lane);
     }
@@ -121,7 +122,7 @@ int contexts_complete(far_job *job, int process, bool private_too)
 void contexts_before_wait(far_job *job)
 {
     this_thread.waits++;
-    this_thread.small_copies = 0;
+    this_thread.small_copies = this_thread.small_transfers = 0;
     if (!this_thread.left_batch_open)
         return;
     this_thread.left_batch_open = false;
@@ -158,7 +159,8 @@ static struct lane *find_dead_lane(far_context *context)
     spin_lock(&context->lock);
     LIST_EACH (item, &context->busy_lanes) {
         struct lane *lane = CONTAINER_OF(item, struct lane, in_busy);
-        if (!lane_is_complete(lane) && job_is_dead(context->job, lane->process))
+        if (!lane_is_complete(lane) && job_is_dead(context->job, lane->process) &&
+            lane_queue_can_abandon(lane))
             found = lane;
     }
     spin_unlock(&context->lock);

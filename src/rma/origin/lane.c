@@ -11,6 +11,7 @@
 #include "progress/agent.h"
 #include "progress/wait.h"
 #include "rma/origin/context.h"
+#include "rma/origin/lane_queue.h"
 
 enum { FIRST_CAPACITY = 512, FAST_STREAM = 1024, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
 #define NODE_WINDOW (RING_SIZE / 2)
@@ -46,6 +47,7 @@ static COLD int make_lane(far_context *context, int process)
     lane->waits_at_last_send = this_thread.waits - 1;
     lane->pendings_end = &lane->pendings;
     list_init(&lane->in_busy);
+    list_init(&lane->queue);
     int status = table_insert(job->lanes, lane, &lane->id);
     if (status != FAR_OK) {
         free(lane);
@@ -89,6 +91,16 @@ void lane_settle(struct lane *lane)
     }
 }
 
+void lane_notice_death(const struct lane *lane)
+{
+    far_job *job = lane->context->job;
+    if (UNLIKELY(job_is_dead(job, lane->process))) {
+        /* The cleanup after this death may have passed this lane already, so trigger another. */
+        atomic_fetch_add(&job->liveness.deaths, 1);
+        doorbell_wake_agent(&job->inbox->doorbell);
+    }
+}
+
 static void send_batch(struct lane *lane, bool wants_reply)
 {
     far_job *job = lane->context->job;
@@ -102,17 +114,16 @@ static void send_batch(struct lane *lane, bool wants_reply)
                               .port = lane->port,
                               .is_ordered = job->ordered,
                               .wants_reply = wants_reply};
-    net_send(job, lane->process, batch, max_size(lane->length, sizeof empty));
+    if (LIKELY(list_is_empty(&lane->queue)))
+        net_send(job, lane->process, batch, max_size(lane->length, sizeof empty));
+    else
+        lane_queue_batch(lane, batch, max_size(lane->length, sizeof empty));
     lane->sent = lane->posted;
     if (wants_reply)
         lane->asked = lane->posted;
     lane->length = lane->reply_length = 0;
     lane->batch_needs_reply = false;
-    if (UNLIKELY(job_is_dead(job, lane->process))) {
-        /* The cleanup after this death may have passed this lane already, so trigger another. */
-        atomic_fetch_add(&job->liveness.deaths, 1);
-        doorbell_wake_agent(&job->inbox->doorbell);
-    }
+    lane_notice_death(lane);
 }
 
 void lane_ask(struct lane *lane)
@@ -165,6 +176,15 @@ static void wait_for_room(struct lane *lane)
                .what = "a target to catch up");
     (void)status;
     spin_lock(&lane->context->lock);
+}
+
+uint64_t lane_skip(struct lane *lane, uint64_t weight)
+{
+    wait_for_room(lane);
+    lane_ask(lane);
+    mark_busy(lane);
+    lane->sent = lane->asked = lane->posted += weight;
+    return lane->posted - weight;
 }
 
 static void enlarge(struct lane *lane, size_t length)
@@ -260,8 +280,13 @@ void *lane_append(struct lane *lane, const struct command *command,
 void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
 {
     if (report) {
+        struct lane_transfer *last = lane_queue_last_transfer(lane, lane->posted);
         await(lane, report);
         mark_busy(lane);
+        if (last) { /* its end stands in for a reply */
+            last->end = lane->sent = lane->asked = lane->posted;
+            lane->batch_needs_reply = false;
+        }
     }
     if (lane->sent == lane->posted)
         return;
@@ -365,6 +390,8 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
         lane->failure = failure;
     /* Release pairs with a flush's acquire: data has arrived, and completions are reported. */
     atomic_store_explicit(&lane->completed, position, memory_order_release);
+    if (UNLIKELY(!list_is_empty(&lane->queue)))
+        lane_queue_advance(lane);
     if (lane->asked <= position) {
         lane->asked = position;
         /* In a fast stream, waking for each reply would cost more than the sending, and would
@@ -375,6 +402,12 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
             send_batch(lane, true);
     }
     lane_settle(lane);
+}
+
+void lane_complete_to(struct lane *lane, uint64_t position)
+{
+    static const char none;
+    complete_to(lane, position, (struct answers){&none, &none}, FAR_OK);
 }
 
 void lane_take_reply(far_job *job, const struct message *reply, size_t size)
@@ -393,7 +426,8 @@ void lane_take_reply(far_job *job, const struct message *reply, size_t size)
 void lane_fail(struct lane *lane)
 {
     spin_lock(&lane->context->lock);
-    if (!lane_is_complete(lane)) {
+    if (!lane_is_complete(lane) && lane_queue_can_abandon(lane)) {
+        lane_queue_abandon(lane);
         lane->sent = lane->posted;
         lane->length = lane->reply_length = 0;
         complete_to(lane, lane->posted, (struct answers){0}, FAR_ERR_PEER);

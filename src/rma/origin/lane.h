@@ -48,6 +48,8 @@ struct lane {
     int failure; /* for the next flush to report */
     struct pending *pendings, **pendings_end;
     struct link in_context, in_busy;
+    struct link queue; /* see lane_queue.h; empty unless the network has a card */
+    bool is_fenced;    /* since the last transfer joined the queue */
 };
 
 /* The caller holds the context's lock in all of these. */
@@ -65,6 +67,13 @@ void lane_ask(struct lane *lane);
 /* Takes the lane off the busy list if nothing is left to complete or to report. */
 void lane_settle(struct lane *lane);
 void lanes_shed_memory(far_context *context);
+
+/* For lane_queue.c. lane_skip ends the open batch, advances the lane by `weight` with no command,
+ * and returns the position before that. It may drop the lock to wait for room. lane_complete_to is
+ * for the progressing thread, and may drop it too. */
+uint64_t lane_skip(struct lane *lane, uint64_t weight);
+void lane_complete_to(struct lane *lane, uint64_t position);
+void lane_notice_death(const struct lane *lane);
 
 /* Writes a command into an open batch that has room, and returns where its payload goes. */
 static ALWAYS_INLINE void *lane_write_command(struct lane *lane, const struct command *command,

@@ -7,6 +7,7 @@
 #include "progress/wait.h"
 #include "rma/origin/context.h"
 #include "rma/origin/flush.h"
+#include "rma/origin/keys.h"
 
 static const struct span everything_by_command = {0, SIZE_MAX, NULL};
 
@@ -36,7 +37,7 @@ int operation_set_up(struct operation *operation, far_context *context, far_regi
     return FAR_OK;
 }
 
-static void operation_lock(struct operation *operation)
+void operation_lock(struct operation *operation)
 {
     if (!operation->holds_lock)
         spin_lock(&operation->context->lock);
@@ -168,6 +169,10 @@ int operation_check(struct operation *operation, far_region *region, int rank, s
     /* A detach could still turn this fetch into a command, which a callback cannot wait for. */
     if (operation->fetches && !operation->completion)
         TRY(completion_forbid_in_callback("a fetch with no completion"));
+    if (UNLIKELY(size > 0 && !target->header) && keys_cover(region, rank, offset, size)) {
+        operation->needs_lane = true;
+        return FAR_OK;
+    }
     if (operation->has_parts || size > MAX_COMMAND_SIZE)
         invalidate_cache(operation, region, rank);
     struct span span = everything_by_command;
@@ -279,7 +284,7 @@ static NOINLINE void make_report(struct operation *operation)
         operation->lane, operation->completion ? operation->completion : &arrival, operation->rank);
 }
 
-static void use_lane(struct operation *operation)
+void operation_use_lane(struct operation *operation)
 {
     /* The lane is missing only if a dynamic region has changed since operation_check. */
     while (UNLIKELY(!operation->lane) && find_lane(operation) != FAR_OK)
@@ -297,7 +302,7 @@ void *operation_command(struct operation *operation, far_region *region, int ran
     traffic_count(region, rank, command.offset,
                   (size_t)command.size / BYTES_PER_NS +
                       (job_is_at_rest(operation->job) ? ROUND_TRIP_NS : STREAMED_NS));
-    use_lane(operation);
+    operation_use_lane(operation);
     command.region = region->targets[rank].id;
     if (reply_buffer)
         command.flags =
@@ -340,7 +345,7 @@ int operation_finish(struct operation *operation)
 {
     order_after_flag(); /* a direct part may have read a flag */
     if (operation->keeps_order && completion_reports(operation->completion))
-        use_lane(operation); /* even an empty operation completes in order */
+        operation_use_lane(operation); /* even an empty operation completes in order */
     if (!operation->has_commands) {
         operation_unlock(operation);
         if (!completion_reports(operation->completion))

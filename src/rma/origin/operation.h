@@ -50,6 +50,10 @@ struct span operation_route(struct operation *operation, far_region *region, int
 void *operation_command(struct operation *operation, far_region *region, int rank,
                         struct command command, const struct reply_buffer *reply_buffer);
 
+/* Takes the context's lock, and prepares the report. Call it before each addition to the lane. */
+void operation_use_lane(struct operation *operation);
+
+void operation_lock(struct operation *operation);
 /* Drops the context's lock, if it is held, so that a slow step does not block other threads. */
 void operation_unlock(struct operation *operation);
 

@@ -5,6 +5,7 @@
 #include "core/strides.h"
 #include "net/rendezvous.h"
 #include "progress/events.h"
+#include "rma/origin/by_card.h"
 #include "rma/origin/by_cma.h"
 #include "rma/origin/observed.h"
 
@@ -55,8 +56,12 @@ void transfer_bytes(struct operation *operation, far_region *region, enum direct
         operation->job->device_ops->transfer(operation, region, direction, offset, (void *)local,
                                              &(far_strides){.block = size, .count = 1}))
         return;
-    bool tries_rendezvous = true; /* until this buffer is refused once */
-    for (size_t done = 0, part; done < size; done += part) {
+    bool tries_card = card_is_candidate(operation, region);
+    bool tries_rendezvous = !tries_card; /* until this buffer is refused once */
+    size_t by_card =
+        tries_card ? transfer_by_card(operation, region, direction, offset, (char *)local, size)
+                   : 0;
+    for (size_t done = by_card, part; done < size; done += part) {
         size_t at = offset + done;
         char *here = (char *)local + done;
         struct span span = operation_route(operation, region, rank, at);

@@ -114,6 +114,7 @@ static int open_endpoint(struct ofi_port *port, const char **step)
     port->port.largest_transfer =
         provider_has_rma(port->info) ? port->info->ep_attr->max_msg_size : 0;
     port->port.is_tcp = provider_is_tcp(port->info);
+    port->port.has_card = provider_has_card(port->info);
     port->info->tx_attr->op_flags = 0;
     STEP(fi_fabric(port->info->fabric_attr, &port->fabric, NULL));
     STEP(fi_domain(port->fabric, port->info, &port->domain, NULL));

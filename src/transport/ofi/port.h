@@ -66,5 +66,6 @@ int providers_find(const struct port_request *request, struct fi_info **found);
 /* True only if a transfer can also be stopped: see `largest_transfer` in struct port. */
 bool provider_has_rma(const struct fi_info *info);
 bool provider_is_tcp(const struct fi_info *info);
+bool provider_has_card(const struct fi_info *info);
 
 #endif

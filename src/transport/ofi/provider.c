@@ -44,6 +44,13 @@ bool provider_is_tcp(const struct fi_info *info)
     return grade == SOCKETS || grade == LAYERED_SOCKETS;
 }
 
+/* psm3 and opx need the target's processor for RMA, and efa does on some of its cards. cxi can
+ * transfer without a local registration, so closing one might not stop a transfer. */
+bool provider_has_card(const struct fi_info *info)
+{
+    return provider_has_rma(info) && has_core(info->fabric_attr->prov_name, "verbs");
+}
+
 enum reach { NOT_IP, LOOPBACK, LINK_LOCAL, IPV6, IPV4 };
 
 static enum reach reach_of(const struct fi_info *info)

@@ -163,13 +163,17 @@ static bool is_sending(struct port *port)
     return ofi_port_of(port)->sends > 0;
 }
 
-static int open_remote_buffer(struct port *any_port, void *base, size_t size, bool writable,
+static int open_remote_buffer(struct port *any_port, void *base, size_t size, enum buffer_use use,
                               struct remote_buffer *remote, void **handle)
 {
+    static const uint64_t access[] = {[PEER_READS] = FI_REMOTE_READ,
+                                      [PEER_WRITES] = FI_REMOTE_WRITE,
+                                      [PEERS_READ_AND_WRITE] = FI_REMOTE_READ | FI_REMOTE_WRITE,
+                                      [OWN_READS] = FI_WRITE,
+                                      [OWN_READS_AND_WRITES] = FI_WRITE | FI_READ};
     struct ofi_port *port = ofi_port_of(any_port);
     struct fid_mr *registration;
-    if (ofi_register(port, base, size, writable ? FI_REMOTE_WRITE : FI_REMOTE_READ,
-                     &registration) != 0)
+    if (ofi_register(port, base, size, access[use], &registration) != 0)
         return FAR_ERR_SYSTEM;
     uint64_t key = fi_mr_key(registration);
     remote->address = port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)base : 0;
@@ -186,13 +190,15 @@ static void close_remote_buffer(struct port *port, void *handle)
 }
 
 static int start_transfer(struct ofi_port *port, struct slot *slot, fi_addr_t peer, bool is_put,
-                          void *local, const struct remote_buffer *remote)
+                          void *local, struct fid_mr *registration,
+                          const struct remote_buffer *remote)
 {
-    if (port->info->domain_attr->mr_mode & FI_MR_LOCAL &&
+    if (!registration && port->info->domain_attr->mr_mode & FI_MR_LOCAL &&
         ofi_register(port, local, remote->size, is_put ? FI_WRITE : FI_READ, &slot->registration) !=
             0)
         return FAR_ERR_MEMORY;
-    void *descriptor = slot->registration ? fi_mr_desc(slot->registration) : NULL;
+    registration = registration ? registration : slot->registration;
+    void *descriptor = registration ? fi_mr_desc(registration) : NULL;
     struct fi_rma_iov target = {.addr = remote->address, .len = remote->size};
     memcpy(&target.key, remote->key, sizeof target.key);
     struct fi_msg_rma message = {.msg_iov = &(struct iovec){local, remote->size},
@@ -208,7 +214,8 @@ static int start_transfer(struct ofi_port *port, struct slot *slot, fi_addr_t pe
 }
 
 static int transfer(struct port *any_port, int process, const void *address, bool is_put,
-                    void *local, const struct remote_buffer *remote, void *token)
+                    void *local, void *registration, const struct remote_buffer *remote,
+                    void *token)
 {
     struct ofi_port *port = ofi_port_of(any_port);
     fi_addr_t peer;
@@ -219,7 +226,7 @@ static int transfer(struct port *any_port, int process, const void *address, boo
         return FAR_ERR_BUSY;
     *slot = (struct slot){.kind = SLOT_TRANSFER, .process = process, .token = token};
     list_append(&port->on_heap, &slot->link);
-    int status = start_transfer(port, slot, peer, is_put, local, remote);
+    int status = start_transfer(port, slot, peer, is_put, local, registration, remote);
     if (status != FAR_OK)
         free_slot(slot);
     return status;

@@ -60,15 +60,15 @@ static bool is_sending(struct port *any_port)
 
 /* ---- Transfers ---- */
 
-static int open_remote_buffer(struct port *any_port, void *base, size_t size, bool writable,
+static int open_remote_buffer(struct port *any_port, void *base, size_t size, enum buffer_use use,
                               struct remote_buffer *remote, void **handle)
 {
     struct tcp_port *port = tcp_port_of(any_port);
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return FAR_ERR_MEMORY;
-    *buffer =
-        (struct buffer){.bytes = {base, size}, .is_writable = writable, .key = ++port->latest_key};
+    *buffer = (struct buffer){
+        .bytes = {base, size}, .is_writable = use == PEER_WRITES, .key = ++port->latest_key};
     list_append(&port->open_buffers, &buffer->link);
     remote->address = buffer->key;
     *handle = buffer;
@@ -84,8 +84,10 @@ static void close_remote_buffer(struct port *port, void *handle)
 }
 
 static int transfer(struct port *any_port, int process, const void *address, bool is_put,
-                    void *local, const struct remote_buffer *remote, void *token)
+                    void *local, void *registration, const struct remote_buffer *remote,
+                    void *token)
 {
+    (void)registration;
     struct tcp_port *port = tcp_port_of(any_port);
     struct connection *connection;
     int status = connection_to(port, process, address, &connection);

@@ -123,6 +123,10 @@ static ucs_status_t open_context(const struct port_request *request, struct ucx_
     status = choose_devices(request, configuration);
     if (status == UCS_OK && request->needs_hardware)
         status = leave_out_tcp(configuration);
+    /* With no registration cache, UCX would copy even large gets in pieces of 8 KiB. Messages
+     * are shorter than this threshold. */
+    if (status == UCS_OK && !getenv("UCX_ZCOPY_THRESH"))
+        status = ucp_config_modify(configuration, "ZCOPY_THRESH", "16k");
     if (status == UCS_OK)
         status = ucp_init(&wishes, configuration, &port->context);
     ucp_config_release(configuration);
@@ -153,6 +157,7 @@ static bool find_network(struct ucx_port *port, bool needs_hardware)
     for (size_t i = 0; is_fit && !found && i < COUNT_OF(kinds); i++) {
         found = strstr(report, kinds[i].name);
         port->port.largest_transfer = kinds[i].has_rma ? SIZE_MAX : 0;
+        port->port.has_card = kinds[i].has_rma;
     }
     if (found)
         snprintf(port->port.device, sizeof port->port.device, "%.*s",
@@ -242,15 +247,31 @@ int ucx_open(const struct port_request *request, struct port **result)
     return status;
 }
 
-static void close_endpoints(struct ucx_port *port)
+/* Returns a request, or NULL if the endpoint is closed already. */
+static void *close_endpoint(struct peer *peer)
 {
     ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    void *request = peer->endpoint ? ucp_ep_close_nbx(peer->endpoint, &force) : NULL;
+    peer->endpoint = NULL;
+    peer->has_failed = true;
+    return UCS_PTR_IS_PTR(request) ? request : NULL;
+}
+
+void ucx_disconnect(struct port *port, int process)
+{
+    struct peer *peer = ucx_port_of(port)->peer_of[process];
+    void *request = peer ? close_endpoint(peer) : NULL;
+    if (request)
+        ucp_request_free(request);
+}
+
+static void close_endpoints(struct ucx_port *port)
+{
     int64_t deadline = clock_ns() + CLOSE_WITHIN;
     LIST_EACH (item, &port->peers) {
-        struct peer *peer = CONTAINER_OF(item, struct peer, in_port);
-        void *request = peer->endpoint ? ucp_ep_close_nbx(peer->endpoint, &force) : NULL;
-        if (!UCS_PTR_IS_PTR(request))
+        void *request = close_endpoint(CONTAINER_OF(item, struct peer, in_port));
+        if (!request)
             continue;
         while (ucp_request_check_status(request) == UCS_INPROGRESS && clock_ns() < deadline)
             ucp_worker_progress(port->worker);

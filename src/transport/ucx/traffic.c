@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define COPIED_PIECE (8 * KIB)
+
 /* Returns the request if the call is still in progress. Otherwise it records any error, and returns
  * NULL. */
 static void *keep(struct unfinished *unfinished, ucs_status_ptr_t result)
@@ -158,27 +160,35 @@ static bool can_register(uintptr_t base, size_t size)
     return first < end && word_is_writable(first) && word_is_writable(end - sizeof(uint32_t));
 }
 
-static int open_remote_buffer(struct port *any_port, void *base, size_t size, bool writable,
+static int open_remote_buffer(struct port *any_port, void *base, size_t size, enum buffer_use use,
                               struct remote_buffer *remote, void **handle)
 {
+    enum { OWN = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE };
+    static const unsigned access[] = {
+        [PEER_READS] = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ,
+        [PEER_WRITES] = OWN | UCP_MEM_MAP_PROT_REMOTE_WRITE,
+        [PEERS_READ_AND_WRITE] = OWN | UCP_MEM_MAP_PROT_REMOTE_READ | UCP_MEM_MAP_PROT_REMOTE_WRITE,
+        [OWN_READS] = UCP_MEM_MAP_PROT_LOCAL_READ,
+        [OWN_READS_AND_WRITES] = OWN};
     struct ucx_port *port = ucx_port_of(any_port);
     ucp_mem_map_params_t memory = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                       UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
         .address = base,
         .length = size,
-        .prot = UCP_MEM_MAP_PROT_LOCAL_READ |
-                (writable ? UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE
-                          : UCP_MEM_MAP_PROT_REMOTE_READ),
+        .prot = access[use],
         .memory_type = UCS_MEMORY_TYPE_HOST,
     };
     ucp_mem_h registration;
     void *key;
     size_t key_size = SIZE_MAX;
-    if (!writable && !can_register((uintptr_t)base, size))
+    if (use != PEER_WRITES && use != OWN_READS_AND_WRITES && !can_register((uintptr_t)base, size))
         return FAR_ERR_SYSTEM;
     if (ucp_mem_map(port->context, &memory, &registration) != UCS_OK)
         return FAR_ERR_SYSTEM;
+    *handle = registration;
+    if (use == OWN_READS || use == OWN_READS_AND_WRITES)
+        return FAR_OK;
     if (ucp_rkey_pack(port->context, registration, &key, &key_size) == UCS_OK) {
         memcpy(remote->key, key, min_size(key_size, MAX_KEY));
         ucp_rkey_buffer_release(key);
@@ -189,7 +199,6 @@ static int open_remote_buffer(struct port *any_port, void *base, size_t size, bo
     }
     remote->address = (uintptr_t)base;
     remote->key_size = key_size;
-    *handle = registration;
     return FAR_OK;
 }
 
@@ -198,8 +207,18 @@ static void close_remote_buffer(struct port *port, void *handle)
     ucp_mem_unmap(ucx_port_of(port)->context, handle);
 }
 
+static ucs_status_ptr_t post(const struct peer *peer, bool is_put, void *local, size_t size,
+                             uint64_t address, ucp_rkey_h key, ucp_mem_h registration)
+{
+    const ucp_request_param_t buffer = {.op_attr_mask = registration ? UCP_OP_ATTR_FIELD_MEMH : 0,
+                                        .memh = registration};
+    return is_put ? ucp_put_nbx(peer->endpoint, local, size, address, key, &buffer)
+                  : ucp_get_nbx(peer->endpoint, local, size, address, key, &buffer);
+}
+
 static int start_transfer(struct port *any_port, int process, const void *address, bool is_put,
-                          void *local, const struct remote_buffer *remote, void *token)
+                          void *local, void *registration, const struct remote_buffer *remote,
+                          void *token)
 {
     static const ucp_request_param_t plainly = {0};
     struct ucx_port *port = ucx_port_of(any_port);
@@ -217,15 +236,23 @@ static int start_transfer(struct port *any_port, int process, const void *addres
         free(transfer);
         return status;
     }
-    if (is_put) {
-        transfer->request = keep(transfer, ucp_put_nbx(peer->endpoint, local, remote->size,
-                                                       remote->address, key, &plainly));
-        /* A put's completion says only that its source is reusable, so a flush follows it. */
-        transfer->flush = keep(transfer, ucp_ep_flush_nbx(peer->endpoint, &plainly));
-    } else {
-        transfer->request = keep(transfer, ucp_get_nbx(peer->endpoint, local, remote->size,
-                                                       remote->address, key, &plainly));
+    ucs_status_ptr_t result =
+        post(peer, is_put, local, remote->size, remote->address, key, registration);
+    /* UCX 1.13 ignores `registration` and registers the buffer again, which may fail. It copies
+     * pieces that are below its threshold, and the flush reports their failures. */
+    bool is_in_pieces = registration && UCS_PTR_IS_ERR(result);
+    for (size_t at = 0; is_in_pieces && at < remote->size; at += COPIED_PIECE) {
+        if (UCS_PTR_IS_PTR(result))
+            ucp_request_free(result);
+        result = post(peer, is_put, (char *)local + at, min_size(COPIED_PIECE, remote->size - at),
+                      remote->address + at, key, registration);
+        if (UCS_PTR_IS_ERR(result))
+            break;
     }
+    transfer->request = keep(transfer, result);
+    /* A put's completion says only that its source is reusable, so a flush follows it. */
+    if (is_put || is_in_pieces)
+        transfer->flush = keep(transfer, ucp_ep_flush_nbx(peer->endpoint, &plainly));
     list_append(&port->transfers, &transfer->link);
     return FAR_OK;
 }
@@ -241,4 +268,5 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .open_remote_buffer = open_remote_buffer,
     .close_remote_buffer = close_remote_buffer,
     .transfer = start_transfer,
+    .disconnect = ucx_disconnect,
 };

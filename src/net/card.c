@@ -1,0 +1,314 @@
+/* Registering memory with a card, and posting transfers to it. */
+#include "net/card.h"
+
+#include "base/allocate.h"
+#include "core/tsan.h"
+#include "memory/pages.h"
+#include "memory/process.h"
+#include "net/heartbeat_state.h"
+#include <search.h>
+#include <sys/resource.h>
+
+enum { BOUNCE_BUFFERS = 32 }; /* one for each bit of `bounces_in_use` */
+
+int card_compare_pieces(const void *left, const void *right)
+{
+    const struct piece_name *a = left;
+    const struct piece_name *b = right;
+    if (a->rank != b->rank)
+        return a->rank < b->rank ? -1 : 1;
+    return (a->offsets.begin >= b->offsets.end) - (a->offsets.end <= b->offsets.begin);
+}
+
+void *card_find_piece(void *const *tree, int rank, struct range offsets)
+{
+    void **node = tfind(&(struct piece_name){rank, offsets}, tree, card_compare_pieces);
+    return node ? *node : NULL;
+}
+
+void card_open(far_job *job)
+{
+    struct network *network = job->network;
+    if (!network->ports[0].port->has_card)
+        return;
+    for (struct port_state *state = network->ports; state < network->ports + MAX_PORTS; state++) {
+        list_init(&state->unposted);
+        list_init(&state->abandoned);
+    }
+    pthread_mutex_init(&network->grants_lock, NULL);
+    network->card_peers = allocate_zeroed((size_t)job->size * sizeof *network->card_peers);
+}
+
+void card_close_registrations(far_job *job)
+{
+    struct network *network = job->network;
+    for (int i = 0; i < network->port_count; i++)
+        if (network->ports[i].bounce_registration)
+            network->module->close_remote_buffer(network->ports[i].port,
+                                                 network->ports[i].bounce_registration);
+}
+
+void card_close(far_job *job)
+{
+    struct network *network = job->network;
+    if (!network->card_peers)
+        return;
+    for (struct port_state *state = network->ports; state < network->ports + MAX_PORTS; state++) {
+        LIST_EACH (item, &state->abandoned)
+            free(CONTAINER_OF(item, struct card_transfer, in_port));
+        if (state->bounces)
+            munmap(state->bounces, BOUNCE_BUFFERS * BOUNCE_SIZE);
+    }
+    pthread_mutex_destroy(&network->grants_lock);
+    free(network->card_peers);
+}
+
+/* ---- Registration ---- */
+
+static size_t pin_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY
+               ? (size_t)limit.rlim_cur
+               : SIZE_MAX;
+}
+
+/* Pieces stay pinned, so they leave a quarter of the limit to new connections and to the host MPI.
+ * A process that is above the limit already has the privilege to ignore it. */
+static bool can_afford_to_pin(size_t size)
+{
+    char status[4096];
+    size_t limit = pin_limit();
+    if (limit == SIZE_MAX || !read_text(OWN_PROC("status"), status, sizeof status))
+        return true;
+    size_t pinned = number_after(status, "VmPin:", 0) * KIB;
+    return pinned == 0 || pinned > limit || pinned + size <= limit - limit / 4;
+}
+
+static COLD void explain_refusal(far_job *job, struct range bytes)
+{
+    enum { READ_ONLY, LIMITED, EXHAUSTED };
+    static const char *const causes[] = {"they are read-only", "ulimit -l is too low",
+                                         "the card has no key or no memory left"};
+    if (!job->settings.debug)
+        return;
+    int cause = !word_is_writable(round_down(bytes.begin, sizeof(uint32_t))) ? READ_ONLY
+                : pin_limit() != SIZE_MAX                                    ? LIMITED
+                                                                             : EXHAUSTED;
+    if (!(atomic_fetch_or(&job->network->refusals_explained, 1 << cause) & 1 << cause))
+        say("process %d cannot register %zu bytes at %p, probably because %s; such transfers go in "
+            "batches",
+            job->rank, range_size(bytes), (void *)pointer_to(bytes.begin), causes[cause]);
+}
+
+static void *register_locked(far_job *job, struct port_state *port_state, struct range bytes,
+                             enum buffer_use use, struct remote_buffer *remote)
+{
+    void *registration;
+    *remote = (struct remote_buffer){.size = range_size(bytes)};
+    if ((use != PEERS_READ_AND_WRITE || can_afford_to_pin(remote->size)) &&
+        job->network->module->open_remote_buffer(port_state->port, pointer_to(bytes.begin),
+                                                 remote->size, use, remote,
+                                                 &registration) == FAR_OK)
+        return registration;
+    explain_refusal(job, bytes);
+    *remote = (struct remote_buffer){0};
+    return NULL;
+}
+
+void *card_register(far_job *job, struct range bytes, struct remote_buffer *remote)
+{
+    struct port_state *port_state = &job->network->ports[0];
+    port_lock(port_state);
+    void *registration = register_locked(job, port_state, bytes, PEERS_READ_AND_WRITE, remote);
+    port_unlock(port_state);
+    process_count_pins(registration != NULL);
+    return registration;
+}
+
+void card_deregister(far_job *job, struct range bytes, void *registration)
+{
+    struct port_state *port_state = &job->network->ports[0];
+    pages_evict_from_caches(bytes);
+    port_lock(port_state);
+    job->network->module->close_remote_buffer(port_state->port, registration);
+    port_unlock(port_state);
+    process_count_pins(-1);
+}
+
+/* ---- Local buffers ---- */
+
+static struct port_state *port_of(const struct card_transfer *transfer)
+{
+    return &transfer->job->network->ports[transfer->port];
+}
+
+static struct range local_bytes(const struct card_transfer *transfer)
+{
+    return range_at(transfer->local, transfer->remote.size);
+}
+
+/* It is tried once: the pages stay mapped even if the card refuses them. */
+static COLD void make_bounce_buffers(far_job *job, struct port_state *port_state)
+{
+    struct remote_buffer unused;
+    size_t size = BOUNCE_BUFFERS * BOUNCE_SIZE;
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return;
+    /* Before Linux 5.12, a fork would otherwise part the pinned pages from their addresses. */
+    madvise(pages, size, MADV_DONTFORK);
+    port_state->bounces = pages;
+    port_state->bounce_registration =
+        register_locked(job, port_state, range_at(pages, size), OWN_READS_AND_WRITES, &unused);
+}
+
+bool card_take_bounce_buffer(struct card_transfer *transfer)
+{
+    struct port_state *port_state = port_of(transfer);
+    port_lock(port_state);
+    if (UNLIKELY(!port_state->bounces))
+        make_bounce_buffers(transfer->job, port_state);
+    if (port_state->bounce_registration && port_state->bounces_in_use != UINT32_MAX) {
+        unsigned index = (unsigned)__builtin_ctz(~port_state->bounces_in_use);
+        port_state->bounces_in_use |= 1U << index;
+        transfer->bounce = port_state->bounces + index * BOUNCE_SIZE;
+    }
+    port_unlock(port_state);
+    if (transfer->bounce && transfer->is_put)
+        memcpy(transfer->bounce, transfer->local, transfer->remote.size);
+    return transfer->bounce != NULL;
+}
+
+bool card_register_local_buffer(struct card_transfer *transfer)
+{
+    struct remote_buffer unused;
+    struct port_state *port_state = port_of(transfer);
+    port_lock(port_state);
+    transfer->registration =
+        register_locked(transfer->job, port_state, local_bytes(transfer),
+                        transfer->is_put ? OWN_READS : OWN_READS_AND_WRITES, &unused);
+    port_unlock(port_state);
+    return transfer->registration != NULL;
+}
+
+static void release_local_buffer(struct card_transfer *transfer)
+{
+    struct port_state *port_state = port_of(transfer);
+    port_lock(port_state);
+    if (transfer->registration)
+        transfer->job->network->module->close_remote_buffer(port_state->port,
+                                                            transfer->registration);
+    if (transfer->bounce)
+        port_state->bounces_in_use &=
+            ~(1U << (size_t)(transfer->bounce - port_state->bounces) / BOUNCE_SIZE);
+    port_unlock(port_state);
+    transfer->registration = transfer->bounce = NULL;
+}
+
+/* ---- Transfers ---- */
+
+/* Returns false if the port is busy. */
+static bool post_locked(struct card_transfer *transfer)
+{
+    far_job *job = transfer->job;
+    struct port_state *port_state = port_of(transfer);
+    tsan_ignore_begin();
+    int status = job->network->module->transfer(
+        port_state->port, transfer->process, network_address(job->network, transfer->process),
+        transfer->is_put, transfer->bounce ? transfer->bounce : transfer->local,
+        transfer->bounce ? port_state->bounce_registration : transfer->registration,
+        &transfer->remote, &transfer->token);
+    tsan_ignore_end();
+    transfer->is_posted = status == FAR_OK;
+    if (status != FAR_OK && status != FAR_ERR_BUSY)
+        heartbeat_lose(job, transfer->process);
+    return status != FAR_ERR_BUSY;
+}
+
+void card_start(struct card_transfer *transfer)
+{
+    far_job *job = transfer->job;
+    struct port_state *port_state = port_of(transfer);
+    list_init(&transfer->in_port);
+    port_lock(port_state);
+    heartbeat_expect(job, transfer->port, transfer->process);
+    bool is_busy = !post_locked(transfer);
+    if (is_busy) {
+        list_append(&port_state->unposted, &transfer->in_port);
+        atomic_fetch_add(&job->network->unposted_count, 1);
+    }
+    port_unlock(port_state);
+    if (is_busy)
+        doorbell_wake_agent(&job->inbox->doorbell);
+    else
+        network_alert_agent(job);
+}
+
+int card_retry(far_job *job, struct port_state *port_state)
+{
+    int posted = 0;
+    LIST_EACH (item, &port_state->unposted)
+        if (post_locked(CONTAINER_OF(item, struct card_transfer, in_port))) {
+            list_remove(item);
+            posted++;
+        }
+    atomic_fetch_sub(&job->network->unposted_count, posted);
+    return posted;
+}
+
+void card_ended(struct card_transfer *transfer, int status)
+{
+    transfer->is_posted = false;
+    /* In a user's build, ThreadSanitizer sees memcpy but not the atomics that order it. */
+    tsan_ignore_begin();
+    if (status == FAR_OK && transfer->bounce && !transfer->is_put)
+        memcpy(transfer->local, transfer->bounce, transfer->remote.size);
+    tsan_ignore_end();
+    release_local_buffer(transfer);
+    /* A card fails a transfer only together with its connection. */
+    if (status != FAR_OK)
+        heartbeat_lose(transfer->job, transfer->process);
+}
+
+bool card_can_abandon(const struct card_transfer *transfer)
+{
+    const struct module *module = transfer->job->network->module;
+    if (!transfer->is_posted || transfer->bounce || !module->disconnect)
+        return true;
+    port_lock(port_of(transfer));
+    module->disconnect(port_of(transfer)->port, transfer->process);
+    port_unlock(port_of(transfer));
+    return false;
+}
+
+static void end_abandoned(struct transfer_token *token, int status)
+{
+    struct card_transfer *transfer = CONTAINER_OF(token, struct card_transfer, token);
+    (void)status;
+    release_local_buffer(transfer);
+    list_remove(&transfer->in_port); /* only the progressing thread uses that list */
+    free(transfer);
+}
+
+void card_abandon(struct card_transfer *transfer)
+{
+    struct port_state *port_state = port_of(transfer);
+    port_lock(port_state);
+    if (transfer->in_port.next && !list_is_empty(&transfer->in_port)) {
+        list_remove(&transfer->in_port);
+        atomic_fetch_sub(&transfer->job->network->unposted_count, 1);
+    }
+    port_unlock(port_state);
+    /* The card cannot touch memory whose registration has gone. */
+    if (transfer->is_posted && transfer->registration)
+        pages_evict_from_caches(local_bytes(transfer));
+    if (!transfer->is_posted || transfer->registration)
+        release_local_buffer(transfer);
+    if (!transfer->is_posted) {
+        free(transfer);
+        return;
+    }
+    transfer->token.end = end_abandoned;
+    list_append(&port_state->abandoned, &transfer->in_port);
+}

@@ -1,0 +1,90 @@
+/* Transfers that a network card carries out alone, on memory that their target keeps registered.
+ *
+ * The target registers a region in pieces, as peers ask for their keys (rma/target/grant.h). The
+ * origin keeps those keys (rma/origin/keys.h), and orders transfers among its commands
+ * (rma/origin/lane_queue.h). This file registers memory, and hands transfers to a port. */
+#ifndef FARSIDE_NET_CARD_H
+#define FARSIDE_NET_CARD_H
+
+#include "memory/range.h"
+#include "net/ports.h"
+
+/* A piece is what a region or an attachment has of this many aligned bytes of its owner's. */
+#define CARD_PIECE HUGE_GRAIN
+/* One request keeps the target busy for as long as it takes to pin this much. */
+#define LARGEST_KEY_REQUEST (64 * MIB)
+#define BOUNCE_SIZE (32 * KIB)
+
+/* The form of all four messages about keys. Only a MESSAGE_KEY has more than KEY_MESSAGE_HEAD
+ * bytes. A request is answered by one for each piece, and then by one with an empty range. */
+struct key_message {
+    struct message header;
+    struct range offsets;
+    uint64_t origin_serial;
+    uint32_t origin_region, target_region;
+    struct remote_buffer piece; /* cut after its key; `size` is zero if the card refused it */
+};
+
+#define KEY_MESSAGE_HEAD offsetof(struct key_message, piece.key)
+
+/* For a tsearch tree of structures that begin with this. Ranges that overlap compare as equal. */
+struct piece_name {
+    int rank;
+    struct range offsets;
+};
+int card_compare_pieces(const void *left, const void *right);
+void *card_find_piece(void *const *tree, int rank, struct range offsets);
+
+struct card_peer {
+    _Atomic uint32_t requests, answers; /* for its keys */
+    _Atomic int recalls;                /* of this process's keys, that it has not answered */
+};
+
+/* The first field of a larger allocation, which is the owner's until card_abandon. */
+struct card_transfer {
+    struct transfer_token token; /* the owner sets `end`, which must call card_ended */
+    far_job *job;
+    int process;
+    uint16_t port;
+    bool is_put;
+    char *local;
+    struct remote_buffer remote;
+    /* The rest starts as zero. */
+    char *bounce;
+    void *registration;
+    bool is_posted;
+    struct link in_port;
+};
+
+static inline bool card_is_present(const far_job *job)
+{
+    return job->network && job->network->card_peers;
+}
+
+void card_open(far_job *job);
+/* Before the ports are closed, and after. */
+void card_close_registrations(far_job *job);
+void card_close(far_job *job);
+
+/* Registers a piece for peers to read and write. Returns NULL if it cannot. */
+void *card_register(far_job *job, struct range bytes, struct remote_buffer *remote);
+void card_deregister(far_job *job, struct range bytes, void *registration);
+
+/* One of these comes first. A bounce buffer takes a copy of a put's source, and holds at most
+ * BOUNCE_SIZE bytes. They return false if the transfer has to go in commands. */
+bool card_take_bounce_buffer(struct card_transfer *transfer);
+bool card_register_local_buffer(struct card_transfer *transfer);
+/* The progressing thread will call the token's `end`, unless the target is lost first. */
+void card_start(struct card_transfer *transfer);
+/* Delivers what a get has fetched, and releases the local buffer. After a failure the target counts
+ * as dead. */
+void card_ended(struct card_transfer *transfer, int status);
+/* Takes over a transfer to a dead process, and frees it in time. Its local buffer is not touched
+ * again. The first says whether that is possible yet; if not, it makes the transfer end soon. */
+bool card_can_abandon(const struct card_transfer *transfer);
+void card_abandon(struct card_transfer *transfer);
+
+/* For the progressing thread, under the port's lock: posts transfers that found the port busy. */
+int card_retry(far_job *job, struct port_state *port_state);
+
+#endif

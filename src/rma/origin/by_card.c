@@ -1,0 +1,115 @@
+/* When a put or get goes by the card, and how it is cut into transfers. */
+#include "rma/origin/by_card.h"
+
+#include "progress/wait.h"
+#include "rma/origin/lane_queue.h"
+#include <stdlib.h>
+
+/* A card has the lower latency, but batches have the higher rate for operations up to this size. */
+#define LARGEST_BATCHED (4 * KIB)
+/* A thread that posts more small operations than this between two waits is sending a stream. */
+enum { SMALL_TRANSFERS_PER_WAIT = 2 };
+
+/* For a transfer through bounce buffers, which is too short to be worth a wait for commands. */
+static bool pays(const struct operation *operation, size_t size)
+{
+    const struct lane *lane = operation->lane;
+    if (operation->has_parts)
+        return false;
+    if (size > LARGEST_BATCHED)
+        return lane_is_complete(lane) || lane_queue_last_transfer(lane, lane->posted);
+    if (!lane_is_complete(lane))
+        return false;
+    if (operation->fetches && !operation->completion)
+        return true;
+    if (this_thread.small_transfers == SMALL_TRANSFERS_PER_WAIT)
+        return false;
+    this_thread.small_transfers++;
+    return true;
+}
+
+/* A short transfer goes in commands while its key is being fetched. A long one would be held back
+ * there by flow control, so it may as well wait. */
+static struct held_key *find_key(struct operation *operation, far_region *region,
+                                 struct range offsets, bool is_large)
+{
+    far_job *job = operation->job;
+    struct held_key *key = key_acquire(region, operation->rank, offsets.begin);
+    if (LIKELY(key))
+        return key;
+    uint32_t ticket = keys_request(region, operation->rank, operation->lane->port, offsets);
+    if (!is_large || completion_in_callback())
+        return NULL;
+    int status;
+    WAIT_UNTIL(status,
+               keys_have_come(job, operation->process, ticket) ||
+                   job_is_dead(job, operation->process),
+               .job = job, .holding_back = true, .peer_plus_one = 1 + operation->process,
+               .what = "the key to a peer's memory");
+    (void)status;
+    return key_acquire(region, operation->rank, offsets.begin);
+}
+
+/* Returns NULL if there is no memory, or no local buffer that the card can use. */
+static struct lane_transfer *prepare(const struct operation *operation, struct held_key *key,
+                                     bool is_put, struct range offsets, char *local, bool is_large)
+{
+    struct lane_transfer *transfer = key->is_refused ? NULL : malloc(sizeof *transfer);
+    if (!transfer)
+        return NULL;
+    uint64_t base = key->region->targets[operation->rank].base;
+    *transfer = (struct lane_transfer){
+        .card = {.job = operation->job,
+                 .process = operation->process,
+                 .port = operation->lane->port,
+                 .is_put = is_put,
+                 .remote = {.size = range_size(offsets),
+                            .address = key->address + (offsets.begin - key->name.offsets.begin),
+                            .key_size = key->key_size}},
+        .key = key,
+        .at_target = {base + offsets.begin, base + offsets.end}};
+    transfer->card.local = local;
+    memcpy(transfer->card.remote.key, key->key, key->key_size);
+    if ((range_size(offsets) <= BOUNCE_SIZE && card_take_bounce_buffer(&transfer->card)) ||
+        (is_large && card_register_local_buffer(&transfer->card)))
+        return transfer;
+    free(transfer);
+    return NULL;
+}
+
+size_t transfer_by_card(struct operation *operation, far_region *region, enum direction direction,
+                        size_t offset, char *local, size_t size)
+{
+    bool is_large = size >= operation->job->settings.wire_min;
+    size_t largest = min_size(is_large ? CARD_PIECE : BOUNCE_SIZE,
+                              operation->job->network->ports[0].port->largest_transfer);
+    /* A callback cannot wait until the card has read its source. */
+    if (size == 0 || !operation->lane ||
+        (is_large && !operation->completion && completion_in_callback()))
+        return 0;
+    operation_lock(operation);
+    if (!is_large && !pays(operation, size))
+        return 0;
+    size_t done = 0;
+    while (done < size) {
+        if (is_large)
+            operation_unlock(operation); /* registering is slow */
+        struct range offsets = {offset + done, offset + size};
+        struct held_key *key = find_key(operation, region, offsets, is_large);
+        if (!key)
+            break;
+        offsets.end =
+            min_size(key->name.offsets.end, offsets.begin + min_size(size - done, largest));
+        struct lane_transfer *transfer =
+            prepare(operation, key, direction == PUT, offsets, local + done, is_large);
+        if (!transfer) {
+            key_release(key);
+            break;
+        }
+        operation->fetches |= is_large;
+        operation_use_lane(operation);
+        lane_queue_transfer(operation->lane, transfer);
+        done += range_size(offsets);
+    }
+    return done;
+}

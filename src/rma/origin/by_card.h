@@ -1,0 +1,24 @@
+/* Puts and gets that the network card carries out, with no help from the target's processor. */
+#ifndef FARSIDE_RMA_ORIGIN_BY_CARD_H
+#define FARSIDE_RMA_ORIGIN_BY_CARD_H
+
+#include "core/device_ops.h"
+#include "net/card.h"
+#include "rma/origin/operation.h"
+
+/* An observer must see each command at its target, and an ordered job would fence each transfer. */
+static inline bool card_is_candidate(const struct operation *operation, const far_region *region)
+{
+    const far_job *job = operation->job;
+    const struct region_peer *target = &region->targets[operation->rank];
+    return card_is_present(job) && !target->header && !target->is_device &&
+           !operation->is_staging && !job->observer && !job->ordered &&
+           job->settings.way != WAY_AGENT && !network_is_left_to_agent(job);
+}
+
+/* Posts the start of a checked range, or all of it, and returns how many bytes. The rest has to go
+ * in commands. */
+size_t transfer_by_card(struct operation *operation, far_region *region, enum direction direction,
+                        size_t offset, char *local, size_t size);
+
+#endif

@@ -1,0 +1,144 @@
+/* Starting a lane's transfers and held batches in turn. */
+#include "rma/origin/lane_queue.h"
+
+#include "base/allocate.h"
+#include "net/messages.h"
+
+/* A lane's window holds 64 transfers, which bounds the local memory that it pins. */
+#define TRANSFER_WEIGHT (16 * KIB)
+
+struct held_batch {
+    struct queued queued;
+    uint64_t message[];
+};
+
+/* Returns NULL for a batch, and for the head of the queue. */
+static struct lane_transfer *transfer_at(const struct lane *lane, struct link *item)
+{
+    if (item == &lane->queue || CONTAINER_OF(item, struct queued, in_lane)->batch_size != 0)
+        return NULL;
+    return CONTAINER_OF(item, struct lane_transfer, queued.in_lane);
+}
+
+static bool overlap(struct range a, struct range b)
+{
+    return !range_is_empty(range_overlap(a, b));
+}
+
+static bool conflict(const struct lane_transfer *a, const struct lane_transfer *b)
+{
+    return ((a->card.is_put || b->card.is_put) && overlap(a->at_target, b->at_target)) ||
+           (!a->card.is_put && !b->card.is_put &&
+            overlap(range_at(a->card.local, a->card.remote.size),
+                    range_at(b->card.local, b->card.remote.size)));
+}
+
+/* Everything ahead of it in the queue is a transfer that has started. */
+static bool may_start(const struct lane *lane, const struct lane_transfer *transfer)
+{
+    struct link *item = transfer->queued.in_lane.previous;
+    if (item == &lane->queue)
+        return atomic_load_explicit(&lane->completed, memory_order_relaxed) >= transfer->begin;
+    if (transfer->follows_fence)
+        return false;
+    for (; item != &lane->queue; item = item->previous)
+        if (conflict(transfer_at(lane, item), transfer))
+            return false;
+    return true;
+}
+
+void lane_queue_advance(struct lane *lane)
+{
+    LIST_EACH (item, &lane->queue) {
+        struct lane_transfer *transfer = transfer_at(lane, item);
+        if (transfer && transfer->state != TRANSFER_WAITS)
+            continue;
+        if (transfer ? !may_start(lane, transfer) : item->previous != &lane->queue)
+            return;
+        if (transfer) {
+            transfer->state = TRANSFER_STARTED;
+            card_start(&transfer->card);
+            continue;
+        }
+        struct held_batch *held = CONTAINER_OF(item, struct held_batch, queued.in_lane);
+        net_send(lane->context->job, lane->process, (void *)held->message, held->queued.batch_size);
+        list_remove(item);
+        free(held);
+    }
+}
+
+/* Transfers may end in any order, but a lane completes in the order of posting. */
+static void end_transfer(struct transfer_token *token, int status)
+{
+    struct lane_transfer *transfer = CONTAINER_OF(token, struct lane_transfer, card.token);
+    struct lane *lane = transfer->lane;
+    uint64_t position = 0;
+    spin_lock(&lane->context->lock);
+    card_ended(&transfer->card, status);
+    if (status == FAR_OK)
+        transfer->state = TRANSFER_DONE;
+    LIST_EACH (item, &lane->queue) {
+        struct lane_transfer *first = transfer_at(lane, item);
+        if (!first || first->state != TRANSFER_DONE)
+            break;
+        position = first->end;
+        key_release(first->key);
+        list_remove(item);
+        free(first);
+    }
+    if (position != 0)
+        lane_complete_to(lane, position);
+    lane_notice_death(lane);
+    spin_unlock(&lane->context->lock);
+}
+
+void lane_queue_transfer(struct lane *lane, struct lane_transfer *transfer)
+{
+    transfer->begin = lane_skip(lane, TRANSFER_WEIGHT);
+    transfer->end = lane->posted;
+    transfer->lane = lane;
+    transfer->card.token.end = end_transfer;
+    transfer->follows_fence = lane->is_fenced;
+    lane->is_fenced = false;
+    list_append(&lane->queue, &transfer->queued.in_lane);
+    lane_queue_advance(lane);
+    lane_notice_death(lane);
+}
+
+void lane_queue_batch(struct lane *lane, const struct message *batch, size_t size)
+{
+    struct held_batch *held = allocate_or_wait(sizeof *held + size);
+    held->queued.batch_size = size;
+    memcpy(held->message, batch, size);
+    list_append(&lane->queue, &held->queued.in_lane);
+}
+
+struct lane_transfer *lane_queue_last_transfer(const struct lane *lane, uint64_t position)
+{
+    struct lane_transfer *last = transfer_at(lane, lane->queue.previous);
+    return last && last->end == position ? last : NULL;
+}
+
+bool lane_queue_can_abandon(const struct lane *lane)
+{
+    LIST_EACH (item, &lane->queue) {
+        const struct lane_transfer *transfer = transfer_at(lane, item);
+        if (transfer && !card_can_abandon(&transfer->card))
+            return false;
+    }
+    return true;
+}
+
+void lane_queue_abandon(struct lane *lane)
+{
+    LIST_EACH (item, &lane->queue) {
+        struct lane_transfer *transfer = transfer_at(lane, item);
+        list_remove(item);
+        if (transfer) {
+            key_release(transfer->key);
+            card_abandon(&transfer->card);
+        } else {
+            free(CONTAINER_OF(item, struct held_batch, queued.in_lane));
+        }
+    }
+}

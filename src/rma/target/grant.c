@@ -1,0 +1,167 @@
+/* Granting, recalling and ending the keys to a region's pieces. */
+#include "rma/target/grant.h"
+
+#include "base/allocate.h"
+#include "core/attachment.h"
+#include "net/card.h"
+#include "net/messages.h"
+#include "progress/wait.h"
+#include <search.h>
+
+/* A piece that the card has refused is kept too, so that it is not tried again. */
+struct grant {
+    struct piece_name name; /* its rank is always zero */
+    struct link in_withdrawn;
+    void *registration;
+    struct remote_buffer piece;
+    uint8_t holders[]; /* a bit for each member */
+};
+
+static struct range addresses_of(const far_region *region, struct range offsets)
+{
+    return range_at(pointer_to((uintptr_t)region->base + offsets.begin), range_size(offsets));
+}
+
+/* Returns an empty range if the offset is not exposed. */
+static struct range piece_at(far_region *region, size_t offset)
+{
+    struct range whole = {0, region->size};
+    struct attachment_record record;
+    if (region->is_dynamic && attachments_try_lock(region)) {
+        if (attachments_describe(region, offset, &record))
+            whole = (struct range){record.base, record.base + record.size};
+        attachments_unlock(region);
+    }
+    if (!range_has(whole, offset))
+        return (struct range){0, 0};
+    size_t into_piece = ((uintptr_t)region->base + offset) % CARD_PIECE;
+    return range_overlap(whole, (struct range){offset - min_size(into_piece, offset),
+                                               offset + (CARD_PIECE - into_piece)});
+}
+
+static struct grant *find_or_make(far_region *region, size_t offset)
+{
+    struct grant *grant = card_find_piece(&region->grants, 0, (struct range){offset, offset + 1});
+    if (grant)
+        return grant;
+    struct range offsets = piece_at(region, offset);
+    grant = range_is_empty(offsets) ? NULL : calloc(1, sizeof *grant + (region->members + 7) / 8);
+    if (!grant)
+        return NULL;
+    grant->name.offsets = offsets;
+    if (!tsearch(grant, &region->grants, card_compare_pieces)) {
+        free(grant);
+        return NULL;
+    }
+    grant->registration = card_register(region->job, addresses_of(region, offsets), &grant->piece);
+    return grant;
+}
+
+/* Sending under the lock keeps a key ahead of its recall. */
+static void grant_all(far_region *region, int rank, struct range wanted, struct key_message *answer)
+{
+    far_job *job = region->job;
+    pthread_mutex_lock(&job->network->grants_lock);
+    for (struct grant *grant; !range_is_empty(wanted) && region->grant_suspensions == 0 &&
+                              (grant = find_or_make(region, wanted.begin));) {
+        grant->holders[rank / 8] |= (uint8_t)(1 << rank % 8);
+        answer->offsets = grant->name.offsets;
+        answer->piece = grant->piece;
+        net_send(job, team_process(region->team, rank), &answer->header,
+                 KEY_MESSAGE_HEAD + grant->piece.key_size);
+        wanted.begin = grant->name.offsets.end;
+    }
+    pthread_mutex_unlock(&job->network->grants_lock);
+}
+
+void grant_take_request(far_job *job, const struct message *message, size_t size)
+{
+    struct key_message answer = {0};
+    if (!card_is_present(job) || size != KEY_MESSAGE_HEAD)
+        return;
+    memcpy(&answer, message, size);
+    answer.header = (struct message){.kind = MESSAGE_KEY};
+    far_region *region = table_find(job->regions, answer.target_region);
+    int rank = region ? team_rank_of(region->team, (int)message->from) : -1;
+    if (rank >= 0 && !region->device && range_size(answer.offsets) <= LARGEST_KEY_REQUEST)
+        grant_all(region, rank, answer.offsets, &answer);
+    answer.offsets = (struct range){0, 0};
+    answer.piece.key_size = 0;
+    net_send(job, (int)message->from, &answer.header, KEY_MESSAGE_HEAD);
+}
+
+void grant_take_return(far_job *job, const struct message *message, size_t size)
+{
+    (void)size;
+    if (card_is_present(job))
+        atomic_fetch_sub(&job->network->card_peers[message->from].recalls, 1);
+}
+
+static void recall(const far_region *region, const struct grant *grant)
+{
+    far_job *job = region->job;
+    for (unsigned rank = 0; rank < region->members; rank++) {
+        if (!(grant->holders[rank / 8] & 1 << rank % 8))
+            continue;
+        const struct region_peer *holder = &region->targets[rank];
+        struct key_message message = {.header.kind = MESSAGE_KEY_RECALL,
+                                      .offsets = grant->name.offsets,
+                                      .origin_region = holder->id};
+        atomic_fetch_add(&job->network->card_peers[holder->process].recalls, 1);
+        net_send(job, holder->process, &message.header, KEY_MESSAGE_HEAD);
+    }
+}
+
+static bool are_all_returned(const far_job *job)
+{
+    for (int process = 0; process < job->size; process++)
+        if (atomic_load(&job->network->card_peers[process].recalls) > 0 &&
+            !job_is_dead(job, process))
+            return false;
+    return true;
+}
+
+static void withdraw(far_region *region, struct range offsets, bool recalls)
+{
+    far_job *job = region->job;
+    struct link withdrawn;
+    if (!card_is_present(job))
+        return;
+    list_init(&withdrawn);
+    pthread_mutex_lock(&job->network->grants_lock);
+    region->grant_suspensions++;
+    for (struct grant *grant;
+         !range_is_empty(offsets) && (grant = card_find_piece(&region->grants, 0, offsets));) {
+        tdelete(grant, &region->grants, card_compare_pieces);
+        list_append(&withdrawn, &grant->in_withdrawn);
+        if (recalls)
+            recall(region, grant);
+    }
+    pthread_mutex_unlock(&job->network->grants_lock);
+    int status;
+    WAIT_UNTIL(status, !recalls || list_is_empty(&withdrawn) || are_all_returned(job), .job = job,
+               .what = "peers to return their keys");
+    (void)status;
+    LIST_EACH (item, &withdrawn) {
+        struct grant *grant = CONTAINER_OF(item, struct grant, in_withdrawn);
+        if (grant->registration)
+            card_deregister(job, addresses_of(region, grant->name.offsets), grant->registration);
+        free(grant);
+    }
+}
+
+void grants_suspend(far_region *region, struct range offsets)
+{
+    withdraw(region, offsets, true);
+}
+
+void grants_resume(far_region *region)
+{
+    if (card_is_present(region->job))
+        atomic_fetch_sub(&region->grant_suspensions, 1);
+}
+
+void grants_close(far_region *region)
+{
+    withdraw(region, (struct range){0, SIZE_MAX}, false);
+}

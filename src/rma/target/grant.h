@@ -1,0 +1,23 @@
+/* Standing registrations at their owner: it registers a piece of a region when a peer first asks
+ * for its key, and remembers who holds that key.
+ *
+ * A card that is shown a dead key breaks its connection. So before memory goes from a region that
+ * peers still use, its keys are recalled, and each holder answers once its transfers have ended. */
+#ifndef FARSIDE_RMA_TARGET_GRANT_H
+#define FARSIDE_RMA_TARGET_GRANT_H
+
+#include "core/region.h"
+#include "memory/range.h"
+
+/* For the progressing thread. */
+void grant_take_request(far_job *job, const struct message *message, size_t size);
+void grant_take_return(far_job *job, const struct message *message, size_t size);
+
+/* Recalls and ends the keys for these offsets, which may wait for their holders' agents. The region
+ * grants no key until grants_resume. */
+void grants_suspend(far_region *region, struct range offsets);
+void grants_resume(far_region *region);
+/* Ends all keys without a recall, when no member will use the region again. */
+void grants_close(far_region *region);
+
+#endif

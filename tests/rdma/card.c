@@ -1,0 +1,275 @@
+/* Transfers by a card through farside.h: their order among batches, keys that end, memory that
+ * cannot be registered, and a target that dies. The argument chooses one of the last two. */
+#include "support/troupe.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#define SIZE (5 * MIB)
+#define LARGE (256 * KIB)
+enum { WORD = sizeof(uint64_t), ROUNDS = 24, THREADS = 3 };
+
+/* A word, one bounce buffer, several, and the caller's own buffer. */
+static const size_t sizes[] = {WORD, 8 * KIB, 72 * KIB, LARGE};
+
+static far_region *region;
+static char *memory;
+static char source[SIZE], fetched[SIZE];
+
+static void expect(const char *bytes, size_t size, int value)
+{
+    CHECK_EQUAL(bytes[0], value);
+    CHECK(memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+static void put_and_get(far_region *where, size_t offset, size_t size, int value)
+{
+    memset(source, value, size);
+    CHECK_OK(far_put(NULL, where, 1, offset, source, size, NULL));
+    memset(source, 0, size);
+    CHECK_OK(far_flush(NULL, world, 1));
+    CHECK_OK(far_get(NULL, where, 1, offset, fetched, size, NULL));
+    expect(fetched, size, value);
+}
+
+static void the_target_is_stopped(void)
+{
+    far_counter *counter;
+    if (rank != 0)
+        return;
+    CHECK_OK(far_counter_create(job, &counter));
+    put_and_get(region, 0, SIZE, 1);
+    stop_member(1);
+    put_and_get(region, 1, SIZE - 1, 2);
+    for (size_t i = 0; i < 4; i++)
+        put_and_get(region, 2 * MIB - 3, sizes[i], 3 + (int)i);
+    CHECK_OK(
+        far_get(NULL, region, 1, 3 * MIB, fetched, 2 * MIB, &(far_completion){.counter = counter}));
+    CHECK_OK(far_counter_wait(counter, 1, -1));
+    expect(fetched, 2 * MIB, 2);
+    CHECK_EQUAL(far_put(NULL, region, 1, SIZE - 1, source, 2, NULL), FAR_ERR_RANGE);
+    kill(stage->pids[1], SIGCONT);
+    CHECK_OK(far_counter_destroy(counter));
+}
+
+/* The flag is a signal, a word by command, or the end of a put that the card carries. */
+static void send_payload(size_t size, int kind, uint64_t round)
+{
+    static uint64_t flags[KIB];
+    memset(source, (int)round, size);
+    for (size_t i = 0; i < KIB; i++)
+        flags[i] = round;
+    if (kind == 0) {
+        CHECK_OK(far_put_signal(NULL, region, 1, MIB, source, size,
+                                &(far_signal){.op = FAR_REPLACE, .value = round}, FAR_BY_FLUSH));
+        return;
+    }
+    CHECK_OK(far_put(NULL, region, 1, MIB, source, size, FAR_BY_FLUSH));
+    CHECK_OK(far_fence(NULL, job));
+    CHECK_OK(far_put(NULL, region, 1, 0, flags, kind == 1 ? WORD : sizeof flags, FAR_BY_FLUSH));
+}
+
+static void a_flag_follows_its_payload(void)
+{
+    memset(memory, 0, WORD);
+    for (uint64_t round = 1; round <= 4 * ROUNDS; round++) {
+        size_t size = sizes[round % 4];
+        CHECK_OK(far_barrier(world));
+        if (rank == 0) {
+            send_payload(size, (int)(round % 3), round);
+            CHECK_OK(far_flush(NULL, world, 1));
+        } else {
+            CHECK_OK(far_wait_signal(region, 0, FAR_EQ, round, -1, NULL));
+            expect(memory + MIB, size, (int)round);
+        }
+    }
+}
+
+/* With no fence, as by commands or on one node. Each thread has its own bytes. */
+static void *overwrite(void *argument)
+{
+    size_t offset = (size_t)argument * MIB;
+    char *buffers = malloc(4 * LARGE);
+    uint64_t one = 1;
+    CHECK(buffers);
+    for (size_t round = 0; round < ROUNDS; round++) {
+        size_t first = sizes[round % 4];
+        size_t second = sizes[round / 4 % 4];
+        memset(buffers, 1 + (int)round, LARGE);
+        memset(buffers + LARGE, 64 + (int)round, LARGE);
+        if (round % 3 == 0)
+            CHECK_OK(far_atomic(NULL, region, 1, offset, FAR_UINT64, FAR_SUM, &one, NULL, NULL));
+        CHECK_OK(far_put(NULL, region, 1, offset, buffers, first, FAR_BY_FLUSH));
+        CHECK_OK(far_get(NULL, region, 1, offset, buffers + 2 * LARGE, first, FAR_BY_FLUSH));
+        CHECK_OK(far_put(NULL, region, 1, offset, buffers + LARGE, second, FAR_BY_FLUSH));
+        CHECK_OK(far_get(NULL, region, 1, offset, buffers + 3 * LARGE, second, NULL));
+        expect(buffers + 2 * LARGE, first, 1 + (int)round);
+        expect(buffers + 3 * LARGE, second, 64 + (int)round);
+    }
+    free(buffers);
+    return NULL;
+}
+
+static void the_same_bytes_keep_their_order(void)
+{
+    pthread_t threads[THREADS];
+    for (size_t i = 0; rank == 0 && i < THREADS; i++)
+        CHECK_EQUAL(pthread_create(&threads[i], NULL, overwrite, (void *)i), 0);
+    for (size_t i = 0; rank == 0 && i < THREADS; i++)
+        CHECK_EQUAL(pthread_join(threads[i], NULL), 0);
+}
+
+/* The members are forks, so `pages` is the same address in both. */
+static char *pages;
+
+static void replace_pages(void)
+{
+    CHECK(mmap(pages, LARGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+               0) == pages);
+}
+
+static void a_key_ends_with_its_attachment(void)
+{
+    far_region *dynamic;
+    CHECK_OK(far_region_dynamic(world, NULL, &dynamic));
+    for (int round = 1; round <= 3; round++) {
+        replace_pages();
+        CHECK_OK(far_region_attach(dynamic, pages, LARGE));
+        CHECK_OK(far_barrier(world));
+        if (rank == 0) {
+            put_and_get(dynamic, (size_t)pages, LARGE, 100);
+            stop_member(1);
+            put_and_get(dynamic, (size_t)pages, LARGE, round);
+            kill(stage->pids[1], SIGCONT);
+        }
+        CHECK_OK(far_barrier(world));
+        CHECK_OK(far_region_detach(dynamic, pages));
+        CHECK_OK(far_barrier(world));
+        for (size_t i = 0; rank == 0 && i < 4; i++) {
+            int status = far_put(NULL, dynamic, 1, (size_t)pages, source, sizes[i], NULL);
+            CHECK_EQUAL(status == FAR_OK ? far_flush(NULL, world, 1) : status, FAR_ERR_RANGE);
+        }
+        CHECK_OK(far_barrier(world));
+        expect(pages, LARGE, rank == 1 ? round : 0);
+    }
+    CHECK_OK(far_region_destroy(dynamic));
+}
+
+/* Each region has the number and the addresses of the one before. */
+static void a_key_ends_with_its_region(void)
+{
+    for (int round = 1; round <= 3; round++) {
+        far_region *brief;
+        replace_pages();
+        CHECK_OK(far_region_expose(world, pages, LARGE, NULL, &brief));
+        if (rank == 0)
+            put_and_get(brief, 0, LARGE, round);
+        CHECK_OK(far_region_destroy(brief));
+        expect(pages, LARGE, rank == 1 ? round : 0);
+    }
+}
+
+static void the_source_is_read_only(void)
+{
+    if (rank != 0)
+        return;
+    memset(pages, 7, LARGE);
+    CHECK_EQUAL(mprotect(pages, LARGE, PROT_READ), 0);
+    CHECK_OK(far_put(NULL, region, 1, 0, pages, LARGE, NULL));
+    CHECK_OK(far_get(NULL, region, 1, 0, fetched, LARGE, NULL));
+    expect(fetched, LARGE, 7);
+}
+
+static void start(void)
+{
+    join();
+    CHECK_OK(far_region_allocate(world, SIZE, NULL, (void **)&memory, &region));
+}
+
+static void all_is_well(void)
+{
+    static void (*const cases[])(void) = {
+        the_target_is_stopped,          a_flag_follows_its_payload, the_same_bytes_keep_their_order,
+        a_key_ends_with_its_attachment, a_key_ends_with_its_region, the_source_is_read_only};
+    start();
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        cases[i]();
+        CHECK_OK(far_barrier(world));
+    }
+    leave();
+}
+
+/* A mock card pins nothing, and has a limit of its own. */
+static void limit_pinning(void)
+{
+    rlim_t pinned = (rlim_t)read_field("/proc/self/status", "VmPin:") * KIB;
+    if (pinned > 0)
+        CHECK_EQUAL(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){(pinned + 3 * MIB) / 3 * 4,
+                                                               (pinned + 3 * MIB) / 3 * 4}),
+                    0);
+}
+
+/* The target cannot register all of the region, and must say so. */
+static void registration_is_refused(void)
+{
+    char said[4096] = "";
+    int errors = dup(STDERR_FILENO);
+    int log = memfd_create("log", 0);
+    setenv("SHMEM_DEBUG", "1", 1);
+    dup2(log, STDERR_FILENO);
+    start();
+    if (rank == 0)
+        dup2(errors, STDERR_FILENO);
+    else
+        limit_pinning();
+    CHECK_OK(far_barrier(world));
+    for (int round = 1; rank == 0 && round <= 2; round++) {
+        put_and_get(region, 0, SIZE, round);
+        put_and_get(region, SIZE - WORD, WORD, round);
+    }
+    CHECK_OK(far_barrier(world));
+    dup2(errors, STDERR_FILENO);
+    CHECK(pread(log, said, sizeof said - 1, 0) >= 0);
+    if (rank == 1) {
+        expect(memory, SIZE, 2);
+        CHECK(strstr(said, "such transfers go in batches"));
+    }
+    leave();
+}
+
+/* Transfers and held batches are outstanding when the death is noticed. */
+static void the_target_is_killed(void)
+{
+    uint64_t one = 1;
+    start();
+    if (rank == 1)
+        sleep_ms(600000);
+    put_and_get(region, 0, SIZE, 1);
+    kill(stage->pids[1], SIGKILL);
+    for (int status = FAR_OK; status != FAR_ERR_PEER; status = far_flush(NULL, world, 1)) {
+        CHECK_OK(status);
+        (void)far_get(NULL, region, 1, 0, fetched, sizes[2], FAR_BY_FLUSH);
+        (void)far_get(NULL, region, 1, MIB, fetched + MIB, 4 * MIB, FAR_BY_FLUSH);
+        (void)far_atomic(NULL, region, 1, 0, FAR_UINT64, FAR_SUM, &one, NULL, NULL);
+        (void)far_put(NULL, region, 1, 0, source, LARGE, FAR_BY_FLUSH);
+    }
+    CHECK_EQUAL(far_region_destroy(region), FAR_ERR_PEER);
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
+int main(int count, char **arguments)
+{
+    pages = mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(pages != MAP_FAILED);
+    setenv("FARSIDE_NODE_SIZE", "1", 1);
+    if (count == 1)
+        troupe_run(2, all_is_well, NOBODY);
+    else if (strcmp(arguments[1], "refused") == 0)
+        troupe_run(2, registration_is_refused, NOBODY);
+    else
+        troupe_run(2, the_target_is_killed, 1);
+    return 0;
+}

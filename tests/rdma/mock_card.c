@@ -1,0 +1,232 @@
+/* A module that adds a card to the tcp module, so that the card's path can be tested on any
+ * machine. It copies by cross-memory attach, and so needs nothing of the target. It does the worst
+ * that module.h allows: transfers are late, overtake each other and the messages, and find the port
+ * busy. MOCK_CARD_KEYS limits how many pieces it registers for peers. */
+#include "base/list.h"
+#include "base/sleep.h"
+#include "support/check.h"
+#include "transport/module.h"
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+
+#define LONGEST_DELAY (200 * MICROSECOND)
+
+struct registration {
+    uint64_t serial; /* zero once it is closed */
+    uintptr_t begin, end;
+    enum buffer_use use;
+};
+
+struct key {
+    int64_t process_id;
+    struct registration *registration;
+    uint64_t serial;
+};
+
+struct posted {
+    struct link link;
+    struct port *port;
+    int64_t due_ns;
+    bool is_put, is_stopped;
+    struct iovec local, remote;
+    struct key key;
+    const struct registration *registration;
+    void *token;
+};
+
+struct module farside_module;
+static struct module real;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct link all_posted = {&all_posted, &all_posted};
+static uint64_t serials, rolls;
+static long keys_left = LONG_MAX;
+static int open_registrations, open_ports;
+
+static int64_t roll(int64_t sides)
+{
+    uint64_t bits = ++rolls * UINT64_C(0x9e3779b97f4a7c15);
+    return (int64_t)((bits ^ bits >> 29) * UINT64_C(0xbf58476d1ce4e5b9) >> 32) % sides;
+}
+
+static bool read_from(pid_t process, void *to, void *from, size_t size)
+{
+    return process_vm_readv(process, &(struct iovec){to, size}, 1, &(struct iovec){from, size}, 1,
+                            0) == (ssize_t)size;
+}
+
+static int open_port(const struct port_request *request, struct port **port)
+{
+    int status = real.open(request, port);
+    if (status == FAR_OK) {
+        (*port)->is_tcp = false;
+        (*port)->has_card = true;
+        pthread_mutex_lock(&lock);
+        open_ports++;
+        pthread_mutex_unlock(&lock);
+    }
+    return status;
+}
+
+static void close_port(struct port *port)
+{
+    pthread_mutex_lock(&lock);
+    LIST_EACH (item, &all_posted)
+        if (CONTAINER_OF(item, struct posted, link)->port == port) {
+            list_remove(item);
+            free(item);
+        }
+    CHECK(--open_ports > 0 || open_registrations == 0);
+    pthread_mutex_unlock(&lock);
+    real.close(port);
+}
+
+/* Like UCX, it refuses read-only memory whatever the use. */
+static int open_remote_buffer(struct port *port, void *base, size_t size, enum buffer_use use,
+                              struct remote_buffer *remote, void **handle)
+{
+    (void)port;
+    struct registration *made = NULL;
+    pthread_mutex_lock(&lock);
+    if (word_is_writable(round_down((uintptr_t)base, sizeof(uint32_t))) &&
+        (use != PEERS_READ_AND_WRITE || keys_left > 0) && (made = malloc(sizeof *made))) {
+        keys_left -= use == PEERS_READ_AND_WRITE;
+        open_registrations++;
+        *made = (struct registration){++serials, (uintptr_t)base, (uintptr_t)base + size, use};
+        remote->address = made->begin;
+        remote->key_size = sizeof(struct key);
+        memcpy(remote->key, &(struct key){getpid(), made, made->serial}, sizeof(struct key));
+    }
+    pthread_mutex_unlock(&lock);
+    *handle = made;
+    return made ? FAR_OK : FAR_ERR_SYSTEM;
+}
+
+static void close_remote_buffer(struct port *port, void *handle)
+{
+    struct registration *registration = handle;
+    (void)port;
+    pthread_mutex_lock(&lock);
+    LIST_EACH (item, &all_posted) {
+        struct posted *posted = CONTAINER_OF(item, struct posted, link);
+        posted->is_stopped |= posted->registration == registration;
+    }
+    keys_left += registration->use == PEERS_READ_AND_WRITE;
+    open_registrations--;
+    *(volatile uint64_t *)&registration->serial = 0;
+    pthread_mutex_unlock(&lock);
+    free(registration);
+}
+
+static bool holds(const struct registration *registration, struct iovec bytes)
+{
+    uintptr_t begin = (uintptr_t)bytes.iov_base;
+    return begin >= registration->begin && begin + bytes.iov_len <= registration->end;
+}
+
+static int transfer(struct port *port, int process, const void *address, bool is_put, void *local,
+                    void *registration, const struct remote_buffer *remote, void *token)
+{
+    (void)process;
+    (void)address;
+    pthread_mutex_lock(&lock);
+    struct posted *posted = roll(8) == 0 ? NULL : malloc(sizeof *posted);
+    if (posted) {
+        *posted = (struct posted){.port = port,
+                                  .due_ns = clock_ns() + roll(2) * roll(LONGEST_DELAY),
+                                  .is_put = is_put,
+                                  .local = {local, remote->size},
+                                  .remote = {(void *)(uintptr_t)remote->address, remote->size},
+                                  .registration = registration,
+                                  .token = token};
+        memcpy(&posted->key, remote->key, sizeof posted->key);
+        CHECK(!registration || (holds(registration, posted->local) &&
+                                (is_put || posted->registration->use == OWN_READS_AND_WRITES)));
+        list_append(&all_posted, &posted->link);
+    }
+    pthread_mutex_unlock(&lock);
+    return posted ? FAR_OK : FAR_ERR_BUSY;
+}
+
+/* A dead key fails the transfer, which the library takes for the end of the connection. */
+static bool carry_out(const struct posted *posted)
+{
+    struct registration theirs;
+    pid_t target = (pid_t)posted->key.process_id;
+    if (posted->is_stopped ||
+        !read_from(target, &theirs, posted->key.registration, sizeof theirs) ||
+        theirs.serial != posted->key.serial)
+        return false;
+    CHECK(holds(&theirs, posted->remote));
+    CHECK(theirs.use == PEERS_READ_AND_WRITE ||
+          theirs.use == (posted->is_put ? PEER_WRITES : PEER_READS));
+    return (posted->is_put ? process_vm_writev : process_vm_readv)(
+               target, &posted->local, 1, &posted->remote, 1, 0) == (ssize_t)posted->local.iov_len;
+}
+
+static int poll_port(struct port *port, struct port_event *events, int limit)
+{
+    int count = real.poll(port, events, limit);
+    pthread_mutex_lock(&lock);
+    for (struct link *item = all_posted.previous; item != &all_posted && count < limit;) {
+        struct posted *posted = CONTAINER_OF(item, struct posted, link);
+        item = item->previous;
+        if (posted->port != port || posted->due_ns > clock_ns())
+            continue;
+        events[count++] =
+            (struct port_event){.kind = PORT_TRANSFERRED,
+                                .data = posted->token,
+                                .status = carry_out(posted) ? FAR_OK : FAR_ERR_SYSTEM};
+        list_remove(&posted->link);
+        free(posted);
+    }
+    pthread_mutex_unlock(&lock);
+    return count;
+}
+
+static int arm(struct port *port)
+{
+    pthread_mutex_lock(&lock);
+    bool is_idle = list_is_empty(&all_posted);
+    pthread_mutex_unlock(&lock);
+    return is_idle ? real.arm(port) : FAR_ERR_BUSY;
+}
+
+/* Yama's first level lets the launcher's descendants attach once they are asked to. */
+static void allow_attaching(void)
+{
+    char level = '0';
+    char copy;
+    FILE *yama = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
+    if (yama) {
+        level = (char)fgetc(yama);
+        fclose(yama);
+    }
+    prctl(PR_SET_PTRACER, getppid());
+    if (level > '1' || !read_from(getpid(), &copy, &level, 1)) {
+        puts("skipped: the mock card needs process_vm_readv");
+        fflush(stdout);
+        _exit(77);
+    }
+}
+
+__attribute__((constructor)) static void wrap(void)
+{
+    const char *keys = getenv("MOCK_CARD_KEYS");
+    if (keys)
+        keys_left = strtol(keys, NULL, 10);
+    allow_attaching();
+    void *library = dlopen(REAL_MODULE, RTLD_NOW);
+    CHECK(library);
+    farside_module = real = *(const struct module *)dlsym(library, "farside_module");
+    farside_module.open = open_port;
+    farside_module.close = close_port;
+    farside_module.poll = poll_port;
+    farside_module.arm = arm;
+    farside_module.open_remote_buffer = open_remote_buffer;
+    farside_module.close_remote_buffer = close_remote_buffer;
+    farside_module.transfer = transfer;
+}
