@@ -22,10 +22,12 @@ int network_send(far_job *job, int process, struct message *message, size_t size
     if (message->kind != MESSAGE_PING && message->kind != MESSAGE_PONG)
         heartbeat_expect(job, message->port, process);
     message->number = port_state->next_out[process];
+    port_state->port->more_follows = message->kind == MESSAGE_TAGGED && message->continues;
     tsan_ignore_begin(); /* any call may move a transfer on */
     int status = network->module->send(port_state->port, process, network_address(network, process),
                                        message, size);
     tsan_ignore_end();
+    port_state->port->more_follows = false;
     if (status >= FAR_OK)
         port_state->next_out[process]++;
     port_unlock(port_state);

@@ -38,7 +38,8 @@ struct port {
     /* A card carries out transfers and checks their keys, with no help from the peer's process. So
      * regions stay registered, and every port may transfer. */
     bool has_card;
-    bool closes_soon; /* set by net/: from now on `is_sending` must count every message */
+    bool more_follows; /* set by net/ during a send: the peer's next message is about to be sent */
+    bool closes_soon;  /* set by net/: from now on `is_sending` must count every message */
 };
 
 /* Who reads or writes registered memory. Only a port that has a card is given the last three. */

@@ -7,7 +7,7 @@
 #include "transport/module.h"
 #include <sys/epoll.h>
 
-enum { CHUNK_SIZE = 32 * KIB, INPUT_SIZE = 128 * KIB, READY_AT_ONCE = 64 };
+enum { CHUNK_SIZE = 64 * KIB, INPUT_SIZE = 128 * KIB, READY_AT_ONCE = 64 };
 
 struct tcp_address {
     union ip_address listener;

@@ -19,7 +19,9 @@ static int post(struct tcp_port *port, struct connection *connection, struct fra
 {
     if (!connection_queue(port, connection, frame, message, payload))
         return FAR_ERR_BUSY;
-    if (!connection->awaits_room)
+    /* A system call costs as much as copying tens of kilobytes, so a long run goes in whole chunks.
+     */
+    if (!connection->awaits_room && (!port->port.more_follows || connection->chunks > 2))
         connection_flush(port, connection);
     return FAR_OK;
 }
