@@ -46,13 +46,14 @@ class Libraries(Case):
         for module in modules:
             self.assertEqual(defined_names(module), {"farside_module"})
 
-    def test_an_mpi_layer_has_only_names_of_mpi_and_its_marker(self):
+    def test_an_mpi_layer_has_only_names_of_mpi_its_marker_and_the_gated_calls(self):
         layers = list(BUILD.glob("lib/libfarside-mpi-*.so"))
         if not layers:
             self.skipTest("no MPI layer is built")
         for layer in layers:
-            self.assertEqual([name for name in defined_names(layer)
-                              if not re.match("p?mpi[rx]?_", name, re.I)], ["farside_mpi_layer"])
+            self.assertEqual({name for name in defined_names(layer)
+                              if not re.match("p?mpi[rx]?_", name, re.I)},
+                             {"farside_mpi_layer", "process_vm_readv", "process_vm_writev"})
 
 
 main()
