@@ -28,6 +28,11 @@ static const char *const quieting[][2] = {
     {"UCX_DEBUG_SIGNO", "0"},    {"UCX_MEM_EVENTS", "n"},   {"UCX_HANDLE_ERRORS", "none"},
 };
 
+/* Without the first, cxi may abort when it runs out of match entries. With its shared memory on,
+ * efa gives no descriptor to sleep on, and neighbours never use the network anyway. */
+static const char *const for_providers[][2] = {{"FI_CXI_RX_MATCH_MODE", "hybrid"},
+                                               {"FI_EFA_ENABLE_SHM_TRANSFER", "0"}};
+
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 static const struct module *loaded[COUNT_OF(modules)];
 
@@ -99,6 +104,8 @@ static int load_and_open(int transport, const struct port_request *request, stru
         is_known[number] = sigaction(number, NULL, &handlers[number]) == 0;
     for (size_t i = 0; !loaded[transport] && i < COUNT_OF(quieting); i++)
         setenv(quieting[i][0], quieting[i][1], 0);
+    for (size_t i = 0; transport == TRANSPORT_OFI && i < COUNT_OF(for_providers); i++)
+        setenv(for_providers[i][0], for_providers[i][1], 0);
 
     int status = loaded[transport] ? FAR_OK : load(transport);
     if (status == FAR_OK)

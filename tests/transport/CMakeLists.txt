@@ -36,17 +36,21 @@ network_test(manners.inside_mpi RUN ${CMAKE_CURRENT_SOURCE_DIR}/inside-mpi ${PRO
   LABELS no-sanitizer ${ucx})
 network_test(traffic.fickle_ucx RUN $<TARGET_FILE:net_traffic> briefly ${ucx}
   LD_PRELOAD=${here}/libtransport_fickle_ucx.so)
+network_test(traffic.like_srd RUN $<TARGET_FILE:net_traffic> briefly ${ucx} FICKLE_UCX_SRD=1
+  LD_PRELOAD=${here}/libtransport_fickle_ucx.so)
 network_test(ucx_module RUN ucx_module NEEDS ucx)
 
 # Each mode both with and without the others that it meets in the module.
-set(like_verbs local,virt_addr,allocated,prov_key,context)
+set(like_verbs local,virt_addr,allocated,prov_key,context,as_verbs)
 set(like_efa local,virt_addr,allocated,prov_key,context2,no_descriptor,no_inject)
 set(like_cxi endpoint,allocated,small_transfers)
+set(like_omni_path async_iov,as_psm3) # opx's mode, and psm3's descriptor
 set(all_modes local,virt_addr,allocated,prov_key,endpoint,context2)
 set(without_rma no_rma,local)
 set(without_pinning no_pinning)
-foreach(demands like_verbs like_efa like_cxi all_modes without_rma without_pinning)
-  network_test(traffic.${demands} RUN $<TARGET_FILE:net_traffic> briefly ${strict} STRICT_OFI=${${demands}})
+foreach(demands like_verbs like_efa like_cxi like_omni_path all_modes without_rma without_pinning)
+  network_test(traffic.${demands} RUN $<TARGET_FILE:net_traffic> briefly ${strict} STRICT_OFI=${${demands}}
+    FI_PROVIDER=tcp,net)
 endforeach()
 foreach(flaw prefix raw_keys datagrams)
   network_test(unfit.${flaw} RUN choice refused "has no provider" ${strict} STRICT_OFI=unfit_${flaw})

@@ -50,11 +50,18 @@ __attribute__((destructor)) static void finish(void)
         CHECK(endings[i] > 0);
 }
 
-/* The module leaves RMA unused on TCP. */
+/* The module leaves RMA unused on TCP. FICKLE_UCX_SRD pretends to be EFA instead of InfiniBand. */
 void ucp_context_print_info(ucp_context_h context, FILE *stream)
 {
     ORIGINAL(ucp_context_print_info)(context, stream);
-    fputs(" rc_verbs/pretended:1\n", stream);
+    fputs(getenv("FICKLE_UCX_SRD") ? " srd/pretended:1\n" : " rc_verbs/pretended:1\n", stream);
+}
+
+/* With srd this succeeds, but no event would follow. */
+ucs_status_t ucp_worker_arm(ucp_worker_h worker)
+{
+    CHECK(!getenv("FICKLE_UCX_SRD"));
+    return ORIGINAL(ucp_worker_arm)(worker);
 }
 
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p)

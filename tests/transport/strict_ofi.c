@@ -260,6 +260,7 @@ static ssize_t transfer(struct fid_ep *endpoint, const struct fi_msg_rma *asked,
                         bool writes)
 {
     struct fi_rma_iov remote = *asked->rma_iov;
+    CHECK(asked->iov_count == 1 && asked->rma_iov_count == 1); /* as FI_ASYNC_IOV would need */
     struct fi_msg_rma message = *asked;
     const struct registration *window = NULL;
     pthread_mutex_lock(&shared->lock);
@@ -269,7 +270,7 @@ static ssize_t transfer(struct fid_ep *endpoint, const struct fi_msg_rma *asked,
     CHECK(window);
     uintptr_t address = remote.addr + (mr_mode & FI_MR_VIRT_ADDR ? 0 : window->base);
     check_covers(window, address, remote.len, writes ? FI_REMOTE_WRITE : FI_REMOTE_READ);
-    CHECK(!(window->access & (writes ? FI_REMOTE_READ : FI_REMOTE_WRITE)));
+    CHECK(demanded("as_verbs") || !(window->access & (writes ? FI_REMOTE_READ : FI_REMOTE_WRITE)));
     remote = (struct fi_rma_iov){address - window->base, remote.len, window->real_key};
     pthread_mutex_unlock(&shared->lock);
     message.rma_iov = &remote;
@@ -303,14 +304,31 @@ static int close_endpoint(struct fid *endpoint)
     return real.endpoint.close(endpoint);
 }
 
+/* A provider is disguised as another by a prefix to its name. */
+static const char *disguise(void)
+{
+    return demanded("as_verbs") ? "verbs;" : demanded("as_psm3") ? "psm3;" : "";
+}
+
+static struct fi_fabric_attr undisguised(const struct fi_fabric_attr *attributes)
+{
+    struct fi_fabric_attr copy = *attributes;
+    if (strncmp(copy.prov_name, disguise(), strlen(disguise())) == 0)
+        copy.prov_name += strlen(disguise());
+    return copy;
+}
+
 /* The provider gets none of the demands, and so uses offsets and the keys that it is given. */
-static struct fi_info relaxed(const struct fi_info *info, struct fi_domain_attr *domain)
+static struct fi_info relaxed(const struct fi_info *info, struct fi_domain_attr *domain,
+                              struct fi_fabric_attr *fabric)
 {
     struct fi_info copy = *info;
     *domain = *info->domain_attr;
     domain->mr_mode = 0;
     domain->mr_key_size = sizeof(uint64_t);
+    *fabric = undisguised(info->fabric_attr);
     copy.domain_attr = domain;
+    copy.fabric_attr = fabric;
     copy.mode = 0;
     return copy;
 }
@@ -321,7 +339,8 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
     if (info->ep_attr->type != FI_EP_RDM) /* one of the provider's own connections */
         return real.domain.endpoint(domain, info, result, context);
     struct fi_domain_attr attributes;
-    struct fi_info plain = relaxed(info, &attributes);
+    struct fi_fabric_attr names;
+    struct fi_info plain = relaxed(info, &attributes, &names);
     CHECK_EQUAL(real.domain.endpoint(domain, &plain, result, context), 0);
     shared->endpoints++;
     REPLACE(endpoint, (*result)->fid.ops, strict.endpoint.close = close_endpoint);
@@ -336,6 +355,7 @@ static int open_completions(struct fid_domain *domain, struct fi_cq_attr *attrib
 {
     if (demanded("no_descriptor") && attributes->wait_obj != FI_WAIT_NONE)
         return -FI_ENOSYS;
+    CHECK(!demanded("as_psm3") || attributes->wait_obj == FI_WAIT_NONE);
     CHECK_EQUAL(attributes->format, FI_CQ_FORMAT_MSG);
     CHECK_EQUAL(real.domain.cq_open(domain, attributes, result, context), 0);
     REPLACE(cq, (*result)->ops, strict.cq.read = read_completions,
@@ -347,7 +367,8 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
                        void *context)
 {
     struct fi_domain_attr attributes;
-    struct fi_info plain = relaxed(info, &attributes);
+    struct fi_fabric_attr names;
+    struct fi_info plain = relaxed(info, &attributes, &names);
     CHECK_EQUAL(real.fabric.domain(fabric, &plain, result, context), 0);
     REPLACE(domain, (*result)->ops, strict.domain.endpoint = open_endpoint,
             strict.domain.cq_open = open_completions);
@@ -368,7 +389,8 @@ static bool is_module(const void *address)
 
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
-    int result = ORIGINAL(fi_fabric)(attr, fabric, context);
+    struct fi_fabric_attr names = undisguised(attr);
+    int result = ORIGINAL(fi_fabric)(&names, fabric, context);
     if (result == 0 && is_module(__builtin_return_address(0)))
         REPLACE(fabric, (*fabric)->ops, strict.fabric.domain = open_domain);
     return result;
@@ -378,6 +400,11 @@ int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *con
 static void make_demands(struct fi_info *info, const struct fi_info *hints)
 {
     info->mode = demanded("context2") ? FI_CONTEXT2 : demanded("context") ? FI_CONTEXT : 0;
+    info->mode |= demanded("async_iov") ? FI_ASYNC_IOV : 0;
+    char *name;
+    CHECK(asprintf(&name, "%s%s", disguise(), info->fabric_attr->prov_name) > 0);
+    free(info->fabric_attr->prov_name);
+    info->fabric_attr->prov_name = name;
     info->domain_attr->mr_mode = mr_mode;
     info->domain_attr->mr_key_size = mr_mode & FI_MR_PROV_KEY ? 8 : 4;
     CHECK(!(info->mode & ~hints->mode) && !(mr_mode & ~hints->domain_attr->mr_mode));
@@ -401,6 +428,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
                const struct fi_info *hints, struct fi_info **info)
 {
     bool is_ours = is_module(__builtin_return_address(0));
+    CHECK(!is_ours || (getenv("FI_CXI_RX_MATCH_MODE") && getenv("FI_EFA_ENABLE_SHM_TRANSFER")));
     if (is_ours && demanded("no_rma") && hints->caps & FI_RMA)
         return -FI_ENODATA;
     int result = ORIGINAL(fi_getinfo)(version, node, service, flags, hints, info);

@@ -86,8 +86,7 @@ static int open_completions_on_descriptor(struct ofi_port *port)
     const char *name = port->info->fabric_attr->prov_name;
     if (strcmp(name, "net") == 0 && FI_VERSION_LT(fi_version(), FI_VERSION(1, 18)))
         return open_completions_on_wait_set(port);
-    /* The sockets provider gives a descriptor, but traffic does not make it readable. */
-    if (strcmp(name, "sockets") == 0)
+    if (!provider_can_wake(port->info))
         return -FI_ENOSYS;
     struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
     int result = fi_cq_open(port->domain, &attributes, &port->completions, NULL);

@@ -67,5 +67,6 @@ int providers_find(const struct port_request *request, struct fi_info **found);
 bool provider_has_rma(const struct fi_info *info);
 bool provider_is_tcp(const struct fi_info *info);
 bool provider_has_card(const struct fi_info *info);
+bool provider_can_wake(const struct fi_info *info);
 
 #endif

@@ -8,7 +8,8 @@
 #define OLDEST_API FI_VERSION(1, 9)
 #define MESSAGE_CAPS (FI_MSG | FI_SEND | FI_RECV)
 #define RMA_CAPS (FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define HANDLED_MODES (FI_CONTEXT | FI_CONTEXT2)
+/* FI_ASYNC_IOV concerns only vectors of several entries, and this module posts none. */
+#define HANDLED_MODES (FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV)
 #define HANDLED_MR_MODES \
     (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
 
@@ -49,6 +50,14 @@ bool provider_is_tcp(const struct fi_info *info)
 bool provider_has_card(const struct fi_info *info)
 {
     return provider_has_rma(info) && has_core(info->fabric_attr->prov_name, "verbs");
+}
+
+/* These two give a descriptor. Traffic never makes that of sockets readable, and psm3 signals its
+ * own only while it is being polled. */
+bool provider_can_wake(const struct fi_info *info)
+{
+    const char *name = info->fabric_attr->prov_name;
+    return !has_core(name, "sockets") && !has_core(name, "psm3");
 }
 
 enum reach { NOT_IP, LOOPBACK, LINK_LOCAL, IPV6, IPV4 };

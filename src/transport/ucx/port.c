@@ -162,6 +162,7 @@ static bool find_network(struct ucx_port *port, bool needs_hardware)
     if (found)
         snprintf(port->port.device, sizeof port->port.device, "%.*s",
                  (int)strcspn(found + 1, " \n"), found + 1);
+    port->lacks_events = found && strstr(report, " srd/");
     free(report);
     return found != NULL;
 }
@@ -195,7 +196,7 @@ static ucs_status_t open_worker(struct ucx_port *port)
     port->port.address_size = given.address_length;
     if (given.thread_mode == UCS_THREAD_MODE_SINGLE)
         return UCS_ERR_UNSUPPORTED;
-    if (ucp_worker_get_efd(port->worker, &port->port.descriptor) != UCS_OK)
+    if (port->lacks_events || ucp_worker_get_efd(port->worker, &port->port.descriptor) != UCS_OK)
         port->port.descriptor = -1;
     return ucp_worker_set_am_recv_handler(port->worker, &handler);
 }

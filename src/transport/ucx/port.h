@@ -38,6 +38,7 @@ struct ucx_port {
     struct port port;
     ucp_context_h context;
     bool owns_context;
+    bool lacks_events; /* one of its transports never signals the worker's descriptor */
     ucp_worker_h worker;
     ucp_address_t *address;
     struct peer **peer_of; /* for each process */
