@@ -92,6 +92,9 @@ static void outlive(int signal)
     } else if (rank == 0) {
         stop_member(VICTIM);
         CHECK_OK(far_put(NULL, region, VICTIM, 0, buffer, MIB / 2, FAR_BY_FLUSH));
+        /* A card may finish the put alone. */
+        CHECK_OK(
+            far_atomic(NULL, region, VICTIM, 0, FAR_UINT64, FAR_SUM, &(uint64_t){0}, NULL, NULL));
         kill(stage->pids[VICTIM], signal);
         expect_named(far_flush(NULL, world, VICTIM));
     } else if (rank == 1) {
