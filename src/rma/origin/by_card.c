@@ -7,24 +7,27 @@
 
 /* A card has the lower latency, but batches have the higher rate for operations up to this size. */
 #define LARGEST_BATCHED (4 * KIB)
-/* A thread that posts more small operations than this between two waits is sending a stream. */
+/* A thread that posts more small operations than this between waits or flushes is sending a stream.
+ */
 enum { SMALL_TRANSFERS_PER_WAIT = 2 };
 
 /* For a transfer through bounce buffers, which is too short to be worth a wait for commands. */
 static bool pays(const struct operation *operation, size_t size)
 {
-    const struct lane *lane = operation->lane;
+    struct lane *lane = operation->lane;
+    bool is_idle = lane->answered == lane->posted;
     if (operation->has_parts)
         return false;
     if (size > LARGEST_BATCHED)
-        return lane_is_complete(lane) || lane_queue_last_transfer(lane, lane->posted);
-    if (!lane_is_complete(lane))
+        return is_idle || lane_queue_last_transfer(lane, lane->posted);
+    if (!is_idle)
         return false;
     if (operation->fetches && !operation->completion)
         return true;
     if (this_thread.small_transfers == SMALL_TRANSFERS_PER_WAIT)
         return false;
     this_thread.small_transfers++;
+    lane->awaits_flush = true;
     return true;
 }
 

@@ -30,6 +30,8 @@ static struct goal set_goal(struct lane *lane)
 {
     lane_ask(lane);
     lane->flush_follows = true;
+    lane->awaits_flush = false;
+    this_thread.small_transfers = 0;
     return (struct goal){lane, lane->posted};
 }
 

@@ -81,7 +81,8 @@ static void mark_busy(struct lane *lane)
 void lane_settle(struct lane *lane)
 {
     far_context *context = lane->context;
-    if (!lane_is_complete(lane) || lane->failure != FAR_OK || list_is_empty(&lane->in_busy))
+    if (!lane_is_complete(lane) || lane->failure != FAR_OK || lane->awaits_flush ||
+        list_is_empty(&lane->in_busy))
         return;
     list_remove(&lane->in_busy);
     if (--context->busy_count == 0) {
@@ -372,6 +373,7 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
     far_context *context = lane->context;
     struct pending *done = lane->pendings;
     struct pending *last = NULL;
+    lane->answered = position;
     for (struct pending *at = done; at && at->position <= position; at = at->next)
         last = at;
     if (last) {

@@ -49,7 +49,11 @@ struct lane {
     struct pending *pendings, **pendings_end;
     struct link in_context, in_busy;
     struct link queue; /* see lane_queue.h; empty unless the network has a card */
-    bool is_fenced;    /* since the last transfer joined the queue */
+    /* `completed` catches up with this after the reports, on which a caller may act at once. */
+    uint64_t answered;
+    /* It stays busy after a small transfer, so that a flush shows even if it need not wait. */
+    bool awaits_flush;
+    bool is_fenced; /* since the last transfer joined the queue */
 };
 
 /* The caller holds the context's lock in all of these. */
