@@ -12,6 +12,9 @@ static const struct module *module;
 static struct port *origin, *target;
 static int unpacked, destroyed;
 static bool get_fails;
+static char ordering_at_init[8];
+
+#define RELAXED_ORDERING "UCX_IB_PCI_RELAXED_ORDERING"
 
 #define ORIGINAL(name) \
     (__extension__(__typeof__(name) *) dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), #name))
@@ -33,6 +36,16 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
 {
     return get_fails ? UCS_STATUS_PTR(UCS_ERR_IO_ERROR)
                      : ORIGINAL(ucp_get_nbx)(ep, buffer, count, remote_addr, rkey, param);
+}
+
+ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_version,
+                              const ucp_params_t *params, const ucp_config_t *config,
+                              ucp_context_h *context_p)
+{
+    const char *ordering = getenv(RELAXED_ORDERING);
+    snprintf(ordering_at_init, sizeof ordering_at_init, "%s", ordering ? ordering : "");
+    return ORIGINAL(ucp_init_version)(api_major_version, api_minor_version, params, config,
+                                      context_p);
 }
 
 void ucp_context_print_info(ucp_context_h context, FILE *stream)
@@ -129,6 +142,16 @@ static void keys_outlast_their_transfers(const struct remote_buffer *remote_buff
     CHECK_EQUAL(unpacked - destroyed, KEPT_KEYS);
 }
 
+static void check_ordering(const char *asked, bool has_card)
+{
+    CHECK_OK(asked ? setenv(RELAXED_ORDERING, asked, 1) : unsetenv(RELAXED_ORDERING));
+    struct port *port = open_port(false);
+    CHECK(strcmp(ordering_at_init, asked ? asked : "n") == 0);
+    CHECK_EQUAL(getenv(RELAXED_ORDERING) != NULL, asked != NULL);
+    CHECK_EQUAL(port->has_card, has_card);
+    module->close(port);
+}
+
 int main(void)
 {
     static char memory[SIZE];
@@ -139,6 +162,11 @@ int main(void)
     void *library = dlopen(MODULE, RTLD_NOW | RTLD_NODELETE);
     CHECK(library);
     module = dlsym(library, "farside_module");
+
+    check_ordering("auto", false);
+    check_ordering("y", false);
+    check_ordering("no", true);
+    check_ordering(NULL, true);
 
     int inherited = count_listeners();
     struct port *on_hardware = open_port(true);

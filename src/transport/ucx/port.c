@@ -5,8 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define CLOSE_WITHIN SECOND
+#define RELAXED_ORDERING "UCX_IB_PCI_RELAXED_ORDERING"
 
 void ucx_free_all(struct link *list)
 {
@@ -107,6 +109,30 @@ static ucs_status_t leave_out_tcp(ucp_config_t *configuration)
     return status;
 }
 
+/* With PCIe relaxed ordering, which UCX chooses on AMD hosts, a put can overtake one that has been
+ * flushed. */
+static bool may_relax_ordering(void)
+{
+    const char *asked = getenv(RELAXED_ORDERING);
+    return asked && strcasecmp(asked, "n") != 0 && strcasecmp(asked, "no") != 0 &&
+           strcasecmp(asked, "off") != 0 && strcmp(asked, "0") != 0;
+}
+
+/* ucp_config_modify will not do: its name for this setting depends on the version, and UCX warns if
+ * no device uses it. A new worker warns of an unused variable too, so this one is gone by then. */
+static ucs_status_t init_with_strict_ordering(const ucp_params_t *wishes,
+                                              const ucp_config_t *configuration,
+                                              ucp_context_h *context)
+{
+    bool is_users = getenv(RELAXED_ORDERING) != NULL;
+    if (setenv(RELAXED_ORDERING, "n", 0) != 0)
+        return UCS_ERR_NO_MEMORY;
+    ucs_status_t status = ucp_init(wishes, configuration, context);
+    if (!is_users)
+        unsetenv(RELAXED_ORDERING);
+    return status;
+}
+
 static ucs_status_t open_context(const struct port_request *request, struct ucx_port *port)
 {
     ucp_params_t wishes = {
@@ -128,7 +154,7 @@ static ucs_status_t open_context(const struct port_request *request, struct ucx_
     if (status == UCS_OK && !getenv("UCX_ZCOPY_THRESH"))
         status = ucp_config_modify(configuration, "ZCOPY_THRESH", "16k");
     if (status == UCS_OK)
-        status = ucp_init(&wishes, configuration, &port->context);
+        status = init_with_strict_ordering(&wishes, configuration, &port->context);
     ucp_config_release(configuration);
     port->owns_context = status == UCS_OK;
     return status;
@@ -157,7 +183,7 @@ static bool find_network(struct ucx_port *port, bool needs_hardware)
     for (size_t i = 0; is_fit && !found && i < COUNT_OF(kinds); i++) {
         found = strstr(report, kinds[i].name);
         port->port.largest_transfer = kinds[i].has_rma ? SIZE_MAX : 0;
-        port->port.has_card = kinds[i].has_rma;
+        port->port.has_card = kinds[i].has_rma && !may_relax_ordering();
     }
     if (found)
         snprintf(port->port.device, sizeof port->port.device, "%.*s",
