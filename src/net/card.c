@@ -3,6 +3,8 @@
 
 #include "base/allocate.h"
 #include "core/tsan.h"
+#include "memory/backing.h"
+#include "memory/mappings.h"
 #include "memory/pages.h"
 #include "memory/process.h"
 #include "net/heartbeat_state.h"
@@ -85,16 +87,37 @@ static bool can_afford_to_pin(size_t size)
     return pinned == 0 || pinned > limit || pinned + size <= limit - limit / 4;
 }
 
-static COLD void explain_refusal(far_job *job, struct range bytes)
+/* A card's write dirties no page, so msync would miss it. */
+static bool may_write_through(struct range bytes)
 {
-    enum { READ_ONLY, LIMITED, EXHAUSTED };
+    struct mappings mappings;
+    struct mapping mapping;
+    struct range rest = range_around(bytes, page_size());
+    bool may = true;
+    backing_lock();
+    if (mappings_open(&mappings)) {
+        may = false;
+        while (!may && mappings_next(&mappings, &rest, &mapping))
+            may = mapping.writes_through;
+        may |= mappings.failed;
+        mappings_close(&mappings);
+    }
+    backing_unlock();
+    return may;
+}
+
+static COLD void explain_refusal(far_job *job, struct range bytes, bool writes_through)
+{
+    enum { READ_ONLY, LIMITED, EXHAUSTED, IN_FILE };
     static const char *const causes[] = {"they are read-only", "ulimit -l is too low",
-                                         "the card has no key or no memory left"};
+                                         "the card has no key or no memory left",
+                                         "they are a shared mapping of a file"};
     if (!job->settings.debug)
         return;
-    int cause = !word_is_writable(round_down(bytes.begin, sizeof(uint32_t))) ? READ_ONLY
-                : pin_limit() != SIZE_MAX                                    ? LIMITED
-                                                                             : EXHAUSTED;
+    int cause = writes_through                                                 ? IN_FILE
+                : !word_is_writable(round_down(bytes.begin, sizeof(uint32_t))) ? READ_ONLY
+                : pin_limit() != SIZE_MAX                                      ? LIMITED
+                                                                               : EXHAUSTED;
     if (!(atomic_fetch_or(&job->network->refusals_explained, 1 << cause) & 1 << cause))
         say("process %d cannot register %zu bytes at %p, probably because %s; such transfers go in "
             "batches",
@@ -111,13 +134,18 @@ static void *register_locked(far_job *job, struct port_state *port_state, struct
                                                  remote->size, use, remote,
                                                  &registration) == FAR_OK)
         return registration;
-    explain_refusal(job, bytes);
+    explain_refusal(job, bytes, false);
     *remote = (struct remote_buffer){0};
     return NULL;
 }
 
 void *card_register(far_job *job, struct range bytes, struct remote_buffer *remote)
 {
+    if (may_write_through(bytes)) {
+        explain_refusal(job, bytes, true);
+        *remote = (struct remote_buffer){0};
+        return NULL;
+    }
     struct port_state *port_state = &job->network->ports[0];
     port_lock(port_state);
     void *registration = register_locked(job, port_state, bytes, PEERS_READ_AND_WRITE, remote);

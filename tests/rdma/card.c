@@ -124,6 +124,7 @@ static void the_same_bytes_keep_their_order(void)
 
 /* The members are forks, so `pages` is the same address in both. */
 static char *pages;
+static FILE *file;
 
 static void replace_pages(void)
 {
@@ -183,6 +184,32 @@ static void the_source_is_read_only(void)
     expect(fetched, LARGE, 7);
 }
 
+/* The file is in the middle of a piece. A card's put would land there while the target is stopped.
+ */
+static void a_file_is_written_by_its_owner(void)
+{
+    far_region *mapped;
+    char *in_file = pages + LARGE / 2;
+    replace_pages();
+    CHECK(mmap(in_file, LARGE / 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fileno(file),
+               0) == in_file);
+    CHECK_OK(far_region_expose(world, pages, LARGE, NULL, &mapped));
+    if (rank == 0) {
+        put_and_get(mapped, 0, LARGE, 1);
+        stop_member(1);
+        memset(source, 2, 8 * KIB);
+        CHECK_OK(far_put(NULL, mapped, 1, LARGE / 2, source, 8 * KIB, FAR_BY_FLUSH));
+        sleep_ms(100);
+        CHECK_EQUAL(pread(fileno(file), fetched, 8 * KIB, 0), 8 * KIB);
+        expect(fetched, 8 * KIB, 1);
+        kill(stage->pids[1], SIGCONT);
+        CHECK_OK(far_flush(NULL, world, 1));
+        CHECK_EQUAL(pread(fileno(file), fetched, 8 * KIB, 0), 8 * KIB);
+        expect(fetched, 8 * KIB, 2);
+    }
+    CHECK_OK(far_region_destroy(mapped));
+}
+
 static void start(void)
 {
     join();
@@ -193,7 +220,8 @@ static void all_is_well(void)
 {
     static void (*const cases[])(void) = {
         the_target_is_stopped,          a_flag_follows_its_payload, the_same_bytes_keep_their_order,
-        a_key_ends_with_its_attachment, a_key_ends_with_its_region, the_source_is_read_only};
+        a_key_ends_with_its_attachment, a_key_ends_with_its_region, the_source_is_read_only,
+        a_file_is_written_by_its_owner};
     start();
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         cases[i]();
@@ -264,6 +292,8 @@ int main(int count, char **arguments)
 {
     pages = mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(pages != MAP_FAILED);
+    file = tmpfile();
+    CHECK(file && ftruncate(fileno(file), LARGE / 4) == 0);
     setenv("FARSIDE_NODE_SIZE", "1", 1);
     if (count == 1)
         troupe_run(2, all_is_well, NOBODY);
