@@ -36,6 +36,12 @@
 
 enum { MAX_LANES = 1 << 24 };
 
+static void on_peer_failure(far_job *job)
+{
+    grants_withdraw_from_dead(job);
+    contexts_fail_dead_lanes(job);
+}
+
 /* Through these tables the lower layers call those above them, and the MPI layer calls the library.
  */
 
@@ -56,7 +62,7 @@ static const struct progress_handlers handlers = {
                    [MESSAGE_KEY_RECALL] = keys_take_recall,
                    [MESSAGE_KEY_RETURN] = grant_take_return},
     .retry = executor_retry,
-    .on_peer_failure = contexts_fail_dead_lanes,
+    .on_peer_failure = on_peer_failure,
     .before_wait = contexts_before_wait,
     .hurry = contexts_hurry,
 };

@@ -38,6 +38,7 @@ void card_open(far_job *job)
         list_init(&state->abandoned);
     }
     pthread_mutex_init(&network->grants_lock, NULL);
+    list_init(&network->grants);
     network->card_peers = allocate_zeroed((size_t)job->size * sizeof *network->card_peers);
 }
 

@@ -41,7 +41,9 @@ struct network {
     struct heartbeat *heartbeat;
     struct rendezvous_peer *rendezvous_peers; /* for each process */
     struct card_peer *card_peers;             /* the same; NULL unless the ports have a card */
-    pthread_mutex_t grants_lock;              /* guards every region's `grants` */
+    pthread_mutex_t grants_lock;              /* guards `grants`, here and in every region */
+    struct link grants;                       /* of all regions */
+    bool has_recalled_grants;                 /* among those; only the progressing thread uses it */
     _Atomic int unposted_count, refusals_explained;
 
     /* Only the progressing thread writes these two. */

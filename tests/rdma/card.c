@@ -1,5 +1,6 @@
 /* Transfers by a card through farside.h: their order among batches, keys that end, memory that
- * cannot be registered, and a target that dies. The argument chooses one of the last two. */
+ * cannot be registered, a target that dies, and a dead peer that resumes. The argument chooses one
+ * of the last three. */
 #include "support/troupe.h"
 
 #include <pthread.h>
@@ -288,6 +289,62 @@ static void the_target_is_killed(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+enum { KEYS_ARE_HELD = 1, OWNER_HAS_SEEN_DEATH, LATE_PUTS_HAVE_ENDED, OWNER_HAS_CHECKED };
+
+/* Process 0 shares the first piece with the victim, which alone holds the last. */
+static void put_late(void)
+{
+    static const size_t offsets[] = {SIZE - LARGE, 0};
+    for (size_t i = 0; i < 2; i++)
+        put_and_get(region, offsets[i], LARGE, 1);
+    memset(source, 2, LARGE);
+    await_cue(KEYS_ARE_HELD);
+    raise(SIGSTOP);
+    for (size_t i = 0; i < 2; i++)
+        (void)far_put(NULL, region, 1, offsets[i], source, LARGE, FAR_BY_FLUSH);
+    (void)far_flush(NULL, world, 1);
+    stage->cue = LATE_PUTS_HAVE_ENDED;
+    sleep_ms(600000);
+}
+
+static void own_the_pieces(void)
+{
+    uint64_t one = 1;
+    uint64_t before;
+    CHECK_EQUAL(far_barrier(world), FAR_ERR_PEER);
+    /* The recall and its answer travel ahead of these round trips. */
+    for (int i = 0; i < ROUNDS; i++)
+        CHECK_OK(far_atomic(NULL, region, 0, 0, FAR_UINT64, FAR_SUM, &one, &before, NULL));
+    stage->cue = OWNER_HAS_SEEN_DEATH;
+    await_cue(LATE_PUTS_HAVE_ENDED);
+    expect(memory, LARGE, 4);
+    expect(memory + SIZE - LARGE, LARGE, 1);
+    stage->cue = OWNER_HAS_CHECKED;
+}
+
+static void outlive_the_other_holder(void)
+{
+    put_and_get(region, 0, LARGE, 1);
+    stage->cue = KEYS_ARE_HELD;
+    await_cue(OWNER_HAS_SEEN_DEATH);
+    put_and_get(region, 0, LARGE, 3);
+    stop_member(1);
+    put_and_get(region, 0, LARGE, 4); /* by a new key */
+    kill(stage->pids[1], SIGCONT);
+    kill(stage->pids[2], SIGCONT);
+    await_cue(OWNER_HAS_CHECKED);
+    kill(stage->pids[2], SIGKILL);
+}
+
+/* Process 2 is stopped until it counts as dead, and then uses its keys. */
+static void a_dead_holder_resumes(void)
+{
+    static void (*const parts[])(void) = {outlive_the_other_holder, own_the_pieces, put_late};
+    start();
+    parts[rank]();
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
 int main(int count, char **arguments)
 {
     pages = mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -295,7 +352,10 @@ int main(int count, char **arguments)
     file = tmpfile();
     CHECK(file && ftruncate(fileno(file), LARGE / 4) == 0);
     setenv("FARSIDE_NODE_SIZE", "1", 1);
-    if (count == 1)
+    if (count > 1 && strcmp(arguments[1], "resumed") == 0) {
+        setenv("FARSIDE_TIMEOUT", "1", 0);
+        troupe_run(3, a_dead_holder_resumes, 2);
+    } else if (count == 1)
         troupe_run(2, all_is_well, NOBODY);
     else if (strcmp(arguments[1], "refused") == 0)
         troupe_run(2, registration_is_refused, NOBODY);

@@ -11,7 +11,9 @@
 /* A piece that the card has refused is kept too, so that it is not tried again. */
 struct grant {
     struct piece_name name; /* its rank is always zero */
-    struct link in_withdrawn;
+    struct link link; /* in the network's `grants` for as long as it is in its region's tree */
+    far_region *region;
+    bool is_recalled;
     void *registration;
     struct remote_buffer piece;
     uint8_t holders[]; /* a bit for each member */
@@ -53,17 +55,21 @@ static struct grant *find_or_make(far_region *region, size_t offset)
         free(grant);
         return NULL;
     }
+    grant->region = region;
+    list_append(&region->job->network->grants, &grant->link);
     grant->registration = card_register(region->job, addresses_of(region, offsets), &grant->piece);
     return grant;
 }
 
-/* Sending under the lock keeps a key ahead of its recall. */
+/* Sending under the lock keeps a key ahead of its recall. A recalled piece is not registered anew
+ * before it has ended, since a registration cache would give it the same key. */
 static void grant_all(far_region *region, int rank, struct range wanted, struct key_message *answer)
 {
     far_job *job = region->job;
     pthread_mutex_lock(&job->network->grants_lock);
     for (struct grant *grant; !range_is_empty(wanted) && region->grant_suspensions == 0 &&
-                              (grant = find_or_make(region, wanted.begin));) {
+                              (grant = find_or_make(region, wanted.begin)) &&
+                              !grant->is_recalled;) {
         grant->holders[rank / 8] |= (uint8_t)(1 << rank % 8);
         answer->offsets = grant->name.offsets;
         answer->piece = grant->piece;
@@ -90,18 +96,17 @@ void grant_take_request(far_job *job, const struct message *message, size_t size
     net_send(job, (int)message->from, &answer.header, KEY_MESSAGE_HEAD);
 }
 
-void grant_take_return(far_job *job, const struct message *message, size_t size)
+static bool is_holder(const struct grant *grant, unsigned rank)
 {
-    (void)size;
-    if (card_is_present(job))
-        atomic_fetch_sub(&job->network->card_peers[message->from].recalls, 1);
+    return grant->holders[rank / 8] & 1 << rank % 8;
 }
 
-static void recall(const far_region *region, const struct grant *grant)
+static void recall(struct grant *grant)
 {
+    const far_region *region = grant->region;
     far_job *job = region->job;
     for (unsigned rank = 0; rank < region->members; rank++) {
-        if (!(grant->holders[rank / 8] & 1 << rank % 8))
+        if (!is_holder(grant, rank))
             continue;
         const struct region_peer *holder = &region->targets[rank];
         struct key_message message = {.header.kind = MESSAGE_KEY_RECALL,
@@ -110,6 +115,7 @@ static void recall(const far_region *region, const struct grant *grant)
         atomic_fetch_add(&job->network->card_peers[holder->process].recalls, 1);
         net_send(job, holder->process, &message.header, KEY_MESSAGE_HEAD);
     }
+    grant->is_recalled = true;
 }
 
 static bool are_all_returned(const far_job *job)
@@ -119,6 +125,73 @@ static bool are_all_returned(const far_job *job)
             !job_is_dead(job, process))
             return false;
     return true;
+}
+
+static void take_out(struct grant *grant)
+{
+    tdelete(grant, &grant->region->grants, card_compare_pieces);
+    list_remove(&grant->link);
+}
+
+static void end(struct grant *grant)
+{
+    if (grant->registration)
+        card_deregister(grant->region->job, addresses_of(grant->region, grant->name.offsets),
+                        grant->registration);
+    free(grant);
+}
+
+/* Ending them under the lock keeps their regions and attachments from going first. */
+static void end_returned(far_job *job)
+{
+    struct network *network = job->network;
+    if (!network->has_recalled_grants || !are_all_returned(job))
+        return;
+    network->has_recalled_grants = false;
+    pthread_mutex_lock(&network->grants_lock);
+    LIST_EACH (item, &network->grants) {
+        struct grant *grant = CONTAINER_OF(item, struct grant, link);
+        if (grant->is_recalled) {
+            take_out(grant);
+            end(grant);
+        }
+    }
+    pthread_mutex_unlock(&network->grants_lock);
+}
+
+void grant_take_return(far_job *job, const struct message *message, size_t size)
+{
+    (void)size;
+    if (!card_is_present(job))
+        return;
+    atomic_fetch_sub(&job->network->card_peers[message->from].recalls, 1);
+    end_returned(job);
+}
+
+static bool has_dead_holder(const struct grant *grant)
+{
+    const far_region *region = grant->region;
+    for (unsigned rank = 0; rank < region->members; rank++)
+        if (is_holder(grant, rank) && job_is_dead(region->job, region->targets[rank].process))
+            return true;
+    return false;
+}
+
+void grants_withdraw_from_dead(far_job *job)
+{
+    struct network *network = job->network;
+    if (!card_is_present(job))
+        return;
+    pthread_mutex_lock(&network->grants_lock);
+    LIST_EACH (item, &network->grants) {
+        struct grant *grant = CONTAINER_OF(item, struct grant, link);
+        if (grant->registration && !grant->is_recalled && has_dead_holder(grant)) {
+            recall(grant);
+            network->has_recalled_grants = true;
+        }
+    }
+    pthread_mutex_unlock(&network->grants_lock);
+    end_returned(job);
 }
 
 static void withdraw(far_region *region, struct range offsets, bool recalls)
@@ -132,22 +205,18 @@ static void withdraw(far_region *region, struct range offsets, bool recalls)
     region->grant_suspensions++;
     for (struct grant *grant;
          !range_is_empty(offsets) && (grant = card_find_piece(&region->grants, 0, offsets));) {
-        tdelete(grant, &region->grants, card_compare_pieces);
-        list_append(&withdrawn, &grant->in_withdrawn);
-        if (recalls)
-            recall(region, grant);
+        take_out(grant);
+        list_append(&withdrawn, &grant->link);
+        if (recalls && !grant->is_recalled)
+            recall(grant);
     }
     pthread_mutex_unlock(&job->network->grants_lock);
     int status;
     WAIT_UNTIL(status, !recalls || list_is_empty(&withdrawn) || are_all_returned(job), .job = job,
                .what = "peers to return their keys");
     (void)status;
-    LIST_EACH (item, &withdrawn) {
-        struct grant *grant = CONTAINER_OF(item, struct grant, in_withdrawn);
-        if (grant->registration)
-            card_deregister(job, addresses_of(region, grant->name.offsets), grant->registration);
-        free(grant);
-    }
+    LIST_EACH (item, &withdrawn)
+        end(CONTAINER_OF(item, struct grant, link));
 }
 
 void grants_suspend(far_region *region, struct range offsets)

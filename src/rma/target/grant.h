@@ -12,6 +12,9 @@
 /* For the progressing thread. */
 void grant_take_request(far_job *job, const struct message *message, size_t size);
 void grant_take_return(far_job *job, const struct message *message, size_t size);
+/* A process that counts as dead may only be stopped. This recalls every key that it holds, without
+ * waiting, and each ends once the living have returned it. */
+void grants_withdraw_from_dead(far_job *job);
 
 /* Recalls and ends the keys for these offsets, which may wait for their holders' agents. The region
  * grants no key until grants_resume. */
