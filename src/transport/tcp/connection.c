@@ -1,6 +1,7 @@
 /* Making and closing TCP connections, and writing frames to them. */
 #include "transport/tcp/port.h"
 
+#include "base/sleep.h"
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -8,6 +9,8 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#define LONGEST_LACK (5 * SECOND)
 
 _Static_assert(sizeof(struct frame) + MAX_MESSAGE <= CHUNK_SIZE, "a chunk holds any frame");
 
@@ -37,30 +40,39 @@ static bool has_spare(struct tcp_port *port)
     return port->spare != NULL;
 }
 
-/* Called when no socket could be made. Returns true if that is for good. */
-static bool is_out_of_descriptors(void)
+/* Takes the result of each attempt to make a socket. A lack may pass, so it counts only once it has
+ * lasted. */
+static bool is_out_of_descriptors(struct tcp_port *port, int made)
 {
     struct rlimit limit;
-    if (errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0)
+    if (made >= 0)
+        port->lacks_since_ns = 0;
+    if (made >= 0 || errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0)
         return false;
     if (limit.rlim_cur < limit.rlim_max) {
         limit.rlim_cur = limit.rlim_max;
         if (setrlimit(RLIMIT_NOFILE, &limit) == 0)
             return false;
     }
+    if (port->lacks_since_ns == 0)
+        port->lacks_since_ns = clock_ns();
+    if (clock_ns() - port->lacks_since_ns < LONGEST_LACK)
+        return false;
     fputs("farside: there is no descriptor left for a TCP connection: raise `ulimit -Hn`\n",
           stderr);
     return true;
 }
 
 /* The socket is bound to the listener's host address, by which transport/tcp.c recognises it. */
-static int start_connecting(const struct tcp_port *port, const struct tcp_address *address)
+static int start_connecting(struct tcp_port *port, const struct tcp_address *address)
 {
     union ip_address own = port->address.listener;
     *(own.any.sa_family == AF_INET ? &own.v4.sin_port : &own.v6.sin6_port) = 0;
     int made = socket(own.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (is_out_of_descriptors(port, made))
+        return FAR_ERR_PEER;
     if (made < 0)
-        return is_out_of_descriptors() ? FAR_ERR_PEER : FAR_ERR_BUSY;
+        return FAR_ERR_BUSY;
     setsockopt(made, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
     if (bind(made, &own.any, ip_size(&own.any)) == 0 &&
         (connect(made, &address->listener.any, ip_size(&own.any)) == 0 || errno == EINPROGRESS))
@@ -96,11 +108,11 @@ int connection_to(struct tcp_port *port, int process, const struct tcp_address *
 void connection_accept(struct tcp_port *port)
 {
     int socket = accept4(port->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (is_out_of_descriptors(port, socket) &&
+        epoll_ctl(port->port.descriptor, EPOLL_CTL_DEL, port->listener, NULL) == 0)
+        shutdown(port->listener, SHUT_RDWR); /* those who are connecting then fail at once */
     if (socket >= 0)
         add_connection(port, socket, -1);
-    else if (is_out_of_descriptors() &&
-             epoll_ctl(port->port.descriptor, EPOLL_CTL_DEL, port->listener, NULL) == 0)
-        shutdown(port->listener, SHUT_RDWR); /* those who are connecting then fail at once */
 }
 
 bool connection_take_hello(struct tcp_port *port, struct connection *connection,

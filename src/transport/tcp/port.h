@@ -60,7 +60,8 @@ struct tcp_port {
     struct port port;
     struct tcp_address address;
     int rank, processes;
-    int listener; /* -1 in later ports */
+    int64_t lacks_since_ns; /* when descriptors ran out, or zero */
+    int listener;           /* -1 in later ports */
     struct peer *peers;
     struct link connections, closed, open_buffers;
     uint64_t latest_key;
