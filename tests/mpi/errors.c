@@ -204,8 +204,36 @@ static void made_wide_reals_are_summed_or_refused(MPI_Errhandler handler)
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
 }
 
+/* An origin on another node still knows the attachment, so only the answer brings the error. */
+static void late_failure_is_raised(void)
+{
+    struct arena arena = arena_open(DYNAMIC, PAGE);
+    MPI_Win_set_errhandler(arena.win, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, arena.win);
+    for (int is_detached = 0; is_detached < 2; is_detached++) {
+        int word;
+        MPI_Request request;
+        if (is_detached)
+            MPI_Win_detach(arena.win, arena.base);
+        meet();
+        int error =
+            MPI_Rget(&word, 1, MPI_INT, next, arena.at[next], 1, MPI_INT, arena.win, &request);
+        if (error == MPI_SUCCESS)
+            error = MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(error != MPI_SUCCESS, is_detached);
+        meet();
+    }
+    MPI_Win_unlock_all(arena.win);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    arena_close(&arena);
+}
+
 void test_errors(void)
 {
+    late_failure_is_raised();
     MPI_Errhandler handler;
     MPI_Win_create_errhandler(on_error, &handler);
     one_rank_passes_nonsense(-1, 1, MPI_ERR_SIZE);
