@@ -254,7 +254,7 @@ static int test_arrivals(struct wait *wait)
 void wait_for_arrivals(int awaited)
 {
     const struct peers *peers = &layer.job->peers;
-    struct arrivals arrivals = {.wait = {test_arrivals}, .end = peers->neighbour_count};
+    struct arrivals arrivals = {.wait = {.test = test_arrivals}, .end = peers->neighbour_count};
     if (awaited != AWAITS_ALL) {
         if (awaited < 0 || awaited >= layer.job->size || peers->neighbour_of[awaited] < 0)
             return;
