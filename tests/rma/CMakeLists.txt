@@ -10,7 +10,9 @@ farside_job_test(rma.operations PROGRAM rma_operations PES 3 WAYS ${core_ways})
 farside_job_test(rma.completions PROGRAM rma_completions PES 1 3 WAYS ${core_ways})
 farside_job_test(rma.progress PROGRAM rma_progress PES 2 3 WAYS ${core_ways})
 farside_job_test(rma.locks PROGRAM rma_locks PES 2 3 WAYS ${core_ways})
-farside_job_test(rma.cma PROGRAM rma_cma PES 2 WAYS direct LABELS no-tsan TIMEOUT 60)
+# The leak sanitizer needs ptrace, which this test denies.
+farside_job_test(rma.cma PROGRAM rma_cma PES 2 WAYS direct LABELS no-tsan TIMEOUT 60
+  ENV ASAN_OPTIONS=detect_leaks=0)
 farside_job_test(rma.huge PROGRAM rma_huge PES 1 WAYS direct agent LABELS no-sanitizer)
 farside_job_test(rma.crowd PROGRAM rma_crowd PES 2 ARGS 200000 WAYS ${core_ways})
 farside_job_test(rma.crowd.ten_million PROGRAM rma_crowd PES 1 ARGS 10000000 WAYS direct agent
