@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/epoll.h>
 #ifdef WITH_MPI
 #include <dlfcn.h>
 #include <mpi.h>
@@ -156,8 +155,12 @@ static int count_signs_of_ports(void)
         return listeners;
     CHECK_EQUAL(listeners, 1);
     int sets = 0;
-    for (int descriptor = 0; descriptor < HIGHEST_DESCRIPTOR; descriptor++)
-        sets += epoll_wait(descriptor, &(struct epoll_event){0}, 1, 0) >= 0;
+    for (int descriptor = 0; descriptor < HIGHEST_DESCRIPTOR; descriptor++) {
+        char path[32];
+        char target[32] = "";
+        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+        sets += readlink(path, target, sizeof target - 1) > 0 && strstr(target, "[eventpoll]");
+    }
     return sets;
 }
 
