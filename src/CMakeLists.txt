@@ -43,6 +43,21 @@ else()
   message(STATUS "No headers of libdw: calls will be named by their offsets, not by their lines")
 endif()
 
+# So is hwloc, of version 2.1 or later.
+add_library(farside_hwloc INTERFACE)
+find_path(HWLOC_INCLUDE_DIR hwloc.h DOC "The headers of hwloc, for binding PEs to cores")
+if(HWLOC_INCLUDE_DIR)
+  file(STRINGS ${HWLOC_INCLUDE_DIR}/hwloc.h hwloc_is_recent REGEX hwloc_topology_set_components)
+endif()
+if(hwloc_is_recent)
+  target_include_directories(farside_hwloc SYSTEM INTERFACE ${HWLOC_INCLUDE_DIR})
+  target_compile_definitions(farside_hwloc INTERFACE HWLOC_LIBRARY="libhwloc.so.15")
+else()
+  message(STATUS "No headers of hwloc 2.1 or later: oshrun will not bind PEs to cores, and all cards will seem equally near")
+endif()
+target_link_libraries(farside_base PRIVATE farside_hwloc)
+target_link_libraries(farside_transport PRIVATE farside_hwloc)
+
 include(device/Kernels.cmake)
 
 set(exports ${PROJECT_SOURCE_DIR}/cmake/libfarside.map)

@@ -2,38 +2,13 @@
 #include "binding.h"
 
 #include "base/error.h"
-#include <dlfcn.h>
+#include "base/topology.h"
 #include <sched.h>
 #include <stdlib.h>
 
 static struct mapping plan; /* `bind_to` is unsaid if the PEs stay unbound */
 
 #ifdef HWLOC_LIBRARY
-#include <hwloc.h>
-
-#define HWLOC_CALLS(X)               \
-    X(topology_init)                 \
-    X(topology_set_components)       \
-    X(topology_set_all_types_filter) \
-    X(topology_set_type_filter)      \
-    X(topology_load)                 \
-    X(topology_restrict)             \
-    X(bitmap_alloc)                  \
-    X(bitmap_free)                   \
-    X(bitmap_or)                     \
-    X(bitmap_intersects)             \
-    X(bitmap_list_snprintf)          \
-    X(get_type_depth)                \
-    X(get_nbobjs_by_depth)           \
-    X(get_obj_by_depth)              \
-    X(get_cpubind)                   \
-    X(set_cpubind)                   \
-    X(set_membind)
-
-#define DECLARE_CALL(name) __typeof__(hwloc_##name) *(name);
-static struct {
-    HWLOC_CALLS(DECLARE_CALL)
-} hwloc;
 
 static hwloc_topology_t topology;
 static const hwloc_obj_type_t types[PARTS] = {
@@ -42,46 +17,13 @@ static const hwloc_obj_type_t types[PARTS] = {
     [PART_L3] = HWLOC_OBJ_L3CACHE,    [PART_NUMA] = HWLOC_OBJ_NUMANODE,
     [PART_SOCKET] = HWLOC_OBJ_PACKAGE};
 
-static int load_hwloc(void)
-{
-    void *library = dlopen(HWLOC_LIBRARY, RTLD_LAZY);
-    if (!library)
-        return fail(FAR_ERR_UNSUPPORTED, "%s", dlerror());
-#define LOAD_CALL(name)                                     \
-    *(void **)&hwloc.name = dlsym(library, "hwloc_" #name); \
-    if (!hwloc.name)                                        \
-        return fail(FAR_ERR_UNSUPPORTED, HWLOC_LIBRARY " has no hwloc_" #name);
-    HWLOC_CALLS(LOAD_CALL)
-    return FAR_OK;
-}
-
-/* Loading hwloc's plug-ins and running CPUID on every processor would take longer than the rest of
- * the launch, and add nothing about cores. So both are disabled. */
-static int discover(bool only_cores)
-{
-    static const char plugins[] = "HWLOC_PLUGINS_PATH";
-    bool ours = !getenv(plugins) && setenv(plugins, "", 0) == 0;
-    int started = hwloc.topology_init(&topology);
-    if (ours)
-        unsetenv(plugins);
-    if (started != 0)
-        return fail_errno("hwloc cannot start");
-    hwloc.topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    hwloc.topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-    for (enum part part = PART_CORE; part <= (only_cores ? PART_CORE : PART_SOCKET); part++)
-        hwloc.topology_set_type_filter(topology, types[part], HWLOC_TYPE_FILTER_KEEP_ALL);
-    if (hwloc.topology_load(topology) != 0)
-        return fail_errno("hwloc cannot read this machine's layout");
-    return FAR_OK;
-}
-
 static int load_topology(bool only_cores)
 {
     static bool is_loaded;
     if (is_loaded)
         return FAR_OK;
-    TRY(load_hwloc());
-    TRY(discover(only_cores));
+    TRY(topology_open(types + PART_CORE, only_cores ? 1 : PART_SOCKET - PART_CORE + 1, 0,
+                      &topology));
     hwloc_bitmap_t allowed = hwloc.bitmap_alloc();
     int status = FAR_OK;
     if (!allowed || hwloc.get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) != 0 ||
