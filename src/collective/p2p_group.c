@@ -340,8 +340,7 @@ int p2p_group_alltoall(struct p2p_group *group, char *destination, const char *s
 static int partner_in_step(const far_team *team, int step)
 {
     int partner = (step - team->rank + team->size) % team->size;
-    const int *node_of = team->job->peers.node_of;
-    return node_of[team_process(team, partner)] != node_of[team->job->rank] ? partner : -1;
+    return is_neighbour(&team->job->peers, team_process(team, partner)) ? -1 : partner;
 }
 
 static int exchange_pieces(far_team *team, char *destination, const char *source, size_t block,

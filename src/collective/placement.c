@@ -7,7 +7,7 @@
 
 static int job_node_of(const far_team *team, int rank)
 {
-    return team->job->peers.node_of[team_process(team, rank)];
+    return node_of(&team->job->peers.map, team_process(team, rank));
 }
 
 int placement_node_of(const struct collective *collective, int rank)
@@ -54,8 +54,8 @@ static void sort_by_node(struct collective *collective, const far_team *team, in
 
 static int group_by_node(struct collective *collective, far_team *team)
 {
-    size_t most_nodes = min_size((size_t)team->job->peers.node_count, (size_t)team->size);
-    int *numbers = calloc((size_t)team->job->peers.node_count, sizeof *numbers);
+    size_t most_nodes = min_size((size_t)team->job->peers.map.node_count, (size_t)team->size);
+    int *numbers = calloc((size_t)team->job->peers.map.node_count, sizeof *numbers);
     collective->by_node = calloc((size_t)team->size + 2 * most_nodes + 1, sizeof(int));
     if (!numbers || !collective->by_node) {
         free(numbers);

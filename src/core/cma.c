@@ -53,7 +53,7 @@ bool cma_copy(far_job *job, int process, enum direction direction, uint64_t addr
 {
     if (!cma_may_work(job, process))
         return false;
-    int index = job->peers.neighbour_of[process];
+    int index = neighbour_of(&job->peers, process);
     struct write_gate *gate = &job->peers.inboxes[index]->gate;
     if (gate->forbids_cma || !write_gate_try_enter(gate))
         return false;

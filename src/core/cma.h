@@ -10,7 +10,7 @@
 /* Whether `process` is another on this node, to which the kernel has refused no copy. */
 static inline bool cma_may_work(const far_job *job, int process)
 {
-    int neighbour = job->peers.neighbour_of[process];
+    int neighbour = neighbour_of(&job->peers, process);
     return neighbour >= 0 && process != job->rank &&
            atomic_load_explicit(&job->peers.neighbours[neighbour].pid, memory_order_relaxed) >= 0;
 }

@@ -58,21 +58,21 @@ void job_end_visit(far_job *job)
 int job_map(far_job *job, int process, uint64_t address, size_t size, char **local)
 {
     if (process != job->rank)
-        return view_acquire(job->peers.neighbours[job->peers.neighbour_of[process]].views, address,
-                            size, local);
+        return view_acquire(job->peers.neighbours[neighbour_of(&job->peers, process)].views,
+                            address, size, local);
     *local = (char *)(uintptr_t)address;
     return FAR_OK;
 }
 
 bool job_map_by_xpmem(far_job *job, int process, uint64_t address, size_t size, char **local)
 {
-    struct views *views = job->peers.neighbours[job->peers.neighbour_of[process]].xpmem;
+    struct views *views = job->peers.neighbours[neighbour_of(&job->peers, process)].xpmem;
     return views && view_acquire(views, address, size, local) == FAR_OK;
 }
 
 void job_unmap(far_job *job, int process, const char *local)
 {
-    const struct neighbour *neighbour = &job->peers.neighbours[job->peers.neighbour_of[process]];
+    const struct neighbour *neighbour = &job->peers.neighbours[neighbour_of(&job->peers, process)];
     if (process != job->rank && !view_release(neighbour->views, local) && neighbour->xpmem)
         view_release(neighbour->xpmem, local);
 }

@@ -55,7 +55,7 @@ int liveness_register(far_job *job, int descriptor)
     job->liveness.file = file;
     job->liveness.descriptor = descriptor;
 
-    int self = job->peers.neighbour_of[job->rank];
+    int self = job->peers.self;
     struct flock lock = lock_of(self);
     if (fcntl(descriptor, F_SETLK, &lock) != 0)
         return fail_errno("cannot sign the node's roll");
@@ -69,14 +69,14 @@ void liveness_close(far_job *job, bool cleanly)
     if (!file)
         return;
     if (cleanly)
-        atomic_store(&file->states[job->peers.neighbour_of[job->rank]], LEFT);
+        atomic_store(&file->states[job->peers.self], LEFT);
     munmap(file, file_size(job->peers.neighbour_count));
     close(job->liveness.descriptor);
 }
 
 bool liveness_has_left(const far_job *job, int process)
 {
-    int neighbour = job->peers.neighbour_of[process];
+    int neighbour = neighbour_of(&job->peers, process);
     return neighbour >= 0 && atomic_load(&job->liveness.file->states[neighbour]) == LEFT;
 }
 
@@ -162,7 +162,7 @@ static const char *describe_state(const far_job *job, int process)
 {
     if (liveness_timed_out(job, process))
         return "has been silent for longer than FARSIDE_TIMEOUT allows, and counts as dead";
-    return job->peers.neighbour_of[process] >= 0 ? "has died" : "has died or cannot be reached";
+    return is_neighbour(&job->peers, process) ? "has died" : "has died or cannot be reached";
 }
 
 void liveness_describe_death(const far_job *job, int process)

@@ -2,6 +2,7 @@
 #ifndef FARSIDE_CORE_PEERS_H
 #define FARSIDE_CORE_PEERS_H
 
+#include "core/node_map.h"
 #include "memory/view.h"
 #include "transport/shm/ring.h"
 
@@ -17,14 +18,29 @@ struct neighbour {
 struct peers {
     bool on_one_host, all_have_rdma, any_has_rdma;
     int64_t segment; /* this process's for XPMEM, or zero */
-    int node_count;
-    int *node_of;      /* for each process: nodes count from 0, in order of their first process */
-    int *neighbour_of; /* for each process: its index in `neighbours`, or -1 */
+    struct node_map map;
+    int node, self; /* this process's node, and its index in `neighbours` */
     int neighbour_count;
+    int first_neighbour; /* -1 unless the neighbours' ranks are consecutive */
     struct neighbour *neighbours;
     struct inbox **inboxes; /* each neighbour's */
     int processes_per_core; /* processes for each core of this host, rounded up */
     bool oversubscribed;    /* processes_per_core > 1 */
 };
+
+/* A process's index in `neighbours` and `inboxes`, or -1 if it is on another node. */
+static inline int neighbour_of(const struct peers *peers, int process)
+{
+    if (LIKELY(peers->first_neighbour >= 0)) {
+        int index = process - peers->first_neighbour;
+        return (unsigned)index < (unsigned)peers->neighbour_count ? index : -1;
+    }
+    return node_of(&peers->map, process) == peers->node ? index_in_node(&peers->map, process) : -1;
+}
+
+static inline bool is_neighbour(const struct peers *peers, int process)
+{
+    return neighbour_of(peers, process) >= 0;
+}
 
 #endif

@@ -71,7 +71,7 @@ int team_assemble(far_job *job, const int *processes, int count, uint64_t id, fa
     }
     made->on_one_node = true;
     for (int i = 0; i < count; i++)
-        made->on_one_node = made->on_one_node && job->peers.neighbour_of[processes[i]] >= 0;
+        made->on_one_node = made->on_one_node && is_neighbour(&job->peers, processes[i]);
     pthread_mutex_lock(&job->objects.lock);
     list_append(&job->objects.teams, &made->in_job);
     pthread_mutex_unlock(&job->objects.lock);

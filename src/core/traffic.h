@@ -22,7 +22,7 @@ static ALWAYS_INLINE void traffic_count(far_region *region, int rank, size_t off
     atomic_fetch_add(&target->header->reported_ns, (int64_t)target->unreported_ns);
     target->unreported_ns = 0;
     const struct peers *peers = &region->job->peers;
-    atomic_store(&peers->inboxes[peers->neighbour_of[target->process]]->has_traffic, true);
+    atomic_store(&peers->inboxes[neighbour_of(peers, target->process)]->has_traffic, true);
 }
 
 #endif

@@ -215,7 +215,7 @@ int far_job_join(const far_job_options *options, far_job **job)
                             &must_agree);
     if (must_agree)
         status = boot_agree(boot, status == FAR_OK ? init_job(made) : status);
-    if (status == FAR_OK && made && made->peers.node_count > 1)
+    if (status == FAR_OK && made && made->peers.map.node_count > 1)
         status = connect_nodes(made, boot);
     if (status == FAR_OK && made)
         status = inspect_attach(made);

@@ -157,7 +157,7 @@ static int reach(far_region *region, int rank, const struct record *record)
     target->misalignment = record->base & 7;
     target->takes_notifications = record->takes_notifications;
     target->is_device = record->is_device;
-    if (job->peers.neighbour_of[target->process] < 0)
+    if (!is_neighbour(&job->peers, target->process))
         return FAR_OK;
 
     char *header;
@@ -169,7 +169,7 @@ static int reach(far_region *region, int rank, const struct record *record)
     if (record->is_device || job->settings.way == WAY_AGENT)
         return FAR_OK;
     if (record->is_dynamic) {
-        target->by_xpmem = job->peers.neighbours[job->peers.neighbour_of[target->process]].xpmem;
+        target->by_xpmem = job->peers.neighbours[neighbour_of(&job->peers, target->process)].xpmem;
     } else if (record->reason == SHARE_XPMEM && job_map_by_xpmem(job, target->process, record->base,
                                                                  record->size, &target->pointer)) {
         target->by_xpmem = true;

@@ -83,11 +83,8 @@ static uint64_t identify_node(const far_job *job, uint64_t host)
 static int prepare(far_job *job, struct peer_info *info, int *listener)
 {
     size_t processes = (size_t)job->size;
-    job->peers.node_of = calloc(processes, sizeof *job->peers.node_of);
-    job->peers.neighbour_of = calloc(processes, sizeof *job->peers.neighbour_of);
     job->liveness.peer_states = calloc(processes, sizeof *job->liveness.peer_states);
-    if (!job->peers.node_of || !job->peers.neighbour_of || !job->liveness.peer_states ||
-        !allocate_reserve())
+    if (!job->liveness.peer_states || !allocate_reserve())
         return fail_memory("the job's processes");
     void *inbox;
     TRY(pool_reserve(round_up(sizeof *job->inbox, page_size()), 0, &inbox));
@@ -127,21 +124,26 @@ static int compare_by_node(const void *left, const void *right, void *everybody)
 
 static void number_nodes(far_job *job, struct peer_info *infos)
 {
-    int *sorted = job->peers.neighbour_of; /* borrowed until the last loop fills it */
+    struct peers *peers = &job->peers;
+    int *tables = allocate_or_wait(node_map_size(job->size));
+    int *sorted = tables + job->size; /* borrowed until node_map_make fills it */
     for (int i = 0; i < job->size; i++)
         sorted[i] = i;
     qsort_r(sorted, (size_t)job->size, sizeof *sorted, compare_by_node, infos);
     for (int i = 0, first = sorted[0]; i < job->size; i++) {
         if (infos[sorted[i]].node != infos[first].node)
             first = sorted[i];
-        job->peers.node_of[sorted[i]] = first;
+        tables[sorted[i]] = first;
     }
-    for (int i = 0; i < job->size; i++) {
-        int first = job->peers.node_of[i];
-        job->peers.node_of[i] = first == i ? job->peers.node_count++ : job->peers.node_of[first];
-        bool is_here = infos[i].node == infos[job->rank].node;
-        job->peers.neighbour_of[i] = is_here ? job->peers.neighbour_count++ : -1;
-    }
+    node_map_make(&peers->map, job->size, tables);
+    if (!peers->map.tables)
+        free(tables);
+    peers->node = node_of(&peers->map, job->rank);
+    peers->self = index_in_node(&peers->map, job->rank);
+    peers->neighbour_count = node_size(&peers->map, peers->node);
+    int first = node_member(&peers->map, peers->node, 0);
+    int last = node_member(&peers->map, peers->node, peers->neighbour_count - 1);
+    peers->first_neighbour = last - first + 1 == peers->neighbour_count ? first : -1;
 }
 
 static void measure_oversubscription(far_job *job, const struct peer_info *infos)
@@ -225,14 +227,12 @@ static int connect_neighbours(far_job *job, const struct peer_info *infos, int l
     int *descriptors = calloc(count + 1, sizeof *descriptors);
     int status;
     if (job->peers.neighbours && job->peers.inboxes && names && processes && descriptors) {
-        for (int process = 0; process < job->size; process++) {
-            int index = job->peers.neighbour_of[process];
-            if (index < 0)
-                continue;
+        for (int index = 0; index < (int)count; index++) {
+            int process = node_member(&job->peers.map, job->peers.node, index);
             job->peers.neighbours[index].process = processes[index] = process;
             names[index] = infos[process].socket_name;
         }
-        struct fd_exchange exchange = {listener,   job->secret, job->peers.neighbour_of[job->rank],
+        struct fd_exchange exchange = {listener,   job->secret, job->peers.self,
                                        (int)count, names,       processes};
         status = exchange_descriptors(job, infos, &exchange, descriptors);
     } else {
@@ -315,6 +315,5 @@ void wireup_close(far_job *job)
     free(job->peers.inboxes);
     free(job->peers.neighbours);
     free((void *)job->liveness.peer_states);
-    free(job->peers.neighbour_of);
-    free(job->peers.node_of);
+    free((void *)job->peers.map.tables);
 }

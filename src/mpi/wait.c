@@ -256,9 +256,9 @@ void wait_for_arrivals(int awaited)
     const struct peers *peers = &layer.job->peers;
     struct arrivals arrivals = {.wait = {.test = test_arrivals}, .end = peers->neighbour_count};
     if (awaited != AWAITS_ALL) {
-        if (awaited < 0 || awaited >= layer.job->size || peers->neighbour_of[awaited] < 0)
+        if (awaited < 0 || awaited >= layer.job->size || !is_neighbour(peers, awaited))
             return;
-        arrivals.next = peers->neighbour_of[awaited];
+        arrivals.next = neighbour_of(peers, awaited);
         arrivals.end = arrivals.next + 1;
     }
     if (!test(&arrivals.wait))

@@ -145,7 +145,7 @@ static void beat(far_job *job, int process, bool may_ping)
 /* Checks on a process that must not have left yet, even if nothing has been sent to it. */
 static void watch(far_job *job, int process)
 {
-    if (job->peers.neighbour_of[process] >= 0 || job_is_dead(job, process))
+    if (is_neighbour(&job->peers, process) || job_is_dead(job, process))
         return;
     if (atomic_load(&job->network->heartbeat->peers[process].has_closed))
         heartbeat_declare_dead(job, process, false);

@@ -56,10 +56,10 @@ static bool offer(far_job *job, int process, struct message *message, size_t siz
 {
     if (job_is_dead(job, process))
         return true;
-    if (job->peers.neighbour_of[process] < 0)
+    if (!is_neighbour(&job->peers, process))
         return !network_is_left_to_agent(job) &&
                network_send(job, process, message, size) != FAR_ERR_BUSY;
-    return ring_send(job->peers.inboxes[job->peers.neighbour_of[process]], job->rank,
+    return ring_send(job->peers.inboxes[neighbour_of(&job->peers, process)], job->rank,
                      process == job->rank, message, size, message->kind == MESSAGE_TAGGED);
 }
 
@@ -130,7 +130,7 @@ int net_receive(far_job *job, deliver_fn *deliver)
 
 void net_forget(far_job *job, int process)
 {
-    if (job->peers.neighbour_of[process] >= 0)
+    if (is_neighbour(&job->peers, process))
         for (int i = 0; i < job->peers.neighbour_count; i++)
             ring_forget(job->peers.inboxes[i], process);
 }

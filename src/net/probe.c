@@ -221,7 +221,7 @@ static int try_out(struct probe *probe, struct boot *boot)
 {
     const far_job *job = probe->job;
     int next = (job->rank + 1) % job->size;
-    char is_reached = job->peers.neighbour_of[next] >= 0 || answers_at_once(probe, next) ? 1 : 0;
+    char is_reached = is_neighbour(&job->peers, next) || answers_at_once(probe, next) ? 1 : 0;
     char *all = allocate_or_wait((size_t)job->size);
     int status = boot->allgather(boot, &is_reached, all, sizeof is_reached);
     probe->believes_refusals = status == FAR_OK && !memchr(all, 0, (size_t)job->size);

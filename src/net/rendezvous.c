@@ -125,7 +125,7 @@ bool rendezvous_has_moved(far_job *job, int process)
 
 size_t rendezvous_piece_size(const far_job *job, int process, size_t size)
 {
-    if (LIKELY(size < job->settings.wire_min) || job->peers.neighbour_of[process] >= 0)
+    if (LIKELY(size < job->settings.wire_min) || is_neighbour(&job->peers, process))
         return 0;
     return min_size(size, min_size(job->network->ports[0].port->largest_transfer, LARGEST_PIECE));
 }

@@ -124,7 +124,7 @@ static int choose(far_job *job, struct boot *boot)
         if (status == FAR_OK)
             status = compare_offers(job, boot);
         if (status == FAR_OK && job->settings.debug && job->rank == 0)
-            say("%d nodes, joined by %s (%s on %s), because %s", job->peers.node_count,
+            say("%d nodes, joined by %s (%s on %s), because %s", job->peers.map.node_count,
                 transport_name(choice->transport), network->ports[0].port->name,
                 network->ports[0].port->device, choice->why);
         if (status == FAR_OK || status == FAR_ERR_PEER)
@@ -133,7 +133,7 @@ static int choose(far_job *job, struct boot *boot)
     }
     return fail(FAR_ERR_UNSUPPORTED,
                 "the job spans %d nodes, and no network is usable. Tried %s: %s",
-                job->peers.node_count, transport_name(network->transport), far_error_message());
+                job->peers.map.node_count, transport_name(network->transport), far_error_message());
 }
 
 static int prepare(far_job *job)

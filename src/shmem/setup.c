@@ -81,7 +81,7 @@ static int open_memory(const struct terms *terms)
                     terms->least_capacity, far_error_message());
     if (status == FAR_OK && face.job->settings.debug && face.job->rank == 0)
         say("%d PEs on %d node(s); each heap has room for %zu bytes; inline calls are %s",
-            face.job->size, face.job->peers.node_count, capacity,
+            face.job->size, face.job->peers.map.node_count, capacity,
             far_shmem_inline_table.pes ? "on" : "off");
     return status;
 }

@@ -66,7 +66,7 @@ static int make_checker(far_job *job, struct checker **made)
                                           .close = close_checker};
     checker->rank = job->rank;
     checker->size = job->size;
-    checker->sees_all = job->peers.node_count == 1;
+    checker->sees_all = job->peers.map.node_count == 1;
     checker->changes = 1;
     size_t shadow = MOST_SHADOW_EACH;
     while (shadow * (size_t)job->size > MOST_SHADOW && shadow > BUCKET_SIZE)
@@ -118,7 +118,7 @@ int check_attach(far_job *job)
     if (!checker->sees_all && job->rank == 0)
         say("check: warning: this job spans %d nodes, so races and deadlock will NOT be found; run "
             "it on one node for those",
-            job->peers.node_count);
+            job->peers.map.node_count);
     observer_add(job, &checker->observer);
     return FAR_OK;
 }

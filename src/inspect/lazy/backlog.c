@@ -84,7 +84,7 @@ void backlog_free(struct backlog *backlog)
 static bool is_for(const struct backlog *backlog, const struct held *held, int process)
 {
     if (process == ALL_NEIGHBOURS)
-        return backlog->lazy->job->peers.neighbour_of[held->ordering.process] >= 0;
+        return is_neighbour(&backlog->lazy->job->peers, held->ordering.process);
     return process == FAR_ALL || held->ordering.process == process;
 }
 

@@ -169,7 +169,7 @@ void gather_from(packed_profile_source *source, void *argument, const struct rec
     struct collector collector = {
         .report = {.program = program_invocation_short_name,
                    .pes = job->size,
-                   .nodes = job->peers.node_count,
+                   .nodes = job->peers.map.node_count,
                    .group_size = group_size,
                    .groups = groups,
                    .has_ended_early = is_early,

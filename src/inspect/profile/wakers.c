@@ -60,7 +60,7 @@ void wakers_close(struct wakers *wakers)
 
 static struct watch_set *watch_set_of(const struct wakers *wakers, int process)
 {
-    int neighbour = wakers->job->peers.neighbour_of[process];
+    int neighbour = neighbour_of(&wakers->job->peers, process);
     return neighbour < 0 ? NULL : &wakers->board->watch_sets[neighbour];
 }
 

@@ -249,7 +249,7 @@ static NOINLINE int observe_barrier(MPI_Comm comm)
  * is the slower of the two, but only it lets a thread stand in until other nodes have arrived. */
 static NOINLINE int barrier_beside_windows(MPI_Comm comm)
 {
-    if (layer.counts_collectives && layer.job->peers.node_count == 1 &&
+    if (layer.counts_collectives && layer.job->peers.map.node_count == 1 &&
         waits_count_collective(comm))
         return AWAIT_ARRIVALS(AWAITS_ALL, HOST(Barrier)(comm));
     void *nothing;

@@ -51,7 +51,7 @@ size_t transfer_by_cma(struct operation *operation, far_region *region, enum dir
 {
     far_job *job = operation->job;
     const struct region_peer *target = &region->targets[operation->rank];
-    struct inbox *inbox = job->peers.inboxes[job->peers.neighbour_of[operation->process]];
+    struct inbox *inbox = job->peers.inboxes[neighbour_of(&job->peers, operation->process)];
     if (operation->keeps_order || target->is_device || job->observer ||
         job->settings.way == WAY_AGENT || !pays(operation, &inbox->doorbell, &strides))
         return 0;

@@ -23,7 +23,7 @@ struct goal {
 static bool can_be_overtaken(const struct lane *lane)
 {
     const far_job *job = lane->context->job;
-    return job->peers.neighbour_of[lane->process] >= 0 && job->settings.way != WAY_AGENT;
+    return is_neighbour(&job->peers, lane->process) && job->settings.way != WAY_AGENT;
 }
 
 static struct goal set_goal(struct lane *lane)
@@ -147,7 +147,7 @@ void contexts_hurry(far_job *job, bool has_waited_long)
             continue;
         LIST_EACH (item, &context->busy_lanes) {
             int neighbour =
-                job->peers.neighbour_of[CONTAINER_OF(item, struct lane, in_busy)->process];
+                neighbour_of(&job->peers, CONTAINER_OF(item, struct lane, in_busy)->process);
             if (neighbour >= 0)
                 ring_hurry(job->peers.inboxes[neighbour], has_waited_long);
         }

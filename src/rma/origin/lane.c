@@ -42,8 +42,8 @@ static COLD int make_lane(far_context *context, int process)
         return fail_memory("a context's commands");
     lane->context = context;
     lane->process = process;
-    lane->port = job->peers.neighbour_of[process] >= 0 ? 0 : port_of(context);
-    lane->window = job->peers.neighbour_of[process] >= 0 ? NODE_WINDOW : NETWORK_WINDOW;
+    lane->port = is_neighbour(&job->peers, process) ? 0 : port_of(context);
+    lane->window = is_neighbour(&job->peers, process) ? NODE_WINDOW : NETWORK_WINDOW;
     lane->waits_at_last_send = this_thread.waits - 1;
     lane->pendings_end = &lane->pendings;
     list_init(&lane->in_busy);
@@ -398,7 +398,7 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
         lane->asked = position;
         /* In a fast stream, waking for each reply would cost more than the sending, and would
          * keep the batches small. */
-        if (lane->length > FAST_STREAM && context->job->peers.neighbour_of[lane->process] < 0)
+        if (lane->length > FAST_STREAM && !is_neighbour(&context->job->peers, lane->process))
             network_relieve_agent(context->job);
         if (lane->sent != lane->posted)
             send_batch(lane, true);
