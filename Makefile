@@ -5,7 +5,8 @@
 #   make smoke              a few tests of each part, in seconds once it is built
 #   make test               build and run the tests; CTEST_FLAGS='-R tools' picks some
 #   make test-gpu           the tests and the benchmark that need a GPU; skipped if there is none
-#   make test-rdma          the tests that need a verbs device, in an emulated guest
+#   make test-rdma          the suites on a verbs device, real or emulated; RDMA_TESTS=ucx picks some
+#   make test-rdma-quick    the part of them that CI runs
 #   make test-aarch64       cross-compile, and run the tests of one node under qemu-user
 #   make lint               formatters, analysers, and warnings as errors with gcc and clang
 #   make sanitize           the tests under the address, undefined and thread sanitizers
@@ -19,6 +20,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+RDMA_TESTS ?=
 FUZZ_FLAGS ?= -seed=1 -runs=20000
 
 MAKEFLAGS += --no-print-directory
@@ -34,8 +36,8 @@ endef
 # $(call run_tests,FOLDER,CTEST FLAGS)
 run_tests = cd "$(1)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
 
-.PHONY: all demo smoke test test-gpu test-rdma test-aarch64 lint sanitize sanitize-address \
-	sanitize-thread fuzz bench install clean
+.PHONY: all demo smoke test test-gpu test-rdma test-rdma-quick test-aarch64 lint sanitize \
+	sanitize-address sanitize-thread fuzz bench install clean
 .NOTPARALLEL:
 
 all:
@@ -69,8 +71,11 @@ test-gpu:
 
 test-rdma:
 	@$(NEED) build test rdma
-	@$(call compile,$(BUILD),-DBUILD_TESTING=ON,rdma_tests)
-	cd "$(BUILD)" && "$(CURDIR)/tests/rdma/guest" "$(CURDIR)/tests/rdma/run" "$$PWD"
+	@$(call compile,$(BUILD),-DBUILD_TESTING=ON,all rdma_tests)
+	tests/rdma/run "$(BUILD)" '$(value RDMA_TESTS)'
+
+test-rdma-quick:
+	@$(MAKE) test-rdma RDMA_TESTS=--quick
 
 AARCH64 = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake
 test-aarch64:

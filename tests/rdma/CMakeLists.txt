@@ -1,5 +1,5 @@
 # Transfers by a network card. CTest runs them on a mock card. make test-rdma runs the same programs
-# and a few more on Soft-RoCE, outside CTest, since a guest takes long to boot.
+# and a few more on a verbs device, outside CTest, since a guest takes long to boot.
 include(../support/network.cmake)
 network_programs(card)
 farside_test_program(rdma_pages pages.c)
