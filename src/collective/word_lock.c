@@ -48,7 +48,7 @@ enum { AWAKE_WAITERS = 8 };
  * NULL for a member on another node. */
 static struct eventcount *eventcount_of(const struct lock *lock, int rank, uint32_t number)
 {
-    struct region_header *header = lock->region->targets[rank].header;
+    struct region_header *header = region_peer(lock->region, rank)->header;
     if (!header)
         return NULL;
     size_t index = lock->offset / sizeof(uint64_t) * EVENTCOUNTS + number;
@@ -67,8 +67,8 @@ static ALWAYS_INLINE int find(far_context *context, far_region *region, size_t o
     int home = (int)(hash * (uint64_t)region->team->size >> 32);
     *lock = (struct lock){.context = context, .region = region, .offset = offset, .home = home};
     if (LIKELY(region->all_direct)) {
-        const struct region_peer *target = &region->targets[home];
-        if (UNLIKELY(!range_fits(offset, sizeof(uint64_t), target->size)))
+        const struct region_peer *target = region_peer(region, home);
+        if (UNLIKELY(!range_fits(offset, sizeof(uint64_t), region_part(region, home)->size)))
             return fail(FAR_ERR_RANGE, "rank %d has no lock at offset %zu", home, offset);
         lock->tickets = (struct tickets *)(void *)(target->pointer + offset);
         return FAR_OK;
@@ -215,7 +215,7 @@ static NOINLINE int queue_acquire(const struct lock *lock)
     TRY(set_state_bits(lock, predecessor, name));
     /* A grant from another node comes through the agent, which wakes only the waits that name no
      * eventcount. */
-    bool from_neighbour = lock->region->targets[predecessor - 1].header;
+    bool from_neighbour = region_peer(lock->region, (int)predecessor - 1)->header;
     WAIT_FOR_LOCK(status, lock, state_of(lock) & GRANTED,
                   .eventcount = from_neighbour ? own_eventcount(lock, EVENTCOUNT_FOR_GRANT) : NULL);
     return status;

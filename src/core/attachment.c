@@ -69,13 +69,13 @@ static void release(void *node)
     free(attachment);
 }
 
-static void forget_overlapping(far_region *region, struct region_peer *target, size_t begin,
-                               size_t end)
+static void forget_overlapping(far_region *region, int rank, size_t begin, size_t end)
 {
+    struct region_peer *target = region_peer(region, rank);
     for (struct known_attachment *known; (known = find(&target->known_attachments, begin, end));) {
         tdelete(known, &target->known_attachments, compare_intervals);
         if (known->pointer)
-            job_unmap(region->job, target->process, known->pointer);
+            job_unmap(region->job, region_process(region, rank), known->pointer);
         free(known);
     }
 }
@@ -86,7 +86,7 @@ void attachments_close(far_region *region)
     if (!attachments)
         return;
     for (unsigned rank = 0; rank < region->members; rank++)
-        forget_overlapping(region, &region->targets[rank], 0, SIZE_MAX);
+        forget_overlapping(region, (int)rank, 0, SIZE_MAX);
     tdestroy(attachments->own, release);
     LIST_EACH (item, &attachments->empties)
         free(CONTAINER_OF(item, struct empty_attachment, link));
@@ -244,7 +244,7 @@ bool attachments_recall(far_region *region, int rank, size_t address, uint64_t d
 {
     pthread_mutex_lock(&region->attachments->known_lock);
     struct known_attachment *known =
-        find(&region->targets[rank].known_attachments, address, address + 1);
+        find(&region_peer(region, rank)->known_attachments, address, address + 1);
     bool is_good = known && known->detaches == detaches;
     if (is_good)
         *span = span_at(known, address);
@@ -253,27 +253,27 @@ bool attachments_recall(far_region *region, int rank, size_t address, uint64_t d
 }
 
 /* A failure to map or to cache is no error: the memory is then reached by commands. */
-static struct known_attachment *remember(far_region *region, struct region_peer *target,
+static struct known_attachment *remember(far_region *region, int rank,
                                          const struct attachment_record *record)
 {
     far_job *job = region->job;
+    struct region_peer *target = region_peer(region, rank);
+    int process = region_process(region, rank);
     struct known_attachment *known = malloc(sizeof *known);
     if (!known)
         return NULL;
     *known = (struct known_attachment){.range = {record->base, record->base + record->size},
                                        .record = *record};
-    forget_overlapping(region, target, known->range.begin, known->range.end);
+    forget_overlapping(region, rank, known->range.begin, known->range.end);
     if (!tsearch(known, &target->known_attachments, compare_intervals)) {
         free(known);
         return NULL;
     }
-    known->by_xpmem =
-        target->by_xpmem && record->allows_xpmem &&
-        job_map_by_xpmem(job, target->process, record->base, record->size, &known->pointer);
+    known->by_xpmem = target->by_xpmem && record->allows_xpmem &&
+                      job_map_by_xpmem(job, process, record->base, record->size, &known->pointer);
     if (!known->by_xpmem && target->header && job->settings.way != WAY_AGENT &&
         record->direct_size > 0 &&
-        job_map(job, target->process, record->direct_base, record->direct_size, &known->pointer) !=
-            FAR_OK)
+        job_map(job, process, record->direct_base, record->direct_size, &known->pointer) != FAR_OK)
         known->pointer = NULL;
     return known;
 }
@@ -281,12 +281,12 @@ static struct known_attachment *remember(far_region *region, struct region_peer 
 void attachments_learn(far_region *region, int rank, const struct attachment_record *record,
                        uint64_t detaches, size_t address, struct span *span)
 {
-    struct region_peer *target = &region->targets[rank];
+    struct region_peer *target = region_peer(region, rank);
     pthread_mutex_lock(&region->attachments->known_lock);
     /* An unchanged attachment keeps its mapping, because other threads may be using it. */
     struct known_attachment *known = find(&target->known_attachments, address, address + 1);
     if (!known || memcmp(&known->record, record, sizeof *record) != 0)
-        known = remember(region, target, record);
+        known = remember(region, rank, record);
     if (known)
         known->detaches = detaches;
     *span = known ? span_at(known, address)

@@ -23,13 +23,15 @@ int region_own_address(far_region *region, size_t offset, size_t size, char **ad
     return FAR_OK;
 }
 
-void region_map_adopted(far_region *region, struct region_peer *target)
+void region_map_adopted(far_region *region, int rank)
 {
+    struct region_peer *target = region_peer(region, rank);
     far_job *job = region->job;
     size_t size = atomic_load(&target->header->adopted_size);
     size_t offset = target->header->adopted_offset;
     char *pointer;
-    if (job_map(job, target->process, target->base + offset, size, &pointer) != FAR_OK) {
+    if (job_map(job, region_process(region, rank), target->base + offset, size, &pointer) !=
+        FAR_OK) {
         region->adopts_late = false; /* commands still work, and trying again would be slow */
         return;
     }
@@ -51,11 +53,11 @@ void regions_forget(far_job *job, int process)
         int rank = team_rank_of(region->team, process);
         if (rank < 0)
             continue;
-        atomic_store(&region->targets[rank].quick_size, 0);
+        atomic_store(&region_peer(region, rank)->quick_size, 0);
         /* The process may have died while it held any neighbour's lock for atomics. */
         for (unsigned i = 0; i < region->members; i++)
-            if (region->targets[i].header)
-                atomic_compare_exchange_strong(&region->targets[i].header->atomics_lock,
+            if (region_peer(region, (int)i)->header)
+                atomic_compare_exchange_strong(&region_peer(region, (int)i)->header->atomics_lock,
                                                &(uint32_t){(uint32_t)process + 1}, 0);
     }
     pthread_mutex_unlock(&job->objects.lock);
@@ -65,7 +67,7 @@ static int announce_deaths(far_region *region)
 {
     int announced = 0;
     for (int rank = 0; rank < region->team->size; rank++) {
-        if (!job_is_dead(region->job, region->targets[rank].process))
+        if (!job_is_dead(region->job, region_process(region, rank)))
             continue;
         if (!region->is_announced)
             region->is_announced = allocate_zeroed(region->members);

@@ -7,12 +7,21 @@
 #include "core/team.h"
 #include "memory/adopt/share.h"
 
+/* What every member knows of one member's part of a region. */
+struct region_part {
+    size_t size;
+    uint16_t id;              /* the member's own number for the region */
+    uint8_t misalignment : 3; /* of its base address */
+    bool takes_notifications : 1;
+    bool is_device : 1;
+};
+
+/* How this process reaches a member's part. */
 struct region_peer {
     /* This equals `direct_size`, or is zero while operations must take the slow path. */
     _Atomic size_t quick_size;
     size_t direct_offset, direct_size;
-    char *pointer; /* where `direct_offset` is mapped */
-    size_t size;
+    char *pointer;                /* where `direct_offset` is mapped */
     uint64_t base;                /* the address of offset zero in the target's own process */
     struct region_header *header; /* NULL on another node */
     /* A remote target's detach count cannot be read here. Incrementing this invalidates its cached
@@ -20,13 +29,10 @@ struct region_peer {
     _Atomic uint64_t cache_generation;
     void *known_attachments; /* a tsearch tree; see attachment.c */
     size_t unreported_ns;    /* see traffic.h */
+    struct region_part part;
     int process;
-    uint16_t id; /* the target's own number for the region */
     share_reason reason;
-    uint8_t misalignment : 3; /* of its base address */
-    bool takes_notifications : 1;
-    bool is_device : 1;
-    bool by_xpmem : 1; /* what is not in its pool is mapped by XPMEM */
+    bool by_xpmem; /* what is not in its pool is mapped by XPMEM */
 };
 
 struct far_region {
@@ -67,6 +73,27 @@ struct far_region {
     struct region_peer targets[];
 };
 
+static ALWAYS_INLINE int region_process(const far_region *region, int rank)
+{
+    return region->targets[rank].process;
+}
+
+static ALWAYS_INLINE const struct region_part *region_part(const far_region *region, int rank)
+{
+    return &region->targets[rank].part;
+}
+
+static ALWAYS_INLINE struct region_peer *region_peer(const far_region *region, int rank)
+{
+    return (struct region_peer *)&region->targets[rank];
+}
+
+/* The same for a member of which the caller has already found some memory to be mapped. */
+static ALWAYS_INLINE struct region_peer *region_mapped_peer(const far_region *region, int rank)
+{
+    return (struct region_peer *)&region->targets[rank];
+}
+
 /* Returns where the bytes are mapped, or NULL if the slow path is needed, as for any error. */
 static ALWAYS_INLINE char *region_quick(far_region *region, int rank, size_t offset, size_t size)
 {
@@ -85,7 +112,7 @@ static ALWAYS_INLINE char *region_quick(far_region *region, int rank, size_t off
 /* Maps the part of a neighbour's memory that it has adopted since the region was made. The caller
  * is the region's one thread, and has no command outstanding that a direct operation could
  * overtake. */
-void region_map_adopted(far_region *region, struct region_peer *target);
+void region_map_adopted(far_region *region, int rank);
 
 /* Checks a range of this member's own part, and gives its address. */
 int region_own_address(far_region *region, size_t offset, size_t size, char **address);

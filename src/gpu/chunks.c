@@ -31,12 +31,12 @@ static struct node find_node(const far_region *region)
     node.processes = node.ranks + most;
     node.descriptors = node.processes + most;
     for (int rank = 0; rank < region->team->size; rank++) {
-        if (!region->targets[rank].header)
+        if (!region_peer(region, rank)->header)
             continue;
         if (rank == region->team->rank)
             node.self = node.count;
         node.ranks[node.count] = rank;
-        node.processes[node.count++] = region->targets[rank].process;
+        node.processes[node.count++] = region_process(region, rank);
     }
     return node;
 }

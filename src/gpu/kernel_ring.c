@@ -158,9 +158,9 @@ static int describe(const far_region *region, struct kernel_ring *ring)
                                  .has_gpu_atomics = region->has_gpu_atomics};
     struct far_ring_target *targets = (void *)(draft + 1);
     for (int rank = 0; rank < region->team->size; rank++)
-        targets[rank] =
-            (struct far_ring_target){region_device_pointer(region, rank),
-                                     region->is_dynamic ? UINT64_MAX : region->targets[rank].size};
+        targets[rank] = (struct far_ring_target){
+            region_device_pointer(region, rank),
+            region->is_dynamic ? UINT64_MAX : region_part(region, rank)->size};
     /* Kernels may access this member's own memory even if everything else goes by the agent. */
     if (region->device)
         targets[region->team->rank].pointer = region->base;

@@ -110,7 +110,7 @@ static void open_views(far_region *region, const struct offer *offers)
     for (int rank = 0; rank < region->team->size; rank++) {
         if (rank == region->team->rank)
             views->of[rank].pointer = region->device ? region->base : NULL;
-        else if (region->targets[rank].header)
+        else if (region_peer(region, rank)->header)
             open_view(device, &offers[rank], &views->of[rank]);
     }
     region->device_views = views;
@@ -123,7 +123,7 @@ static int prepare_gpu_atomics(far_region *region, const struct offer *offers)
     bool is_possible = views && !region->job->ordered;
     for (int rank = 0; is_possible && rank < region->team->size; rank++)
         is_possible =
-            region->targets[rank].size == 0 ||
+            region_part(region, rank)->size == 0 ||
             (views->of[rank].pointer && device_has_atomics_on(views->device, offers[rank].gpu));
     if (!is_possible || device_load_kernels(views->device) != FAR_OK)
         return fail(FAR_ERR_UNSUPPORTED, "the GPUs cannot do the region's atomics");
@@ -158,7 +158,7 @@ int region_map_devices(far_region *region, bool wants_gpu_atomics)
 {
     bool has_any = false;
     for (unsigned rank = 0; rank < region->members; rank++)
-        has_any = has_any || region->targets[rank].is_device;
+        has_any = has_any || region_part(region, (int)rank)->is_device;
     if (!has_any)
         return FAR_OK;
     struct offer mine = make_offer(region, wants_gpu_atomics);

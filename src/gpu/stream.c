@@ -215,7 +215,7 @@ static char *mapped_for(const struct device *device, const far_region *region, i
 
 static int rank_in(const far_region *region, const struct proxy_op *op)
 {
-    return team_rank_of(region->team, op->region->targets[op->rank].process);
+    return team_rank_of(region->team, region_process(op->region, op->rank));
 }
 
 /* Returns the signal's address if the stream can update it directly, and otherwise NULL. */
@@ -318,7 +318,8 @@ static int check_signal(const struct proxy_op *op)
         return fail(FAR_ERR_RANK, "member %d has no part in the signal's region", op->rank);
     if (!element_has_op(FAR_UINT64, signal->op))
         return fail(FAR_ERR_ARGUMENT, "a signal has no far_op %d", (int)signal->op);
-    if ((signal->region->targets[rank].misalignment + signal->offset) % sizeof signal->value != 0)
+    if ((region_part(signal->region, rank)->misalignment + signal->offset) % sizeof signal->value !=
+        0)
         return fail(FAR_ERR_ALIGNMENT, "the signal at offset %zu is not aligned to 8 bytes",
                     signal->offset);
     return far_region_address(signal->region, rank, signal->offset, sizeof signal->value, NULL);

@@ -52,13 +52,13 @@ static inline unsigned face_progress_count(const far_job *job)
 
 static inline bool face_maps_by_xpmem(const far_region *region, int rank)
 {
-    return region->targets[rank].by_xpmem;
+    return region_mapped_peer(region, rank)->by_xpmem;
 }
 
 /* The header that holds a member's locks, or NULL if the member is on another node. */
 static inline struct region_header *face_header_of(const far_region *region, int rank)
 {
-    return region->targets[rank].header;
+    return region_mapped_peer(region, rank)->header;
 }
 
 #endif

@@ -148,35 +148,32 @@ static int prepare(far_region *region, enum kind kind, void *base, size_t size,
 static int reach(far_region *region, int rank, const struct record *record)
 {
     far_job *job = region->job;
-    struct region_peer *target = &region->targets[rank];
-    target->process = team_process(region->team, rank);
-    target->size = record->size;
+    struct region_peer *target = region_peer(region, rank);
+    int process = target->process = team_process(region->team, rank);
+    target->part = (struct region_part){record->size, record->id, record->base & 7,
+                                        record->takes_notifications, record->is_device};
     target->base = record->base;
-    target->id = record->id;
     target->reason = record->reason;
-    target->misalignment = record->base & 7;
-    target->takes_notifications = record->takes_notifications;
-    target->is_device = record->is_device;
-    if (!is_neighbour(&job->peers, target->process))
+    if (!is_neighbour(&job->peers, process))
         return FAR_OK;
 
     char *header;
-    TRY(job_map(job, target->process, record->header, sizeof *target->header, &header));
+    TRY(job_map(job, process, record->header, sizeof *target->header, &header));
     target->header = (void *)header;
-    bool is_self = target->process == job->rank;
+    bool is_self = process == job->rank;
     uint64_t direct_base = is_self ? record->base : record->direct_base;
     size_t direct_size = is_self ? record->size : record->direct_size;
     if (record->is_device || job->settings.way == WAY_AGENT)
         return FAR_OK;
     if (record->is_dynamic) {
-        target->by_xpmem = job->peers.neighbours[neighbour_of(&job->peers, target->process)].xpmem;
-    } else if (record->reason == SHARE_XPMEM && job_map_by_xpmem(job, target->process, record->base,
-                                                                 record->size, &target->pointer)) {
+        target->by_xpmem = job->peers.neighbours[neighbour_of(&job->peers, process)].xpmem;
+    } else if (record->reason == SHARE_XPMEM &&
+               job_map_by_xpmem(job, process, record->base, record->size, &target->pointer)) {
         target->by_xpmem = true;
         direct_base = record->base;
         direct_size = record->size;
     } else if (direct_size > 0) {
-        TRY(job_map(job, target->process, direct_base, direct_size, &target->pointer));
+        TRY(job_map(job, process, direct_base, direct_size, &target->pointer));
     }
     target->direct_offset = direct_size > 0 ? direct_base - record->base : 0;
     target->direct_size = direct_size;
@@ -314,14 +311,15 @@ void region_free(far_region *region)
     keys_free(region);
     attachments_close(region);
     for (unsigned rank = 0; rank < region->members; rank++) {
-        const struct region_peer *target = &region->targets[rank];
+        const struct region_peer *target = region_peer(region, (int)rank);
+        int process = region_process(region, (int)rank);
         /* The mapping outlives the region, and its owner may now free the pages. */
-        if (target->pointer && target->process != job->rank && !target->by_xpmem)
+        if (target->pointer && process != job->rank && !target->by_xpmem)
             pool_announce_change(target->pointer, target->direct_size);
         if (target->pointer)
-            job_unmap(job, target->process, target->pointer);
+            job_unmap(job, process, target->pointer);
         if (target->header)
-            job_unmap(job, target->process, (char *)target->header);
+            job_unmap(job, process, (char *)target->header);
     }
     if (region->is_allocated && region->device)
         device_free(region->device, region->base);
@@ -360,12 +358,12 @@ static const char *explain(const far_region *region, const struct region_peer *t
         return "it is on another node";
     if (region->job->settings.way == WAY_AGENT)
         return "FARSIDE_WAY is agent";
-    if (target->is_device)
+    if (target->part.is_device)
         return "it is device memory";
     if (region->is_dynamic)
         return target->by_xpmem ? "each attachment is mapped on first use"
                                 : "the way is chosen for each attachment";
-    return target->direct_size == target->size ? NULL : share_reason_text(target->reason);
+    return target->direct_size == target->part.size ? NULL : share_reason_text(target->reason);
 }
 
 int far_region_query(far_region *region, int rank, far_region_info *info)
@@ -373,15 +371,15 @@ int far_region_query(far_region *region, int rank, far_region_info *info)
     if (!region || !info)
         return fail(FAR_ERR_ARGUMENT, "far_region_query needs a region, and somewhere to answer");
     TRY(team_check_rank(region->team, rank));
-    const struct region_peer *target = &region->targets[rank];
+    const struct region_peer *target = region_peer(region, rank);
     *info = (far_region_info){
-        .size = target->size,
+        .size = target->part.size,
         .way = target->header ? FAR_WAY_AGENT : FAR_WAY_WIRE,
         .pointer = target->pointer,
         .direct_offset = target->direct_offset,
         .direct_size = target->direct_size,
         .reason = explain(region, target),
-        .memory_kind = target->is_device ? FAR_MEMORY_CUDA : FAR_MEMORY_HOST,
+        .memory_kind = target->part.is_device ? FAR_MEMORY_CUDA : FAR_MEMORY_HOST,
         .device_pointer = region_device_pointer(region, rank),
         .has_gpu_atomics = region->has_gpu_atomics,
     };

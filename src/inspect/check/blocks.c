@@ -96,7 +96,7 @@ void blocks_print_place(struct checker *checker, FILE *stream, const struct acce
         fputs(variable, stream);
     } else {
         fprintf(stream, "offset %zu of the %zu bytes that it exposes", access->offset,
-                region->targets[access->rank].size);
+                region_part(region, access->rank)->size);
     }
 }
 
@@ -118,7 +118,7 @@ static _Noreturn COLD void report(struct checker *checker, const struct access *
                 checker->rank, call_text(checker, checker->rank, access->call, call));
         if (!is_change)
             fprintf(stream, "  for %zu bytes on PE %d, at ", access->size,
-                    access->region->targets[access->rank].process);
+                    region_process(access->region, access->rank));
         else
             fputs("  for ", stream);
         blocks_print_place(checker, stream, access);

@@ -22,9 +22,9 @@ enum { LOOKS_NEEDED = 3 };
 
 static struct lock_name lock_name_of(const struct event *event)
 {
-    const struct region_peer *first = event->region->targets;
-    return (struct lock_name){((uint64_t)first->process + 1) << 17 | (uint64_t)first->id << 1 |
-                                  event->is_word,
+    uint64_t first = (uint64_t)region_process(event->region, 0);
+    uint64_t id = region_part(event->region, 0)->id;
+    return (struct lock_name){(first + 1) << 17 | id << 1 | event->is_word,
                               event->is_word ? event->offset : (uint64_t)event->rank};
 }
 
@@ -282,7 +282,7 @@ static void describe(const struct event *event, const char *otherwise, struct re
             snprintf(wait->what, room, "a lock");
         else
             snprintf(wait->what, room, "the lock of PE %d",
-                     event->region->targets[event->rank].process);
+                     region_process(event->region, event->rank));
     } else if (event->kind == EVENT_COLLECTIVE) {
         snprintf(wait->what, room, "the rest of %d PEs", event->team->size);
     } else if (event->kind == EVENT_WATCH &&

@@ -25,11 +25,12 @@ _Static_assert(sizeof(struct bucket) == BUCKET_SIZE, "the check area is laid out
 
 /* Returns NULL if the bucket's holder seems to have died. Consecutive cells have consecutive
  * buckets. */
-static struct bucket *lock_bucket(struct checker *checker, const struct region_peer *target,
-                                  size_t cell)
+static struct bucket *lock_bucket(struct checker *checker, const struct access *access, size_t cell)
 {
-    size_t index = (cell + target->id * (size_t)40503) & (checker->bucket_count - 1);
-    struct bucket *bucket = &checker->peers[target->process].buckets[index];
+    size_t id = region_part(access->region, access->rank)->id;
+    size_t index = (cell + id * 40503) & (checker->bucket_count - 1);
+    struct bucket *bucket =
+        &checker->peers[region_process(access->region, access->rank)].buckets[index];
     /* Acquire pairs with unlock_bucket. */
     for (int tries = 0; atomic_exchange_explicit(&bucket->is_locked, true, memory_order_acquire);
          tries++) {
@@ -94,7 +95,7 @@ static COLD void report(struct checker *checker, const struct access *access, si
     FILE *stream = finding_begin(&finding);
     struct access shared = *access;
     shared.offset = cell * CELL + max_size(earlier->first, later->first);
-    fprintf(stream, "race on PE %d, at ", access->region->targets[access->rank].process);
+    fprintf(stream, "race on PE %d, at ", region_process(access->region, access->rank));
     blocks_print_place(checker, stream, &shared);
     fputc('\n', stream);
     print_trace(checker, stream, earlier);
@@ -183,10 +184,10 @@ static size_t end_cell(const struct checker *checker, const struct access *acces
 
 void shadow_record(struct checker *checker, const struct access *access)
 {
-    const struct region_peer *target = &access->region->targets[access->rank];
+    const struct region_part *target = region_part(access->region, access->rank);
     struct trace trace = trace_of(checker, access);
     for (size_t cell = access->offset / CELL, end = end_cell(checker, access); cell < end; cell++) {
-        struct bucket *bucket = lock_bucket(checker, target, cell);
+        struct bucket *bucket = lock_bucket(checker, access, cell);
         if (!bucket)
             return;
         if (bucket->cell != cell || bucket->region != target->id) {
@@ -205,10 +206,10 @@ void shadow_record(struct checker *checker, const struct access *access)
 
 void shadow_see(struct checker *checker, const struct access *access)
 {
-    const struct region_peer *target = &access->region->targets[access->rank];
+    const struct region_part *target = region_part(access->region, access->rank);
     unsigned wanted = ACCESS_WRITE | (access->kind & ACCESS_ATOMIC);
     for (size_t cell = access->offset / CELL, end = end_cell(checker, access); cell < end; cell++) {
-        struct bucket *bucket = lock_bucket(checker, target, cell);
+        struct bucket *bucket = lock_bucket(checker, access, cell);
         if (!bucket)
             return;
         struct trace seen;

@@ -27,7 +27,7 @@ static void touch(struct checker *checker, const struct access *access)
     /* An access that is out of range is not recorded, because the core will refuse it. */
     if (checker->sees_all &&
         (access->region->is_dynamic ||
-         range_fits(access->offset, access->size, access->region->targets[access->rank].size)))
+         range_fits(access->offset, access->size, region_part(access->region, access->rank)->size)))
         shadow_record(checker, access);
 }
 
@@ -39,7 +39,7 @@ static void touch_each_range(struct checker *checker, const struct posting *post
         access.size = strides->block;
         size_t count = posting->size == 0 ? 0 : strides->remote_stride == 0 ? 1 : strides->count;
         size_t limit =
-            access.region->is_dynamic ? SIZE_MAX : access.region->targets[access.rank].size;
+            access.region->is_dynamic ? SIZE_MAX : region_part(access.region, access.rank)->size;
         for (size_t i = 0; i < count && access.offset < limit; i++) {
             touch(checker, &access);
             access.offset += (size_t)strides->remote_stride;
@@ -58,7 +58,7 @@ static void touch_each_range(struct checker *checker, const struct posting *post
 static void touch_signal(struct checker *checker, const struct posting *posting,
                          struct access access)
 {
-    int process = posting->region->targets[posting->rank].process;
+    int process = region_process(posting->region, posting->rank);
     if (posting->signal->region) {
         access.region = posting->signal->region;
         access.rank = team_rank_of(access.region->team, process);
@@ -122,7 +122,7 @@ static COLD void report_refusal(struct checker *checker, const struct access *ac
 int watch_posting(struct observer *observer, const struct posting *posting)
 {
     struct checker *checker = checker_of(observer);
-    int process = posting->region->targets[posting->rank].process;
+    int process = region_process(posting->region, posting->rank);
     uintptr_t site = site_above(posting->frame);
     notice_devices(checker);
     spin_lock(&checker->lock);
@@ -233,9 +233,10 @@ static void begin_collective(struct checker *checker, const struct event *event)
  * holders. */
 static moment *lock_clocks(struct checker *checker, const struct event *event, int rank)
 {
-    const struct region_peer *home = &event->region->targets[rank];
+    const struct region_part *home = region_part(event->region, rank);
     size_t slot = hash_add(home->id, event->is_word ? event->offset + 1 : 0) % LOCK_CLOCKS;
-    return checker->peers[home->process].lock_clocks + slot * 2 * (size_t)checker->size;
+    return checker->peers[region_process(event->region, rank)].lock_clocks +
+           slot * 2 * (size_t)checker->size;
 }
 
 static void pass_lock(struct checker *checker, const struct event *event)

@@ -35,7 +35,7 @@ void held_free(struct held *held)
 
 struct ordering ordering_of(const struct posting *posting)
 {
-    int process = posting->region->targets[posting->rank].process;
+    int process = region_process(posting->region, posting->rank);
     /* Notifications arrive in a queue, so they keep their order as if all wrote to one place. */
     if (posting->notice)
         return (struct ordering){process, .is_fenced = true, .is_in_sequence = true, .size = 1};
@@ -56,14 +56,15 @@ static bool is_in_range(far_region *region, int rank, size_t offset, size_t size
 static bool is_atomic_there(const far_region *region, int rank, size_t offset, size_t each)
 {
     return region->locks_atomics ||
-           (each <= LARGEST_LOCK_FREE && (region->targets[rank].misalignment + offset) % each == 0);
+           (each <= LARGEST_LOCK_FREE &&
+            (region_part(region, rank)->misalignment + offset) % each == 0);
 }
 
 static bool is_valid_signal(const struct posting *posting)
 {
     const far_signal *signal = posting->signal;
     far_region *region = signal->region ? signal->region : posting->region;
-    int rank = team_rank_of(region->team, posting->region->targets[posting->rank].process);
+    int rank = team_rank_of(region->team, region_process(posting->region, posting->rank));
     return region->job == posting->region->job && rank >= 0 &&
            element_has_op(FAR_UINT64, signal->op) &&
            is_atomic_there(region, rank, signal->offset, sizeof signal->value) &&
@@ -91,7 +92,7 @@ static bool is_sure_to_be_accepted(const struct posting *posting)
         return false;
     return is_in_range(region, rank, offset, size) &&
            (!posting->signal || is_valid_signal(posting)) &&
-           (!posting->notice || region->targets[rank].takes_notifications);
+           (!posting->notice || region_part(region, rank)->takes_notifications);
 }
 
 static void *keep(char **room, const void *bytes, size_t size)

@@ -152,7 +152,7 @@ static void record_writes(struct profile *profile, const struct posting *posting
     if (!posting->signal)
         return;
     const far_region *flags = posting->signal->region ? posting->signal->region : region;
-    int rank = team_rank_of(flags->team, region->targets[posting->rank].process);
+    int rank = team_rank_of(flags->team, region_process(region, posting->rank));
     if (rank >= 0 && flags->job == region->job)
         wakers_record_write(wakers, flags, rank, posting->signal->offset, sizeof(uint64_t), me);
 }
@@ -165,7 +165,7 @@ static int on_post(struct observer *self, const struct posting *posting)
     struct profile *profile = profile_of(self);
     struct recorder *recorder = own_recorder(profile);
     const char *call = posting_call(posting);
-    int process = posting->region->targets[posting->rank].process;
+    int process = region_process(posting->region, posting->rank);
     /* The region is read before the operation is passed on, because its completion may let another
      * thread destroy the region. */
     far_way way = posting_way(posting);

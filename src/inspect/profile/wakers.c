@@ -123,8 +123,8 @@ int wakers_unwatch(struct wakers *wakers, struct watch *watch)
 void wakers_record_write(struct wakers *wakers, const far_region *region, int rank, size_t offset,
                          size_t size, int writer)
 {
-    const struct region_peer *target = &region->targets[rank];
-    struct watch_set *set = watch_set_of(wakers, target->process);
+    const struct region_part *target = region_part(region, rank);
+    struct watch_set *set = watch_set_of(wakers, region_process(region, rank));
     for (uint32_t left = set ? PEEK(set->watching) : 0; left; left &= left - 1) {
         struct watch *watch = &set->watches[__builtin_ctz(left)];
         size_t watched = PEEK(watch->offset);
@@ -142,8 +142,10 @@ static _Atomic int *holder_of(const struct wakers *wakers, const struct event *e
 {
     if (!event->is_word && event->rank < 0)
         return NULL;
-    const struct region_peer *home = &event->region->targets[event->is_word ? 0 : event->rank];
-    uint64_t hash = hash_add(hash_add((uint64_t)home->process << 32, home->id), event->offset);
+    int home = event->is_word ? 0 : event->rank;
+    uint64_t process = (uint64_t)region_process(event->region, home);
+    uint64_t hash =
+        hash_add(hash_add(process << 32, region_part(event->region, home)->id), event->offset);
     return &wakers->board->holders[hash % LOCK_SLOTS];
 }
 

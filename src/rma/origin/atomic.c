@@ -39,7 +39,7 @@ static COLD void wait_for_lock(far_job *job, struct region_header *header)
 static ALWAYS_INLINE void update_directly(far_region *region, int rank, size_t offset,
                                           char *elements, const struct update *update, size_t size)
 {
-    struct region_header *header = region->targets[rank].header;
+    struct region_header *header = region_mapped_peer(region, rank)->header;
     if (!region->locks_atomics ||
         update_needs_no_lock(header, offset, elements, update->type, size)) {
         update_lock_free(elements, update, size);
@@ -142,7 +142,7 @@ static int check_elements(const far_region *region, int rank, size_t offset,
         return fail(FAR_ERR_UNSUPPORTED,
                     "atomics on elements of %zu bytes need FAR_REGION_LOCKED_ATOMICS", each);
     if (!region->locks_atomics && count > 0 &&
-        ((region->targets[rank].misalignment + offset) & (each - 1)) != 0)
+        ((region_part(region, rank)->misalignment + offset) & (each - 1)) != 0)
         return fail(FAR_ERR_ALIGNMENT,
                     "the element of %zu bytes at offset %zu of member %d is not aligned", each,
                     offset, rank);
@@ -185,7 +185,7 @@ static NOINLINE bool join_stream(far_context *context, far_region *region, int r
     return !update->old && !update->expected && update->op != FAR_READ &&
            size <= LARGEST_LOCK_FREE && region && (unsigned)rank < region->members &&
            !observer_is_due(region->job) &&
-           ((region->targets[rank].misalignment + offset) & (size - 1)) == 0 &&
+           ((region_part(region, rank)->misalignment + offset) & (size - 1)) == 0 &&
            operation_join_stream(context, region, rank, command, update->operands);
 }
 
@@ -224,7 +224,8 @@ int far_atomic(far_context *context, far_region *region, int rank, size_t offset
         !completion_reports(completion)) {
         char *word = operation_quick(region, rank, offset, size);
         if (word &&
-            word_update(size, region->locks_atomics ? region->targets[rank].header : NULL,
+            word_update(size,
+                        region->locks_atomics ? region_mapped_peer(region, rank)->header : NULL,
                         region->job->rank, offset, word, op, operand, NULL, old) != WORD_REFUSED)
             return FAR_OK;
     }
@@ -255,7 +256,8 @@ static void update_blocks_directly(far_region *region, int rank, size_t offset, 
                                    const struct update *update,
                                    const struct update_strides *strides)
 {
-    struct region_header *header = region->locks_atomics ? region->targets[rank].header : NULL;
+    struct region_header *header =
+        region->locks_atomics ? region_mapped_peer(region, rank)->header : NULL;
     if (header && UNLIKELY(!atomics_try_lock(header, region->job->rank)))
         wait_for_lock(region->job, header);
     update_blocks(header, offset, first, update, strides);
@@ -289,7 +291,7 @@ static void route_blocks(struct operation *operation, far_region *region, size_t
 {
     int rank = operation->rank;
     const far_strides *blocks = &strides->blocks;
-    bool may_use_device = devices_in_use() || region->targets[rank].is_device;
+    bool may_use_device = devices_in_use() || region_part(region, rank)->is_device;
     struct update_strides some = *strides;
     for (size_t done = 0; done < blocks->count; done += max_size(some.blocks.count, 1)) {
         size_t at = offset + done * (size_t)blocks->remote_stride;
@@ -350,7 +352,7 @@ int accumulate_list(far_context *context, far_region *region, int rank, far_type
                        ? operation_quick(region, rank, lowest, extent)
                        : NULL;
     if (mapped) {
-        struct region_header *header = region->targets[rank].header;
+        struct region_header *header = region_mapped_peer(region, rank)->header;
         if (UNLIKELY(!atomics_try_lock(header, region->job->rank)))
             wait_for_lock(region->job, header);
         update_pieces(header, lowest, extent, mapped, type, op, pieces, count);

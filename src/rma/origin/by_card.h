@@ -10,10 +10,10 @@
 static inline bool card_is_candidate(const struct operation *operation, const far_region *region)
 {
     const far_job *job = operation->job;
-    const struct region_peer *target = &region->targets[operation->rank];
-    return card_is_present(job) && !target->header && !target->is_device &&
-           !operation->is_staging && !job->observer && !job->ordered &&
-           job->settings.way != WAY_AGENT && !network_is_left_to_agent(job);
+    return card_is_present(job) && !is_neighbour(&job->peers, operation->process) &&
+           !region_part(region, operation->rank)->is_device && !operation->is_staging &&
+           !job->observer && !job->ordered && job->settings.way != WAY_AGENT &&
+           !network_is_left_to_agent(job);
 }
 
 /* Posts the start of a checked range, or all of it, and returns how many bytes. The rest has to go

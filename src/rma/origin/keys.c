@@ -28,7 +28,7 @@ void key_release(struct held_key *key)
     spin_unlock(&region->keys_lock);
     if (!is_due)
         return;
-    net_send_empty(region->job, region->targets[key->name.rank].process, MESSAGE_KEY_RETURN, 0);
+    net_send_empty(region->job, region_process(region, key->name.rank), MESSAGE_KEY_RETURN, 0);
     free(key);
 }
 
@@ -47,16 +47,16 @@ bool keys_cover(far_region *region, int rank, size_t offset, size_t size)
 uint32_t keys_request(far_region *region, int rank, uint16_t port, struct range offsets)
 {
     far_job *job = region->job;
-    const struct region_peer *target = &region->targets[rank];
+    int process = region_process(region, rank);
     struct key_message request = {
         .header = {.kind = MESSAGE_KEY_REQUEST, .port = port},
         .offsets = {offsets.begin,
                     offsets.begin + min_size(range_size(offsets), LARGEST_KEY_REQUEST)},
         .origin_serial = region->serial,
         .origin_region = region->id,
-        .target_region = target->id};
-    uint32_t ticket = atomic_fetch_add(&job->network->card_peers[target->process].requests, 1) + 1;
-    net_send(job, target->process, &request.header, KEY_MESSAGE_HEAD);
+        .target_region = region_part(region, rank)->id};
+    uint32_t ticket = atomic_fetch_add(&job->network->card_peers[process].requests, 1) + 1;
+    net_send(job, process, &request.header, KEY_MESSAGE_HEAD);
     return ticket;
 }
 

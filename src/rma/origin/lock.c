@@ -13,7 +13,7 @@
 
 static struct region_header *direct_header(const far_region *region, int rank)
 {
-    return region->job->settings.way == WAY_AGENT ? NULL : region->targets[rank].header;
+    return region->job->settings.way == WAY_AGENT ? NULL : region_peer(region, rank)->header;
 }
 
 static int check(const far_region *region, int rank, int mode)
@@ -43,14 +43,14 @@ static NOINLINE int lock_by_agent(far_context *context, far_region *region, int 
     TRY(send(context, region, rank,
              (struct command){.kind = COMMAND_LOCK, .op = (uint8_t)mode, .offset = tag}));
     int status;
-    TRY(tagged_receive_from(region->team, region->targets[rank].process, tag, &status,
+    TRY(tagged_receive_from(region->team, region_process(region, rank), tag, &status,
                             sizeof status));
     return status;
 }
 
 static NOINLINE void send_wakeup(far_region *region, int rank)
 {
-    net_send_empty(region->job, region->targets[rank].process, MESSAGE_WAKEUP, 0);
+    net_send_empty(region->job, region_process(region, rank), MESSAGE_WAKEUP, 0);
 }
 
 /* Returning the ticket publishes the holder's stores, but completes them only on x86. */
@@ -65,7 +65,7 @@ static ALWAYS_INLINE void unlock_directly(far_region *region, int rank,
 
 static NOINLINE int wait_for_call(far_region *region, int rank, int mode, uint64_t ticket)
 {
-    struct region_header *header = region->targets[rank].header;
+    struct region_header *header = region_peer(region, rank)->header;
     enum ticket_state state;
     int status;
     WAIT_UNTIL(status,
@@ -83,8 +83,8 @@ int lock_attempt(far_context *context, far_region *region, int rank, int mode)
     struct region_header *header = direct_header(region, rank);
     if (!header)
         return lock_by_agent(context, region, rank, mode);
-    if (UNLIKELY(job_is_dead(region->job, region->targets[rank].process)))
-        return liveness_fail(region->job, region->targets[rank].process);
+    if (UNLIKELY(job_is_dead(region->job, region_process(region, rank))))
+        return liveness_fail(region->job, region_process(region, rank));
     uint64_t ticket = ticket_take(header, mode);
     return LIKELY(ticket_poll(header, mode, ticket) == TICKET_CALLED)
                ? FAR_OK
@@ -155,7 +155,7 @@ static NOINLINE int unlock_slowly(far_context *context, far_region *region, int 
     TRY(check(region, rank, mode));
     far_job *job = region->job;
     if (observer_is_due(job))
-        observer_imply_flush(job, context, region->targets[rank].process);
+        observer_imply_flush(job, context, region_process(region, rank));
     OBSERVE(job, unlock_slowly(context, region, rank, mode), EVENT_UNLOCK, .region = region,
             .rank = rank, .mode = mode);
     struct region_header *header = direct_header(region, rank);

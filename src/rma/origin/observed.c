@@ -101,7 +101,7 @@ int observer_post(struct posting *posting)
 far_way posting_way(const struct posting *posting)
 {
     far_region *region = posting->region;
-    const struct region_peer *target = &region->targets[posting->rank];
+    const struct region_peer *target = region_peer(region, posting->rank);
     if (!target->header)
         return FAR_WAY_WIRE;
     size_t offset = posting->count && posting->pieces ? posting->pieces->offset : posting->offset;

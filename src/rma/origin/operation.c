@@ -16,7 +16,7 @@ int operation_set_up(struct operation *operation, far_context *context, far_regi
 {
     TRY(team_check_rank(region->team, rank));
     far_job *job = region->job;
-    int process = region->targets[rank].process;
+    int process = region_process(region, rank);
     if (UNLIKELY(job_is_dead(job, process)))
         return liveness_fail(job, process);
     TRY(context_resolve(job, &context));
@@ -82,7 +82,7 @@ static NOINLINE int find_attachment(far_region *region, int rank, size_t address
     if (attachments_recall(region, rank, address, detaches, span))
         return FAR_OK;
     struct attachment_record record = {0};
-    bool is_self = region->targets[rank].process == region->job->rank;
+    bool is_self = region_process(region, rank) == region->job->rank;
     if (!is_self && completion_in_callback())
         return FAR_ERR_BUSY;
     int status =
@@ -92,7 +92,7 @@ static NOINLINE int find_attachment(far_region *region, int rank, size_t address
     TRY(status);
     /* A direct operation must not overtake the commands that went before the adoption. */
     if (record.is_late && region->adopts_late)
-        TRY(contexts_complete(region->job, region->targets[rank].process, true));
+        TRY(contexts_complete(region->job, region_process(region, rank), true));
     else if (record.is_late)
         record.direct_size = 0;
     attachments_learn(region, rank, &record, detaches, address, span);
@@ -102,7 +102,7 @@ static NOINLINE int find_attachment(far_region *region, int rank, size_t address
 static int find_dynamic(struct operation *operation, far_region *region, int rank, size_t address,
                         struct span *span)
 {
-    const struct region_peer *target = &region->targets[rank];
+    const struct region_peer *target = region_peer(region, rank);
     uint64_t detaches =
         atomic_load(target->header ? &target->header->detaches : &target->cache_generation);
     far_context *own;
@@ -124,13 +124,14 @@ static int find_dynamic(struct operation *operation, far_region *region, int ran
     return FAR_OK;
 }
 
-static struct span find_fixed(const struct region_peer *target, size_t offset)
+static struct span find_fixed(const far_region *region, int rank, size_t offset)
 {
+    const struct region_peer *target = region_peer(region, rank);
     size_t direct_end = target->direct_offset + target->direct_size;
     if (offset < target->direct_offset)
         return (struct span){0, target->direct_offset, NULL};
     if (offset >= direct_end)
-        return (struct span){direct_end, target->size, NULL};
+        return (struct span){direct_end, region_part(region, rank)->size, NULL};
     return (struct span){target->direct_offset, direct_end, target->pointer};
 }
 
@@ -139,7 +140,7 @@ static struct span find_fixed(const struct region_peer *target, size_t offset)
  * the target again. Returns true if this call dropped the cache. */
 static bool invalidate_cache(struct operation *operation, far_region *region, int rank)
 {
-    struct region_peer *target = &region->targets[rank];
+    struct region_peer *target = region_peer(region, rank);
     if (target->header || operation->has_invalidated == region)
         return false;
     operation->has_invalidated = region;
@@ -150,15 +151,15 @@ static bool invalidate_cache(struct operation *operation, far_region *region, in
 int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
                     size_t size)
 {
-    struct region_peer *target = &region->targets[rank];
+    struct region_peer *target = region_peer(region, rank);
     if (!region->is_dynamic) {
         if (region->adopts_late && !target->pointer && target->header &&
             UNLIKELY(atomic_load(&target->header->adopted_size)) && job_is_at_rest(region->job))
-            region_map_adopted(region, target);
-        if (UNLIKELY(!range_fits(offset, size, target->size)))
+            region_map_adopted(region, rank);
+        if (UNLIKELY(!range_fits(offset, size, region_part(region, rank)->size)))
             return fail(FAR_ERR_RANGE,
                         "%zu bytes at offset %zu lie outside the %zu that member %d exposes", size,
-                        offset, target->size, rank);
+                        offset, region_part(region, rank)->size, rank);
         if (size > 0 && !range_fits(offset - target->direct_offset, size, target->direct_size))
             operation->needs_lane = true;
         return FAR_OK;
@@ -231,7 +232,7 @@ struct span operation_route(struct operation *operation, far_region *region, int
 {
     struct span span = everything_by_command;
     if (!region->is_dynamic)
-        span = find_fixed(&region->targets[rank], offset);
+        span = find_fixed(region, rank, offset);
     else if (find_dynamic(operation, region, rank, offset, &span) != FAR_OK)
         span = everything_by_command; /* detached since the check: the target will refuse it */
     if (operation->keeps_order)
@@ -262,7 +263,7 @@ bool operation_find_direct(far_region *region, int rank, size_t offset, struct d
 {
     if (!operation_quick(region, rank, offset, 1))
         return false;
-    const struct region_peer *target = &region->targets[rank];
+    const struct region_peer *target = region_peer(region, rank);
     *range = (struct direct_range){target->direct_offset, target->direct_size, target->pointer,
                                    target->header, 0};
     if (region->is_dynamic) {
@@ -303,11 +304,11 @@ void *operation_command(struct operation *operation, far_region *region, int ran
                   (size_t)command.size / BYTES_PER_NS +
                       (job_is_at_rest(operation->job) ? ROUND_TRIP_NS : STREAMED_NS));
     operation_use_lane(operation);
-    command.region = region->targets[rank].id;
+    command.region = region_part(region, rank)->id;
     if (reply_buffer)
         command.flags =
             reply_buffer->remote_buffer ? COMMAND_ANSWERED : COMMAND_ANSWERED | COMMAND_FETCHES;
-    else if (operation->report && (region->is_dynamic || region->targets[rank].is_device))
+    else if (operation->report && (region->is_dynamic || region_part(region, rank)->is_device))
         command.flags = COMMAND_ANSWERED; /* only there can the target refuse it */
     return lane_append(operation->lane, &command, reply_buffer, operation->report);
 }

@@ -78,7 +78,7 @@ static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t 
     const struct span *span = &recent->span;
     if (recent->region_serial != region->serial || recent->rank != rank || !span->pointer ||
         !range_fits(offset - span->begin, size, span->end - span->begin) ||
-        recent->detaches != atomic_load(&region->targets[rank].header->detaches))
+        recent->detaches != atomic_load(&region_mapped_peer(region, rank)->header->detaches))
         return NULL;
     return span->pointer + (offset - span->begin);
 }
@@ -93,14 +93,14 @@ static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region
 {
     if (!region || (unsigned)rank >= region->members || !payload || devices_in_use())
         return false;
-    const struct region_peer *target = &region->targets[rank];
+    const struct region_part *target = region_part(region, rank);
     if (!context && this_thread.own.job_serial == region->job->serial)
         context = this_thread.own.context;
     command.region = target->id;
     traffic_count(region, rank, command.offset, STREAMED_NS);
-    return context && context->job == region->job && target->direct_size == 0 && command.size > 0 &&
-           range_fits(command.offset, command.size, target->size) &&
-           lane_join_stream(context, target->process, command, payload, command.size);
+    return context && context->job == region->job && region_peer(region, rank)->direct_size == 0 &&
+           command.size > 0 && range_fits(command.offset, command.size, target->size) &&
+           lane_join_stream(context, region_process(region, rank), command, payload, command.size);
 }
 
 #endif

@@ -33,7 +33,7 @@ static NOINLINE bool start_rendezvous(struct operation *operation, far_region *r
 {
     struct remote_buffer remote_buffer;
     struct reply_buffer reply_buffer = {.local = local, .block = size};
-    if (operation->is_staging || region->targets[operation->rank].is_device ||
+    if (operation->is_staging || region_part(region, operation->rank)->is_device ||
         (!operation->completion && completion_in_callback()) ||
         rendezvous_expose(operation->job, operation->process, local, size, direction == GET,
                           &remote_buffer, &reply_buffer.remote_buffer) != FAR_OK)
@@ -112,7 +112,7 @@ static NOINLINE int transfer(far_context *context, far_region *region, int rank,
     if (remote && local) {
         TRY(completion_prepare(region->job, completion));
         copy_in(direction, remote, local, size);
-        completion_report(completion, rank, region->targets[rank].process, FAR_OK);
+        completion_report(completion, rank, region_process(region, rank), FAR_OK);
         return FAR_OK;
     }
     struct operation operation;
@@ -365,7 +365,7 @@ int far_put_notify(far_context *context, far_region *region, int rank, size_t of
                     .local = source, .notice = &value, .completion = completion);
     struct operation operation;
     TRY(operation_begin(&operation, context, region, rank, completion, false));
-    if (UNLIKELY(!region->targets[rank].takes_notifications))
+    if (UNLIKELY(!region_part(region, rank)->takes_notifications))
         return fail(FAR_ERR_STATE, "member %d gave the region no queue for notifications", rank);
     operation.has_parts = size > 0;
     TRY(transfer_check(&operation, region, offset, source, size));

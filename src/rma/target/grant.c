@@ -108,12 +108,12 @@ static void recall(struct grant *grant)
     for (unsigned rank = 0; rank < region->members; rank++) {
         if (!is_holder(grant, rank))
             continue;
-        const struct region_peer *holder = &region->targets[rank];
+        int holder = region_process(region, (int)rank);
         struct key_message message = {.header.kind = MESSAGE_KEY_RECALL,
                                       .offsets = grant->name.offsets,
-                                      .origin_region = holder->id};
-        atomic_fetch_add(&job->network->card_peers[holder->process].recalls, 1);
-        net_send(job, holder->process, &message.header, KEY_MESSAGE_HEAD);
+                                      .origin_region = region_part(region, (int)rank)->id};
+        atomic_fetch_add(&job->network->card_peers[holder].recalls, 1);
+        net_send(job, holder, &message.header, KEY_MESSAGE_HEAD);
     }
     grant->is_recalled = true;
 }
@@ -172,7 +172,7 @@ static bool has_dead_holder(const struct grant *grant)
 {
     const far_region *region = grant->region;
     for (unsigned rank = 0; rank < region->members; rank++)
-        if (is_holder(grant, rank) && job_is_dead(region->job, region->targets[rank].process))
+        if (is_holder(grant, rank) && job_is_dead(region->job, region_process(region, (int)rank)))
             return true;
     return false;
 }
