@@ -306,9 +306,9 @@ bool card_can_abandon(const struct card_transfer *transfer)
     if (!transfer->is_posted || transfer->bounce || !module->disconnect)
         return true;
     port_lock(port_of(transfer));
-    module->disconnect(port_of(transfer)->port, transfer->process);
+    bool will_end = module->disconnect(port_of(transfer)->port, transfer->process);
     port_unlock(port_of(transfer));
-    return false;
+    return !will_end;
 }
 
 static void end_abandoned(struct transfer_token *token, int status)

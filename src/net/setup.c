@@ -120,6 +120,7 @@ static int choose(far_job *job, struct boot *boot)
     for (const struct transport_choice *choice = choices; choice < choices + count; choice++) {
         network->transport = choice->transport;
         network->request.needs_hardware = choice->needs_hardware;
+        network->request.needs_rma = choice->needs_rma;
         int status = boot_agree(boot, thread_call_with_stack(open_next_port, job));
         if (status == FAR_OK)
             status = compare_offers(job, boot);

@@ -19,17 +19,18 @@ int transport_choices(int setting, enum rdma_hosts rdma, const char *ucx_tls,
         /* UCX over TCP accepts puts from any host, so it is used only if UCX_TLS names it. */
         bool shuns_tcp = setting == TRANSPORT_UCX && rdma != RDMA_NOWHERE && !names_tcp(ucx_tls);
         choices[count++] =
-            (struct transport_choice){setting, shuns_tcp, "FARSIDE_TRANSPORT asks for it"};
+            (struct transport_choice){setting, shuns_tcp, false, "FARSIDE_TRANSPORT asks for it"};
         return count;
     }
     if (rdma == RDMA_ON_ALL) {
-        choices[count++] =
-            (struct transport_choice){TRANSPORT_UCX, true, "it drives the RDMA hardware"};
-        choices[count++] =
-            (struct transport_choice){TRANSPORT_OFI, true, "it drives the RDMA hardware"};
+        /* On EFA, UCX has neither RMA nor events, and libfabric may have both. */
+        static const char why[] = "it drives the RDMA hardware";
+        choices[count++] = (struct transport_choice){TRANSPORT_UCX, true, true, why};
+        choices[count++] = (struct transport_choice){TRANSPORT_OFI, true, false, why};
+        choices[count++] = (struct transport_choice){TRANSPORT_UCX, true, false, why};
     }
     choices[count++] =
-        (struct transport_choice){TRANSPORT_TCP, false, "no RDMA hardware is usable"};
+        (struct transport_choice){TRANSPORT_TCP, false, false, "no RDMA hardware is usable"};
     return count;
 }
 

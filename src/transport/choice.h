@@ -7,6 +7,7 @@
 struct transport_choice {
     int transport; /* any but TRANSPORT_AUTO */
     bool needs_hardware;
+    bool needs_rma;
     const char *why;
 };
 
@@ -14,7 +15,7 @@ enum rdma_hosts { RDMA_NOWHERE, RDMA_ON_SOME, RDMA_ON_ALL };
 
 /* What to try, best first, given FARSIDE_TRANSPORT and UCX_TLS, which may be NULL. Returns how
  * many, which is the same whatever UCX_TLS is. */
-enum { MAX_TRANSPORT_CHOICES = 3 };
+enum { MAX_TRANSPORT_CHOICES = 4 };
 int transport_choices(int setting, enum rdma_hosts rdma, const char *ucx_tls,
                       struct transport_choice choices[MAX_TRANSPORT_CHOICES]);
 

@@ -102,6 +102,9 @@ static int load_and_open(int transport, const struct port_request *request, stru
         return fail_memory("a copy of the environment");
     for (int number = 1; number < NSIG; number++)
         is_known[number] = sigaction(number, NULL, &handlers[number]) == 0;
+    /* UCX has no registration cache unless it may patch libc, and on a card it needs one. */
+    if (transport == TRANSPORT_UCX && request->needs_hardware)
+        setenv("UCX_MEM_EVENTS", "y", 0);
     for (size_t i = 0; !loaded[transport] && i < COUNT_OF(quieting); i++)
         setenv(quieting[i][0], quieting[i][1], 0);
     for (size_t i = 0; transport == TRANSPORT_OFI && i < COUNT_OF(for_providers); i++)

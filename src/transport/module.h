@@ -14,6 +14,7 @@ enum { MODULE_VERSION = 4, MAX_KEY = 512 };
 struct port_request {
     const char *interface; /* the user's choice, or NULL */
     bool needs_hardware;   /* fail unless there is an RDMA network */
+    bool needs_rma;        /* and unless its RMA can be used; only the UCX module is asked this */
     bool loopback_only;    /* every process is on this host, so nothing else may be listened on */
     int rank, processes;
     /* NULL when opening the first port, which is the one that peers send to. Later ports only send,
@@ -100,9 +101,9 @@ struct module {
      * destination. `registration` is this port's handle for memory that holds `local`, or NULL. */
     int (*transfer)(struct port *port, int process, const void *address, bool is_put, void *local,
                     void *registration, const struct remote_buffer *remote, void *token);
-    /* Optional, for a port with a card: makes the transfers to a dead process end soon. Without it,
-     * a transfer is stopped by closing its `registration`, and need never end. */
-    void (*disconnect)(struct port *port, int process);
+    /* Optional, for a port with a card: returns whether the transfers to a dead process will now
+     * end soon. If not, a transfer is stopped by closing its `registration`, and need never end. */
+    bool (*disconnect)(struct port *port, int process);
 };
 
 #endif

@@ -7,20 +7,27 @@ target_include_directories(transport_ranking PRIVATE ${PROJECT_SOURCE_DIR}/tests
 target_link_libraries(transport_ranking PRIVATE farside_base farside_transport)
 farside_test(transport.ranking COMMAND transport_ranking LABELS network)
 
+# A program that loads one module by itself.
+function(module_program module)
+  set(program transport_${module}_module)
+  farside_test_program(${program} ${module}_module.c)
+  target_include_directories(${program} SYSTEM PRIVATE ${FARSIDE_${module}_INCLUDE_DIR})
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${program} PRIVATE MODULE="$<TARGET_FILE:farside_${module}>")
+  target_link_libraries(${program} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(${program} PROPERTIES ENABLE_EXPORTS ON)
+endfunction()
+
 network_copy_library(bare)
 file(WRITE ${here}/no_fabric/libfabric.so.1 "")
 file(WRITE ${here}/no_ucx/libucp.so.0 "")
 if(TARGET farside_ofi)
   network_shim(strict_ofi ofi)
+  module_program(ofi)
 endif()
 if(TARGET farside_ucx)
   network_shim(fickle_ucx ucx)
-  farside_test_program(transport_ucx_module ucx_module.c)
-  target_include_directories(transport_ucx_module SYSTEM PRIVATE ${FARSIDE_ucx_INCLUDE_DIR})
-  target_include_directories(transport_ucx_module PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_compile_definitions(transport_ucx_module PRIVATE MODULE="$<TARGET_FILE:farside_ucx>")
-  target_link_libraries(transport_ucx_module PRIVATE ${CMAKE_DL_LIBS})
-  set_target_properties(transport_ucx_module PROPERTIES ENABLE_EXPORTS ON)
+  module_program(ucx)
 endif()
 
 set(strict ${ofi} LD_PRELOAD=${here}/libtransport_strict_ofi.so)
@@ -42,9 +49,9 @@ network_test(ucx_module RUN ucx_module NEEDS ucx)
 
 # Each mode both with and without the others that it meets in the module.
 set(like_verbs local,virt_addr,allocated,prov_key,context,as_verbs)
-set(like_efa local,virt_addr,allocated,prov_key,context2,no_descriptor,no_inject)
-set(like_cxi endpoint,allocated,small_transfers)
-set(like_omni_path async_iov,as_psm3) # opx's mode, and psm3's descriptor
+set(like_efa local,virt_addr,allocated,prov_key,context2,no_descriptor,no_inject,as_efa)
+set(like_cxi endpoint,allocated,small_transfers,as_cxi)
+set(like_omni_path async_iov,as_psm3,emulated) # opx's mode, and psm3's descriptor
 set(all_modes local,virt_addr,allocated,prov_key,endpoint,context2)
 set(without_rma no_rma,local)
 set(without_pinning no_pinning)
@@ -52,6 +59,15 @@ foreach(demands like_verbs like_efa like_cxi like_omni_path all_modes without_rm
   network_test(traffic.${demands} RUN $<TARGET_FILE:net_traffic> briefly ${strict} STRICT_OFI=${${demands}}
     FI_PROVIDER=tcp,net)
 endforeach()
+function(provider_test demands kind)
+  network_test(provider.${demands} RUN ofi_module ${kind} ${strict} STRICT_OFI=idle,${demands}
+    FI_PROVIDER=tcp,net FI_CXI_RX_MATCH_MODE=hybrid FI_EFA_ENABLE_SHM_TRANSFER=0 IPATH_NO_BACKTRACE=1)
+endfunction()
+provider_test(as_efa stopped)
+provider_test(as_efa,emulated_reads none)
+provider_test(as_efa,emulated_writes none)
+provider_test(as_efa,emulated_unasked none)
+provider_test(as_cxi awaited)
 foreach(flaw prefix raw_keys datagrams)
   network_test(unfit.${flaw} RUN choice refused "has no provider" ${strict} STRICT_OFI=unfit_${flaw})
 endforeach()

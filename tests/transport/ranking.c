@@ -12,7 +12,10 @@ static void expect(int setting, enum rdma_hosts rdma, const char *ucx_tls, const
     int count = transport_choices(setting, rdma, ucx_tls, choices);
     for (int i = 0; i < count; i++)
         snprintf(text + strlen(text), sizeof text - strlen(text), " %s%s",
-                 transport_name(choices[i].transport), choices[i].needs_hardware ? "/rdma" : "");
+                 transport_name(choices[i].transport),
+                 choices[i].needs_rma        ? "/rma"
+                 : choices[i].needs_hardware ? "/rdma"
+                                             : "");
     if (strcmp(text + 1, order) != 0)
         FAIL("tries%s, not %s", text, order);
 }
@@ -21,7 +24,7 @@ int main(void)
 {
     expect(TRANSPORT_AUTO, RDMA_NOWHERE, "tcp", "tcp");
     expect(TRANSPORT_AUTO, RDMA_ON_SOME, NULL, "tcp");
-    expect(TRANSPORT_AUTO, RDMA_ON_ALL, "rc,tcp", "ucx/rdma ofi/rdma tcp");
+    expect(TRANSPORT_AUTO, RDMA_ON_ALL, "rc,tcp", "ucx/rma ofi/rdma ucx/rdma tcp");
     expect(TRANSPORT_TCP, RDMA_ON_ALL, NULL, "tcp");
     expect(TRANSPORT_OFI, RDMA_ON_ALL, NULL, "ofi");
     expect(TRANSPORT_UCX, RDMA_NOWHERE, NULL, "ucx");

@@ -31,7 +31,7 @@ static struct {
     pthread_mutex_t lock;
     pid_t founder;
     uint64_t keys_given;
-    _Atomic int endpoints, transfers;
+    _Atomic int endpoints, transfers, pieces;
     struct registration registrations[MAX_REGISTRATIONS];
 } * shared;
 
@@ -58,6 +58,7 @@ static struct tables {
     struct fi_ops_mr mr;
     struct fi_ops_cq cq;
     struct fi_ops endpoint;
+    struct fi_ops_ep options;
     struct fi_ops_msg msg;
     struct fi_ops_rma rma;
 } real, strict;
@@ -74,6 +75,12 @@ static struct tables {
 static bool demanded(const char *word)
 {
     return strstr(demands, word) != NULL;
+}
+
+static bool is_card(void)
+{
+    return demanded("as_verbs") || demanded("as_cxi") ||
+           (demanded("as_efa") && !demanded("emulated"));
 }
 
 __attribute__((constructor)) static void start(void)
@@ -102,8 +109,11 @@ __attribute__((destructor)) static void finish(void)
     if (getpid() != shared->founder)
         return;
     CHECK_EQUAL(shared->endpoints > 0, !demanded("unfit"));
-    CHECK_EQUAL(shared->transfers > 0,
-                !demanded("unfit") && !demanded("no_rma") && !demanded("no_pinning"));
+    bool has_rma = !demanded("unfit") && !demanded("no_rma") && !demanded("no_pinning") &&
+                   !demanded("idle") && !demanded("emulated");
+    CHECK_EQUAL(shared->transfers > 0, has_rma);
+    /* Only a card is given memory that stays open to both reads and writes. */
+    CHECK_EQUAL(shared->pieces > 0, has_rma && is_card());
 }
 
 static int close_registration(struct fid *fid)
@@ -177,6 +187,7 @@ static int register_memory(struct fid *domain, const void *base, size_t size, ui
                 0);
     pthread_mutex_unlock(&shared->lock);
     open_registrations++;
+    shared->pieces += access & FI_REMOTE_READ && access & FI_REMOTE_WRITE;
     *result = &made->shown;
     return 0;
 }
@@ -270,7 +281,6 @@ static ssize_t transfer(struct fid_ep *endpoint, const struct fi_msg_rma *asked,
     CHECK(window);
     uintptr_t address = remote.addr + (mr_mode & FI_MR_VIRT_ADDR ? 0 : window->base);
     check_covers(window, address, remote.len, writes ? FI_REMOTE_WRITE : FI_REMOTE_READ);
-    CHECK(demanded("as_verbs") || !(window->access & (writes ? FI_REMOTE_READ : FI_REMOTE_WRITE)));
     remote = (struct fi_rma_iov){address - window->base, remote.len, window->real_key};
     pthread_mutex_unlock(&shared->lock);
     message.rma_iov = &remote;
@@ -307,7 +317,22 @@ static int close_endpoint(struct fid *endpoint)
 /* A provider is disguised as another by a prefix to its name. */
 static const char *disguise(void)
 {
-    return demanded("as_verbs") ? "verbs;" : demanded("as_psm3") ? "psm3;" : "";
+    return demanded("as_verbs")  ? "verbs;"
+           : demanded("as_psm3") ? "psm3;"
+           : demanded("as_efa")  ? "efa;"
+           : demanded("as_cxi")  ? "cxi;"
+                                 : "";
+}
+
+/* FI_OPT_EFA_EMULATED_READ and FI_OPT_EFA_EMULATED_WRITE, which libfabric 1.17 lacks. */
+static int get_option(struct fid *endpoint, int level, int name, void *value, size_t *size)
+{
+    int index = name + (0xefa << 16);
+    if (!demanded("as_efa") || demanded("emulated_unasked") || (index != 1 && index != 2))
+        return real.options.getopt(endpoint, level, name, value, size);
+    CHECK(level == FI_OPT_ENDPOINT && *size >= sizeof(bool));
+    *(bool *)value = demanded(index == 1 ? "emulated_reads" : "emulated_writes");
+    return 0;
 }
 
 static struct fi_fabric_attr undisguised(const struct fi_fabric_attr *attributes)
@@ -344,6 +369,7 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
     CHECK_EQUAL(real.domain.endpoint(domain, &plain, result, context), 0);
     shared->endpoints++;
     REPLACE(endpoint, (*result)->fid.ops, strict.endpoint.close = close_endpoint);
+    REPLACE(options, (*result)->ops, strict.options.getopt = get_option);
     REPLACE(msg, (*result)->msg, strict.msg.recv = receive, strict.msg.send = send_message);
     REPLACE(rma, (*result)->rma, strict.rma.readmsg = read_remote,
             strict.rma.writemsg = write_remote);
@@ -369,6 +395,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     struct fi_domain_attr attributes;
     struct fi_fabric_attr names;
     struct fi_info plain = relaxed(info, &attributes, &names);
+    CHECK_EQUAL(info->domain_attr->mr_mode, mr_mode);
     CHECK_EQUAL(real.fabric.domain(fabric, &plain, result, context), 0);
     REPLACE(domain, (*result)->ops, strict.domain.endpoint = open_endpoint,
             strict.domain.cq_open = open_completions);
@@ -434,5 +461,13 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     int result = ORIGINAL(fi_getinfo)(version, node, service, flags, hints, info);
     for (struct fi_info *one = result == 0 && is_ours ? *info : NULL; one; one = one->next)
         make_demands(one, hints);
+    if (result == 0 && is_ours && demanded("as_cxi")) { /* it lists its own keys first */
+        for (const struct fi_info *one = *info; one; one = one->next) {
+            struct fi_info *twin = ORIGINAL(fi_dupinfo)(one);
+            twin->domain_attr->mr_mode |= FI_MR_PROV_KEY;
+            twin->next = *info;
+            *info = twin;
+        }
+    }
     return result;
 }

@@ -13,6 +13,9 @@ static struct port *origin, *target;
 static int unpacked, destroyed;
 static bool get_fails;
 static char ordering_at_init[8];
+static const char *pretended = "rc_verbs";
+static unsigned map_flags;
+static int refusals;
 
 #define RELAXED_ORDERING "UCX_IB_PCI_RELAXED_ORDERING"
 
@@ -44,6 +47,8 @@ ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_ver
 {
     const char *ordering = getenv(RELAXED_ORDERING);
     snprintf(ordering_at_init, sizeof ordering_at_init, "%s", ordering ? ordering : "");
+    const char *methods = getenv("UCX_IB_REG_METHODS");
+    CHECK(methods && !strstr(methods, "odp")); /* whose one key never ends */
     return ORIGINAL(ucp_init_version)(api_major_version, api_minor_version, params, config,
                                       context_p);
 }
@@ -51,7 +56,20 @@ ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_ver
 void ucp_context_print_info(ucp_context_h context, FILE *stream)
 {
     ORIGINAL(ucp_context_print_info)(context, stream);
-    fputs(" rc_verbs/pretended:1\n", stream);
+    fprintf(stream, " %s/pretended:1\n", pretended);
+}
+
+ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *params,
+                         ucp_mem_h *memh_p)
+{
+    map_flags = params->field_mask & UCP_MEM_MAP_PARAM_FIELD_FLAGS ? params->flags : 0;
+    return ORIGINAL(ucp_mem_map)(context, params, memh_p);
+}
+
+static PRINTF_LIKE(1, 2) void count_refusal(const char *format, ...)
+{
+    (void)format;
+    refusals++;
 }
 
 static PRINTF_LIKE(1, 2) void describe(const char *format, ...)
@@ -152,10 +170,38 @@ static void check_ordering(const char *asked, bool has_card)
     module->close(port);
 }
 
+static void only_pieces_are_paged_on_demand(void *base)
+{
+    for (enum buffer_use use = PEER_READS; use <= OWN_READS_AND_WRITES; use++) {
+        void *handle;
+        CHECK_OK(module->open_remote_buffer(origin, base, SIZE, use, &(struct remote_buffer){0},
+                                            &handle));
+        CHECK_EQUAL(map_flags, use == PEERS_READ_AND_WRITE ? UCP_MEM_MAP_NONBLOCK : 0);
+        module->close_remote_buffer(origin, handle);
+    }
+}
+
+static void srd_gives_way(void)
+{
+    struct port *port;
+    struct port_request request = {
+        .needs_rma = true, .loopback_only = true, .processes = 2, .describe = count_refusal};
+    pretended = "srd";
+    CHECK_EQUAL(module->open(&request, &port), FAR_ERR_UNSUPPORTED);
+    CHECK_EQUAL(refusals, 1);
+    port = open_port(false);
+    CHECK(!port->has_card && port->largest_transfer == 0 && port->descriptor < 0);
+    module->close(port);
+    pretended = "rc_verbs";
+    CHECK_OK(module->open(&request, &port));
+    module->close(port);
+}
+
 int main(void)
 {
     static char memory[SIZE];
     unsetenv("UCX_TLS");
+    unsetenv("UCX_IB_REG_METHODS");
     unsetenv("UCX_NET_DEVICES");
     setenv("UCX_MEM_EVENTS", "n", 1);
     setenv("UCX_WARN_INVALID_CONFIG", "n", 1);
@@ -167,6 +213,8 @@ int main(void)
     check_ordering("y", false);
     check_ordering("no", true);
     check_ordering(NULL, true);
+    CHECK(!getenv("UCX_IB_REG_METHODS"));
+    srd_gives_way();
 
     int inherited = count_listeners();
     struct port *on_hardware = open_port(true);
@@ -180,6 +228,7 @@ int main(void)
     void *handle;
     memset(memory, 1, SIZE);
     CHECK_OK(module->open_remote_buffer(origin, memory, SIZE, PEER_READS, &remote_buffer, &handle));
+    only_pieces_are_paged_on_demand(memory);
     keys_are_kept(&remote_buffer);
     keys_outlast_their_transfers(&remote_buffer);
     module->close_remote_buffer(origin, handle);

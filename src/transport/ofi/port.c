@@ -109,11 +109,8 @@ static int open_endpoint(struct ofi_port *port, const char **step)
 {
     struct fi_av_attr peers = {.type = FI_AV_UNSPEC};
     size_t address_size = sizeof port->address;
+    bool has_rma = provider_has_rma(port->info);
     /* A send may complete locally. Each RMA write asks for delivery completion by itself. */
-    port->port.largest_transfer =
-        provider_has_rma(port->info) ? port->info->ep_attr->max_msg_size : 0;
-    port->port.is_tcp = provider_is_tcp(port->info);
-    port->port.has_card = provider_has_card(port->info);
     port->info->tx_attr->op_flags = 0;
     STEP(fi_fabric(port->info->fabric_attr, &port->fabric, NULL));
     STEP(fi_domain(port->fabric, port->info, &port->domain, NULL));
@@ -126,6 +123,11 @@ static int open_endpoint(struct ofi_port *port, const char **step)
     STEP(fi_getname(&port->endpoint->fid, port->address, &address_size));
     port->port.address = port->address;
     port->port.address_size = address_size;
+    port->port.is_tcp = provider_is_tcp(port->info);
+    port->port.has_card = has_rma && provider_has_card(port->info, port->endpoint);
+    /* Nothing could stop a transfer that any other provider has begun in software. */
+    if (port->port.has_card || (has_rma && port->port.is_tcp))
+        port->port.largest_transfer = port->info->ep_attr->max_msg_size;
     if (port->info->domain_attr->mr_mode & FI_MR_LOCAL) {
         STEP(ofi_register(port, port->buffers, BUFFERS_SIZE, FI_SEND | FI_RECV,
                           &port->buffers_registration));

@@ -63,10 +63,11 @@ void ofi_post_receives(struct ofi_port *port);
 
 /* The providers that meet the request, best first, as a list for fi_freeinfo. */
 int providers_find(const struct port_request *request, struct fi_info **found);
-/* True only if a transfer can also be stopped: see `largest_transfer` in struct port. */
 bool provider_has_rma(const struct fi_info *info);
 bool provider_is_tcp(const struct fi_info *info);
-bool provider_has_card(const struct fi_info *info);
+bool provider_has_card(const struct fi_info *info, struct fid_ep *endpoint);
+/* Whether a transfer to a dead peer ends by itself, and cannot be stopped sooner. */
+bool provider_ends_transfers(const struct fi_info *info);
 bool provider_can_wake(const struct fi_info *info);
 
 #endif

@@ -45,11 +45,32 @@ bool provider_is_tcp(const struct fi_info *info)
     return grade == SOCKETS || grade == LAYERED_SOCKETS;
 }
 
-/* psm3 and opx need the target's processor for RMA, and efa does on some of its cards. cxi can
- * transfer without a local registration, so closing one might not stop a transfer. */
-bool provider_has_card(const struct fi_info *info)
+/* The options are those of libfabric 1.18, which older headers lack. Before it, efa emulated every
+ * write. */
+static bool efa_emulates_nothing(struct fid_ep *endpoint)
 {
-    return provider_has_rma(info) && has_core(info->fabric_attr->prov_name, "verbs");
+    enum { EMULATED_READ = 1 - (0xefa << 16), EMULATED_WRITE };
+    bool emulates = false;
+    for (int option = EMULATED_READ; !emulates && option <= EMULATED_WRITE; option++)
+        if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &emulates,
+                      &(size_t){sizeof emulates}) != 0)
+            return false;
+    return !emulates;
+}
+
+/* psm3 and opx need the target's processor for RMA, and efa does on some of its cards. */
+bool provider_has_card(const struct fi_info *info, struct fid_ep *endpoint)
+{
+    const char *name = info->fabric_attr->prov_name;
+    return has_core(name, "verbs") || has_core(name, "cxi") ||
+           (has_core(name, "efa") && efa_emulates_nothing(endpoint));
+}
+
+/* cxi maps a local buffer by itself, so closing the caller's registration stops nothing. But it
+ * needs no connection, and reports a peer that it cannot reach. */
+bool provider_ends_transfers(const struct fi_info *info)
+{
+    return has_core(info->fabric_attr->prov_name, "cxi");
 }
 
 /* These two give a descriptor. Traffic never makes that of sockets readable, and psm3 signals its
@@ -115,7 +136,10 @@ static int score(const struct fi_info *info, const struct port_request *request)
     if ((has_core(name, "psm3") || has_core(name, "ucx")) && !request->needs_hardware &&
         !getenv("FI_PROVIDER"))
         return UNUSABLE;
-    return grade * 4 + provider_has_rma(info) * 2 + (info->addr_format != FI_SOCKADDR_IN6);
+    /* cxi lists each card with its own keys too, which stay valid in its cache once closed. */
+    bool has_stale_keys = has_core(name, "cxi") && info->domain_attr->mr_mode & FI_MR_PROV_KEY;
+    return grade * 8 + provider_has_rma(info) * 4 + (info->addr_format != FI_SOCKADDR_IN6) * 2 +
+           !has_stale_keys;
 }
 
 static int ask(uint64_t caps, struct fi_info **list)

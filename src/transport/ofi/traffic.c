@@ -232,6 +232,12 @@ static int transfer(struct port *any_port, int process, const void *address, boo
     return status;
 }
 
+static bool disconnect(struct port *port, int process)
+{
+    (void)process;
+    return provider_ends_transfers(ofi_port_of(port)->info);
+}
+
 __attribute__((visibility("default"))) const struct module farside_module = {
     .version = MODULE_VERSION,
     .open = ofi_open,
@@ -243,4 +249,5 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .open_remote_buffer = open_remote_buffer,
     .close_remote_buffer = close_remote_buffer,
     .transfer = transfer,
+    .disconnect = disconnect,
 };

@@ -118,18 +118,26 @@ static bool may_relax_ordering(void)
            strcasecmp(asked, "off") != 0 && strcmp(asked, "0") != 0;
 }
 
-/* ucp_config_modify will not do: its name for this setting depends on the version, and UCX warns if
- * no device uses it. A new worker warns of an unused variable too, so this one is gone by then. */
-static ucs_status_t init_with_strict_ordering(const ucp_params_t *wishes,
-                                              const ucp_config_t *configuration,
-                                              ucp_context_h *context)
+/* ucp_config_modify will not do: its names for these settings depend on the version, and UCX warns
+ * if no device uses them. A new worker warns of an unused variable too, so these are gone by then.
+ *
+ * Without the second, UCX before 1.15 replaces a missing cache by one key to all of the process's
+ * memory, which never ends. */
+static ucs_status_t init_with_defaults(const ucp_params_t *wishes,
+                                       const ucp_config_t *configuration, ucp_context_h *context)
 {
-    bool is_users = getenv(RELAXED_ORDERING) != NULL;
-    if (setenv(RELAXED_ORDERING, "n", 0) != 0)
-        return UCS_ERR_NO_MEMORY;
-    ucs_status_t status = ucp_init(wishes, configuration, context);
-    if (!is_users)
-        unsetenv(RELAXED_ORDERING);
+    static const char *const defaults[][2] = {{RELAXED_ORDERING, "n"},
+                                              {"UCX_IB_REG_METHODS", "rcache,direct"}};
+    bool is_users[COUNT_OF(defaults)];
+    bool are_set = true;
+    for (size_t i = 0; i < COUNT_OF(defaults); i++) {
+        is_users[i] = getenv(defaults[i][0]) != NULL;
+        are_set &= setenv(defaults[i][0], defaults[i][1], 0) == 0;
+    }
+    ucs_status_t status = are_set ? ucp_init(wishes, configuration, context) : UCS_ERR_NO_MEMORY;
+    for (size_t i = 0; i < COUNT_OF(defaults); i++)
+        if (!is_users[i])
+            unsetenv(defaults[i][0]);
     return status;
 }
 
@@ -154,7 +162,7 @@ static ucs_status_t open_context(const struct port_request *request, struct ucx_
     if (status == UCS_OK && !getenv("UCX_ZCOPY_THRESH"))
         status = ucp_config_modify(configuration, "ZCOPY_THRESH", "16k");
     if (status == UCS_OK)
-        status = init_with_strict_ordering(&wishes, configuration, &port->context);
+        status = init_with_defaults(&wishes, configuration, &port->context);
     ucp_config_release(configuration);
     port->owns_context = status == UCS_OK;
     return status;
@@ -234,7 +242,8 @@ static int set_up(const struct port_request *request, struct ucx_port *port)
         port->context = ucx_port_of(request->first)->context;
     else
         status = open_context(request, port);
-    if (status == UCS_OK && !find_network(port, request->needs_hardware))
+    if (status == UCS_OK && (!find_network(port, request->needs_hardware) ||
+                             (request->needs_rma && port->port.largest_transfer == 0)))
         status = UCS_ERR_NO_DEVICE;
     if (status == UCS_OK)
         status = open_worker(port);
@@ -285,12 +294,13 @@ static void *close_endpoint(struct peer *peer)
     return UCS_PTR_IS_PTR(request) ? request : NULL;
 }
 
-void ucx_disconnect(struct port *port, int process)
+bool ucx_disconnect(struct port *port, int process)
 {
     struct peer *peer = ucx_port_of(port)->peer_of[process];
     void *request = peer ? close_endpoint(peer) : NULL;
     if (request)
         ucp_request_free(request);
+    return true;
 }
 
 static void close_endpoints(struct ucx_port *port)

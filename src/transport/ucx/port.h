@@ -57,7 +57,7 @@ static inline struct ucx_port *ucx_port_of(struct port *port)
 
 int ucx_open(const struct port_request *request, struct port **result);
 void ucx_close(struct port *port);
-void ucx_disconnect(struct port *port, int process);
+bool ucx_disconnect(struct port *port, int process);
 
 /* Connects on first use. */
 int ucx_find_peer(struct ucx_port *port, int process, const void *address, struct peer **found);

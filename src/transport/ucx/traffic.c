@@ -173,9 +173,13 @@ static int open_remote_buffer(struct port *any_port, void *base, size_t size, en
     struct ucx_port *port = ucx_port_of(any_port);
     ucp_mem_map_params_t memory = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-                      UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+                      UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE |
+                      UCP_MEM_MAP_PARAM_FIELD_FLAGS,
         .address = base,
         .length = size,
+        /* A card that can page on demand then pins nothing. Other buffers are used whole and at
+         * once, so that their faults would cost more than pinning. */
+        .flags = use == PEERS_READ_AND_WRITE ? UCP_MEM_MAP_NONBLOCK : 0,
         .prot = access[use],
         .memory_type = UCS_MEMORY_TYPE_HOST,
     };
