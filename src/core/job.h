@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "base/settings.h"
+#include "base/sparse.h"
 #include "base/table.h"
 #include "boot/boot.h"
 #include "core/peers.h"
@@ -33,10 +34,10 @@ struct job_face {
 enum { PEER_ALIVE, PEER_DEAD, PEER_CLEANED_UP /* and what it held has been freed */ };
 
 struct job_liveness {
-    _Atomic int deaths;           /* nonzero after a death; changes when cleanup is due */
-    _Atomic uint8_t *peer_states; /* for each process */
-    _Atomic int first_dead;       /* 1 + the first to die, which may have caused the rest */
-    struct liveness_file *file;   /* shared by the node; NULL until liveness_register */
+    _Atomic int deaths;         /* nonzero after a death; changes when cleanup is due */
+    struct sparse peer_states;  /* an _Atomic uint8_t for each process */
+    _Atomic int first_dead;     /* 1 + the first to die, which may have caused the rest */
+    struct liveness_file *file; /* shared by the node; NULL until liveness_register */
     int descriptor;
     _Atomic int deaths_seen; /* how many of the file's deaths are in `peer_states` */
 };
@@ -113,9 +114,15 @@ int job_map(far_job *job, int process, uint64_t address, size_t size, char **loc
 bool job_map_by_xpmem(far_job *job, int process, uint64_t address, size_t size, char **local);
 void job_unmap(far_job *job, int process, const char *local);
 
+static inline int job_peer_state(const far_job *job, int process)
+{
+    _Atomic uint8_t *state = sparse_find(&job->liveness.peer_states, process);
+    return UNLIKELY(state) ? atomic_load(state) : PEER_ALIVE;
+}
+
 static inline bool job_is_dead(const far_job *job, int process)
 {
-    return atomic_load(&job->liveness.peer_states[process]) != PEER_ALIVE;
+    return job_peer_state(job, process) != PEER_ALIVE;
 }
 
 enum { UNLESS_ORDERED = 1, UNLESS_OBSERVED = 2, UNLESS_DEVICES = 4, UNLESS_DEATHS = 8 };

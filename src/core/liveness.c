@@ -3,6 +3,7 @@
  * and one descriptor serves for all peers. */
 #include "core/liveness.h"
 
+#include "base/allocate.h"
 #include "core/team.h"
 #include <fcntl.h>
 #include <stdlib.h>
@@ -131,8 +132,8 @@ void liveness_poll_now(far_job *job)
 
 static void mark(far_job *job, int process)
 {
-    if (atomic_compare_exchange_strong(&job->liveness.peer_states[process], &(uint8_t){PEER_ALIVE},
-                                       PEER_DEAD))
+    _Atomic uint8_t *state = sparse_get(&job->liveness.peer_states, process, allocate_or_wait);
+    if (atomic_compare_exchange_strong(state, &(uint8_t){PEER_ALIVE}, PEER_DEAD))
         atomic_fetch_add(&job->liveness.deaths, 1);
 }
 
@@ -181,8 +182,8 @@ int liveness_check_team(const far_team *team)
     int first = atomic_load(&team->job->liveness.first_dead) - 1;
     if (first >= 0 && team_rank_of(team, first) >= 0)
         return liveness_fail(team->job, first);
-    for (int rank = 0; rank < team->size; rank++)
-        if (job_is_dead(team->job, team_process(team, rank)))
-            return liveness_fail(team->job, team_process(team, rank));
+    SPARSE_EACH (process, &team->job->liveness.peer_states)
+        if (job_is_dead(team->job, process) && team_rank_of(team, process) >= 0)
+            return liveness_fail(team->job, process);
     return FAR_OK;
 }

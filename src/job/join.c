@@ -92,6 +92,7 @@ static far_job *new_job(const struct boot *boot, const far_job_options *options)
         return NULL;
     job->rank = boot->rank;
     job->size = boot->size;
+    sparse_init(&job->liveness.peer_states, job->size, sizeof(_Atomic uint8_t));
     job->face.idle = options->idle;
     job->face.idle_argument = options->idle_argument;
     job->serial = atomic_fetch_add(&jobs_made, 1) + 1;
@@ -137,12 +138,13 @@ static void free_job(far_job *job, bool cleanly)
     queues_free(job);
     counters_free(job);
     tagged_close(job);
-    free(job->departures);
+    departures_close(job);
     net_close(job);
     table_destroy(job->lanes);
     table_destroy(job->regions);
     liveness_close(job, cleanly);
     wireup_close(job);
+    sparse_free(&job->liveness.peer_states);
     pthread_mutex_destroy(&job->objects.lock);
     free(job);
 }

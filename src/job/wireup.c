@@ -82,9 +82,7 @@ static uint64_t identify_node(const far_job *job, uint64_t host)
 
 static int prepare(far_job *job, struct peer_info *info, int *listener)
 {
-    size_t processes = (size_t)job->size;
-    job->liveness.peer_states = calloc(processes, sizeof *job->liveness.peer_states);
-    if (!job->liveness.peer_states || !allocate_reserve())
+    if (!allocate_reserve())
         return fail_memory("the job's processes");
     void *inbox;
     TRY(pool_reserve(round_up(sizeof *job->inbox, page_size()), 0, &inbox));
@@ -170,6 +168,8 @@ static int open_segment(far_job *job, struct neighbour *neighbour, int64_t id)
     if (id == 0 || job->peers.segment == 0 || job->settings.way == WAY_AGENT)
         return FAR_OK;
     share_stop_adopting();
+    /* A signal handler may record this death, and must then find the entry made. */
+    sparse_get(&job->liveness.peer_states, neighbour->process, allocate_or_wait);
     struct segment segment = {
         .id = id, .on_death = mark_dead, .argument = job, .process = neighbour->process};
     return views_open_segment(segment, &neighbour->xpmem);
@@ -314,6 +314,5 @@ void wireup_close(far_job *job)
     }
     free(job->peers.inboxes);
     free(job->peers.neighbours);
-    free((void *)job->liveness.peer_states);
     free((void *)job->peers.map.tables);
 }

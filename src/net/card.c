@@ -39,7 +39,7 @@ void card_open(far_job *job)
     }
     pthread_mutex_init(&network->grants_lock, NULL);
     list_init(&network->grants);
-    network->card_peers = allocate_zeroed((size_t)job->size * sizeof *network->card_peers);
+    sparse_init(&network->card_peers, job->size, sizeof(struct card_peer));
 }
 
 void card_close_registrations(far_job *job)
@@ -54,7 +54,7 @@ void card_close_registrations(far_job *job)
 void card_close(far_job *job)
 {
     struct network *network = job->network;
-    if (!network->card_peers)
+    if (network->card_peers.count == 0)
         return;
     for (struct port_state *state = network->ports; state < network->ports + MAX_PORTS; state++) {
         LIST_EACH (item, &state->abandoned)
@@ -63,7 +63,7 @@ void card_close(far_job *job)
             munmap(state->bounces, BOUNCE_BUFFERS * BOUNCE_SIZE);
     }
     pthread_mutex_destroy(&network->grants_lock);
-    free(network->card_peers);
+    sparse_free(&network->card_peers);
 }
 
 /* ---- Registration ---- */

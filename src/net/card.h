@@ -40,6 +40,11 @@ struct card_peer {
     _Atomic int recalls;                /* of this process's keys, that it has not answered */
 };
 
+static inline struct card_peer *card_peer(const far_job *job, int process)
+{
+    return sparse_get(&job->network->card_peers, process, allocate_or_wait);
+}
+
 /* The first field of a larger allocation, which is the owner's until card_abandon. */
 struct card_transfer {
     struct transfer_token token; /* the owner sets `end`, which must call card_ended */
@@ -58,7 +63,7 @@ struct card_transfer {
 
 static inline bool card_is_present(const far_job *job)
 {
-    return job->network && job->network->card_peers;
+    return job->network && job->network->card_peers.count > 0;
 }
 
 void card_open(far_job *job);

@@ -19,10 +19,10 @@ enum { TICKS_TO_BUSY = 3, PROBES_PER_TICK = 4 };
 
 int heartbeat_open(far_job *job)
 {
-    struct heartbeat *heartbeat = job->network->heartbeat =
-        calloc(1, sizeof *heartbeat + MAX_PORTS * (size_t)job->size * sizeof(struct ping_state));
-    if (!heartbeat || !(heartbeat->peers = calloc((size_t)job->size, sizeof *heartbeat->peers)))
+    struct heartbeat *heartbeat = job->network->heartbeat = calloc(1, sizeof *heartbeat);
+    if (!heartbeat)
         return fail_memory("the network");
+    sparse_init(&heartbeat->peers, job->size, sizeof(struct heartbeat_peer));
     int64_t beat_ns = job->settings.timeout * SECOND / BEATS_TO_TIME_OUT;
     int64_t ticks = (beat_ns + LONGEST_TICK - 1) / LONGEST_TICK;
     heartbeat->ticks_per_beat = (uint64_t)ticks;
@@ -35,9 +35,11 @@ static void answer_probe(far_job *job, int asker, struct probe_answer *answer)
     struct heartbeat *heartbeat = job->network->heartbeat;
     answer->is_busy =
         clock_ns() - atomic_load(&heartbeat->polled_ns) > TICKS_TO_BUSY * heartbeat->tick_ns;
+    struct heartbeat_peer *peer = sparse_find(&heartbeat->peers, asker);
+    _Atomic uint16_t *next_in = sparse_find(&job->network->next_in, asker);
     for (int port = 0; port < MAX_PORTS; port++) {
-        answer->pings[port] = atomic_load(&heartbeat_ping_state(job, port, asker)->pings_taken);
-        answer->messages[port] = atomic_load(network_next_in(job->network, asker, port));
+        answer->pings[port] = peer ? atomic_load(&peer->ports[port].pings_taken) : 0;
+        answer->messages[port] = next_in ? atomic_load(&next_in[port]) : 0;
     }
 }
 
@@ -52,7 +54,7 @@ void heartbeat_close(far_job *job)
     if (!heartbeat)
         return;
     probe_close(heartbeat->probe);
-    free(heartbeat->peers);
+    sparse_free(&heartbeat->peers);
     free(heartbeat);
 }
 
@@ -76,7 +78,7 @@ static void restart_timeout(struct ping_state *state)
  * is too busy to poll. Other traffic does not count, or a lost message would never show. */
 static void take_answer(far_job *job, int process, const struct probe_answer *answer)
 {
-    struct probe_state *peer = &job->network->heartbeat->peers[process];
+    struct heartbeat_peer *peer = heartbeat_peer(job, process);
     uint16_t heard = 0;
     bool any_has_moved = false;
     for (int port = 0; port < MAX_PORTS; port++) {
@@ -147,7 +149,7 @@ static void watch(far_job *job, int process)
 {
     if (is_neighbour(&job->peers, process) || job_is_dead(job, process))
         return;
-    if (atomic_load(&job->network->heartbeat->peers[process].has_closed))
+    if (atomic_load(&heartbeat_peer(job, process)->has_closed))
         heartbeat_declare_dead(job, process, false);
     heartbeat_expect(job, 0, process);
     probe_send(job->network->heartbeat->probe, process);
@@ -167,8 +169,14 @@ static bool has_been_sent_to(far_job *job, int process)
 static void probe_partners(far_job *job, int next)
 {
     struct heartbeat *heartbeat = job->network->heartbeat;
-    for (int seen = 0, sent = 0; seen < job->size && sent < PROBES_PER_TICK; seen++) {
-        int process = heartbeat->last_probed = (heartbeat->last_probed + 1) % job->size;
+    for (int first = -1, sent = 0; sent < PROBES_PER_TICK;) {
+        int process = sparse_next(&heartbeat->peers, heartbeat->last_probed + 1);
+        if (process < 0)
+            process = sparse_next(&heartbeat->peers, 0);
+        if (process == first)
+            return;
+        first = first < 0 ? process : first;
+        heartbeat->last_probed = process;
         if (process != next && has_been_sent_to(job, process) && !job_is_dead(job, process)) {
             probe_send(heartbeat->probe, process);
             sent++;
@@ -210,7 +218,7 @@ void heartbeat_tick(far_job *job, int64_t now_ns)
     if (heartbeat->ticks_per_beat == 0 || ++heartbeat->ticks % heartbeat->ticks_per_beat != 0)
         return;
     bool may_ping = heartbeat->ticks / heartbeat->ticks_per_beat % BEATS_BETWEEN_PINGS == 0;
-    for (int process = 0; process < job->size; process++)
+    SPARSE_EACH (process, &heartbeat->peers)
         if (!job_is_dead(job, process) && (awaited < 0 || process == awaited || process == next))
             beat(job, process, may_ping);
 }

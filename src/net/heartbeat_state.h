@@ -5,11 +5,6 @@
 #include "core/liveness.h"
 #include "net/ports.h"
 
-struct probe_state {
-    _Atomic bool has_closed;
-    uint16_t heard; /* the messages received from it, as of its latest answer to a probe */
-};
-
 /* The heartbeat's state for the messages from one port to one process. */
 struct ping_state {
     _Atomic bool is_due;         /* something has been sent that no ping has followed */
@@ -19,23 +14,32 @@ struct ping_state {
     uint16_t arrived; /* the messages that it had received, as of its latest answer */
 };
 
+struct heartbeat_peer {
+    _Atomic bool has_closed;
+    uint16_t heard; /* the messages received from it, as of its latest answer to a probe */
+    struct ping_state ports[MAX_PORTS];
+};
+
 struct heartbeat {
     _Atomic int awaited; /* 1 + the process of heartbeat_await_last, or 0 */
     _Atomic bool next_has_left;
     _Atomic bool was_polled;   /* since the last tick */
     _Atomic int64_t polled_ns; /* the last tick that found `was_polled` set */
     struct probe *probe;
-    struct probe_state *peers;
+    struct sparse peers;
     int64_t tick_ns, next_tick_ns;
     uint64_t ticks, ticks_per_beat; /* the latter is zero if there is no time-out */
     int last_probed;
-    struct ping_state ping_states[]; /* for each port and process */
 };
+
+static inline struct heartbeat_peer *heartbeat_peer(far_job *job, int process)
+{
+    return sparse_get(&job->network->heartbeat->peers, process, allocate_or_wait);
+}
 
 static inline struct ping_state *heartbeat_ping_state(far_job *job, int port, int process)
 {
-    return &job->network->heartbeat
-                ->ping_states[(size_t)port * (size_t)job->size + (size_t)process];
+    return &heartbeat_peer(job, process)->ports[port];
 }
 
 /* Schedules a ping. A sender calls this under the port's lock, so the ping follows its message. */
@@ -66,7 +70,7 @@ static inline void heartbeat_declare_dead(far_job *job, int process, bool was_si
 static inline void heartbeat_lose(far_job *job, int process)
 {
     /* While the job is being left, a peer may have closed normally. heartbeat_tick decides that. */
-    atomic_store(&job->network->heartbeat->peers[process].has_closed, true);
+    atomic_store(&heartbeat_peer(job, process)->has_closed, true);
     if (!atomic_load(&job->leaving))
         heartbeat_declare_dead(job, process, false);
 }

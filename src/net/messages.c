@@ -18,7 +18,7 @@ struct destination {
 };
 
 struct send_queue {
-    struct destination *destinations;
+    struct sparse destinations;
     _Atomic size_t backlog_size;
     pthread_mutex_t lock; /* guards the backlog */
     struct link backlog;
@@ -33,9 +33,7 @@ int net_open(far_job *job)
     job->send_queue = queue;
     pthread_mutex_init(&queue->lock, NULL);
     list_init(&queue->backlog);
-    queue->destinations = calloc((size_t)job->size, sizeof *queue->destinations);
-    if (!queue->destinations)
-        return fail_memory("the job's messages");
+    sparse_init(&queue->destinations, job->size, sizeof(struct destination));
     return FAR_OK;
 }
 
@@ -47,7 +45,7 @@ void net_close(far_job *job)
     LIST_EACH (item, &queue->backlog)
         free(CONTAINER_OF(item, struct backlog_entry, in_backlog));
     pthread_mutex_destroy(&queue->lock);
-    free(queue->destinations);
+    sparse_free(&queue->destinations);
     free(queue);
 }
 
@@ -70,9 +68,10 @@ static COLD void keep(far_job *job, int process, const void *message, size_t siz
     entry->process = process;
     entry->size = size;
     memcpy(entry->message, message, size);
+    struct destination *destination = sparse_get(&queue->destinations, process, allocate_or_wait);
     pthread_mutex_lock(&queue->lock);
     list_append(&queue->backlog, &entry->in_backlog);
-    atomic_fetch_add(&queue->destinations[process].entries, 1);
+    atomic_fetch_add(&destination->entries, 1);
     bool is_first = atomic_fetch_add(&queue->backlog_size, size) == 0;
     pthread_mutex_unlock(&queue->lock);
     if (is_first)
@@ -104,7 +103,7 @@ int net_retry(far_job *job)
     queue->pass++;
     LIST_EACH (item, &queue->backlog) {
         struct backlog_entry *entry = CONTAINER_OF(item, struct backlog_entry, in_backlog);
-        struct destination *destination = &queue->destinations[entry->process];
+        struct destination *destination = sparse_find(&queue->destinations, entry->process);
         if (destination->refused_in_pass == queue->pass)
             continue;
         if (!offer(job, entry->process, (void *)entry->message, entry->size)) {
@@ -142,5 +141,6 @@ size_t net_backlog(const far_job *job)
 
 bool net_is_backlogged(const far_job *job, int process)
 {
-    return atomic_load(&job->send_queue->destinations[process].entries) != 0;
+    struct destination *destination = sparse_find(&job->send_queue->destinations, process);
+    return destination && atomic_load(&destination->entries) != 0;
 }

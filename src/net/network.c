@@ -21,7 +21,8 @@ int network_send(far_job *job, int process, struct message *message, size_t size
     port_lock(port_state);
     if (message->kind != MESSAGE_PING && message->kind != MESSAGE_PONG)
         heartbeat_expect(job, message->port, process);
-    message->number = port_state->next_out[process];
+    uint16_t *next_out = sparse_get(&port_state->next_out, process, allocate_or_wait);
+    message->number = *next_out;
     port_state->port->more_follows = message->kind == MESSAGE_TAGGED && message->continues;
     tsan_ignore_begin(); /* any call may move a transfer on */
     int status = network->module->send(port_state->port, process, network_address(network, process),
@@ -29,7 +30,7 @@ int network_send(far_job *job, int process, struct message *message, size_t size
     tsan_ignore_end();
     port_state->port->more_follows = false;
     if (status >= FAR_OK)
-        port_state->next_out[process]++;
+        ++*next_out;
     port_unlock(port_state);
     if (status == PORT_NEEDS_POLLING)
         network_alert_agent(job);
@@ -71,7 +72,7 @@ static void arrive(far_job *job, const struct message *message, size_t size, del
         return;
     /* Ignore a process that was declared dead and has resumed. It would write under locks that it
      * has lost, and report living processes as dead. */
-    if (UNLIKELY(atomic_load(&job->liveness.peer_states[message->from]) == PEER_CLEANED_UP))
+    if (UNLIKELY(job_peer_state(job, (int)message->from) == PEER_CLEANED_UP))
         return;
     if (deliver_in_turn(job, message, size, deliver)) {
         if (UNLIKELY(!list_is_empty(&network->early)))

@@ -2,6 +2,7 @@
 #ifndef FARSIDE_NET_PORTS_H
 #define FARSIDE_NET_PORTS_H
 
+#include "base/allocate.h"
 #include "base/cancellation.h"
 #include "core/job.h"
 #include "core/message.h"
@@ -16,7 +17,7 @@ struct port_state {
     _Atomic int wanted;                        /* threads that wait for the lock */
     int holder_cancel_state;
     struct port *port;
-    uint16_t *next_out; /* for each process: the number of the next message to it */
+    struct sparse next_out; /* a uint16_t for each process: the number of the next message to it */
     /* Only card.c uses the rest. */
     char *bounces;
     void *bounce_registration;
@@ -39,16 +40,15 @@ struct network {
     _Atomic int port_count;
     int threads_seen; /* guarded by the job's lock */
     struct heartbeat *heartbeat;
-    struct rendezvous_peer *rendezvous_peers; /* for each process */
-    struct card_peer *card_peers;             /* the same; NULL unless the ports have a card */
-    pthread_mutex_t grants_lock;              /* guards `grants`, here and in every region */
-    struct link grants;                       /* of all regions */
-    bool has_recalled_grants;                 /* among those; only the progressing thread uses it */
+    struct sparse rendezvous_peers, card_peers; /* the latter only if the ports have a card */
+    pthread_mutex_t grants_lock;                /* guards `grants`, here and in every region */
+    struct link grants;                         /* of all regions */
+    bool has_recalled_grants; /* among those; only the progressing thread uses it */
     _Atomic int unposted_count, refusals_explained;
 
     /* Only the progressing thread writes these two. */
-    _Atomic uint16_t *next_in; /* for each process and port; the heartbeat reads it too */
-    struct link early;         /* messages that have overtaken another */
+    struct sparse next_in; /* see network_next_in; the heartbeat reads it too */
+    struct link early;     /* messages that have overtaken another */
 
     /* If an application thread has polled lately, the agent need not. While the agent watches the
      * ports' descriptors, it must be woken whenever they change. */
@@ -92,10 +92,10 @@ static inline void port_unlock(struct port_state *port_state)
     cancellation_restore(state);
 }
 
-static inline _Atomic uint16_t *network_next_in(const struct network *network, int process,
-                                                int port)
+/* The number of the next message from one of a process's ports. */
+static inline _Atomic uint16_t *network_next_in(struct network *network, int process, int port)
 {
-    return &network->next_in[(size_t)process * MAX_PORTS + (size_t)port];
+    return (_Atomic uint16_t *)sparse_get(&network->next_in, process, allocate_or_wait) + port;
 }
 
 static inline const void *network_address(const struct network *network, int process)

@@ -39,10 +39,14 @@ struct rendezvous_transfer {
     bool is_cancelled;
 };
 
-int rendezvous_open(far_job *job)
+void rendezvous_open(far_job *job)
 {
-    job->network->rendezvous_peers = calloc((size_t)job->size, sizeof(struct rendezvous_peer));
-    return job->network->rendezvous_peers ? FAR_OK : fail_memory("the network");
+    sparse_init(&job->network->rendezvous_peers, job->size, sizeof(struct rendezvous_peer));
+}
+
+static struct rendezvous_peer *peer_of(const far_job *job, int process)
+{
+    return sparse_get(&job->network->rendezvous_peers, process, allocate_or_wait);
 }
 
 /* ---- Over TCP, where a transfer that has begun lasts as long as its connection ---- */
@@ -56,7 +60,7 @@ static struct tcp_peer tcp_peer_of(const far_job *job, int process)
 {
     const struct network *network = job->network;
     return (struct tcp_peer){network_address(network, job->rank), network_address(network, process),
-                             network->rendezvous_peers[process].accepted};
+                             peer_of(job, process)->accepted};
 }
 
 static void tell_ports(far_job *job, int process, uint64_t step)
@@ -72,7 +76,7 @@ void rendezvous_take_ports(far_job *job, const struct message *message, size_t s
 {
     if (!job->network || !is_tcp(job) || size != sizeof(struct ports_message))
         return;
-    struct rendezvous_peer *peer = &job->network->rendezvous_peers[message->from];
+    struct rendezvous_peer *peer = peer_of(job, (int)message->from);
     if (message->tag == PORTS_OF_ONE || message->tag == PORTS_OF_BOTH) {
         port_lock(&job->network->ports[0]);
         memcpy(&peer->accepted, message + 1, sizeof peer->accepted);
@@ -85,7 +89,7 @@ void rendezvous_take_ports(far_job *job, const struct message *message, size_t s
 
 static bool can_be_reset(far_job *job, int process)
 {
-    struct rendezvous_peer *peer = &job->network->rendezvous_peers[process];
+    struct rendezvous_peer *peer = peer_of(job, process);
     if (!peer->knows_ports && !peer->has_been_asked)
         tell_ports(job, process, PORTS_ASKED);
     peer->has_been_asked = true;
@@ -108,7 +112,7 @@ static void reset_connections(far_job *job, int process)
 bool rendezvous_has_moved(far_job *job, int process)
 {
     struct port_state *port_state = &job->network->ports[0];
-    struct rendezvous_peer *peer = &job->network->rendezvous_peers[process];
+    struct rendezvous_peer *peer = peer_of(job, process);
     if (!is_tcp(job) || peer->users == 0)
         return false;
     port_lock(port_state);
@@ -138,7 +142,7 @@ int rendezvous_expose(far_job *job, int target, void *base, size_t size, bool wr
     port_lock(port_state);
     int status = job->network->module->open_remote_buffer(
         port_state->port, base, size, writable ? PEER_WRITES : PEER_READS, remote_buffer, handle);
-    job->network->rendezvous_peers[target].users += status == FAR_OK;
+    peer_of(job, target)->users += status == FAR_OK;
     port_unlock(port_state);
     return status;
 }
@@ -148,7 +152,7 @@ void rendezvous_withdraw(far_job *job, int target, void *handle)
     struct port_state *port_state = &job->network->ports[0];
     port_lock(port_state);
     job->network->module->close_remote_buffer(port_state->port, handle);
-    job->network->rendezvous_peers[target].users--;
+    peer_of(job, target)->users--;
     port_unlock(port_state);
 }
 
@@ -165,7 +169,7 @@ void rendezvous_revoke(far_job *job, int target, void *handle, void *base, size_
 static void end_transfer(struct transfer_token *token, int status)
 {
     struct rendezvous_transfer *transfer = CONTAINER_OF(token, struct rendezvous_transfer, token);
-    transfer->job->network->rendezvous_peers[transfer->origin].users--;
+    peer_of(transfer->job, transfer->origin)->users--;
     transfer->status = status;
     atomic_fetch_sub(transfer->in_flight, 1);
 }
@@ -191,7 +195,7 @@ int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_r
     int status =
         network->module->transfer(port_state->port, origin, network_address(network, origin),
                                   to_remote_buffer, local, NULL, remote_buffer, &made->token);
-    network->rendezvous_peers[origin].users += status == FAR_OK;
+    peer_of(job, origin)->users += status == FAR_OK;
     port_unlock(port_state);
     if (status != FAR_OK) {
         free(made);

@@ -11,7 +11,7 @@
 #include "core/message.h"
 #include "transport/module.h"
 
-int rendezvous_open(far_job *job);
+void rendezvous_open(far_job *job);
 
 /* Returns how many of the `size` bytes the next rendezvous should move, or zero to use commands. */
 size_t rendezvous_piece_size(const far_job *job, int process, size_t size);

@@ -22,18 +22,13 @@ static int open_next_port(void *argument)
     int index = network->port_count;
     struct port_state *port_state = &network->ports[index];
     const struct module *module;
-    port_state->next_out = calloc((size_t)job->size, sizeof *port_state->next_out);
-    if (!port_state->next_out)
-        return fail_memory("a network port");
+    sparse_init(&port_state->next_out, job->size, sizeof(uint16_t));
     network->request.first = index > 0 ? network->ports[0].port : NULL;
     tsan_ignore_begin();
     int status =
         module_open_port(network->transport, &network->request, &module, &port_state->port);
     tsan_ignore_end();
-    if (status != FAR_OK) {
-        free(port_state->next_out);
-        return status;
-    }
+    TRY(status);
     if (index == 0)
         network->module = module;
     pthread_mutex_init(&port_state->lock, NULL);
@@ -48,7 +43,7 @@ static int close_ports(void *argument)
         struct port_state *port_state = &network->ports[--network->port_count];
         network->module->close(port_state->port);
         pthread_mutex_destroy(&port_state->lock);
-        free(port_state->next_out);
+        sparse_free(&port_state->next_out);
     }
     return FAR_OK;
 }
@@ -153,9 +148,9 @@ static int prepare(far_job *job)
     };
     network->doorbell = doorbell_listen(&job->inbox->doorbell);
     TRY(network->doorbell);
-    TRY(rendezvous_open(job));
-    network->next_in = calloc((size_t)job->size * MAX_PORTS, sizeof *network->next_in);
-    return network->next_in ? heartbeat_open(job) : fail_memory("the network");
+    rendezvous_open(job);
+    sparse_init(&network->next_in, job->size, MAX_PORTS * sizeof(_Atomic uint16_t));
+    return heartbeat_open(job);
 }
 
 int network_open(far_job *job, struct boot *boot)
@@ -179,8 +174,8 @@ void network_close(far_job *job)
         free(item);
     if (network->doorbell >= 0)
         close(network->doorbell);
-    free((void *)network->next_in);
-    free(network->rendezvous_peers);
+    sparse_free(&network->next_in);
+    sparse_free(&network->rendezvous_peers);
     free(network->addresses);
     free(network);
     job->network = NULL;

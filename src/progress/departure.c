@@ -4,10 +4,10 @@
  * sent in a job where no process waits long. */
 #include "progress/departure.h"
 
+#include "base/allocate.h"
 #include "core/team.h"
 #include "net/messages.h"
 #include "progress/wait.h"
-#include <stdlib.h>
 
 /* The bits of each entry of `of`. HOW masks the value that departure_begin was given. */
 enum { HOW = 0x3ff, WAS_ASKED = 0x400, AWAITS_ANSWER = 0x800 };
@@ -19,14 +19,28 @@ struct departures {
     _Atomic uint64_t own;
     uint64_t earliest; /* this and `earliest_leaver` are guarded by the job's lock */
     int earliest_leaver;
-    _Atomic uint16_t of[]; /* each process */
+    struct sparse of; /* an _Atomic uint16_t for each process */
 };
 
 int departures_open(far_job *job)
 {
-    job->departures =
-        calloc(1, sizeof *job->departures + (size_t)job->size * sizeof *job->departures->of);
-    return job->departures ? FAR_OK : fail_memory("the job");
+    job->departures = calloc(1, sizeof *job->departures);
+    if (!job->departures)
+        return fail_memory("the job");
+    sparse_init(&job->departures->of, job->size, sizeof(_Atomic uint16_t));
+    return FAR_OK;
+}
+
+void departures_close(far_job *job)
+{
+    if (job->departures)
+        sparse_free(&job->departures->of);
+    free(job->departures);
+}
+
+static _Atomic uint16_t *bits_of(const far_job *job, int process)
+{
+    return sparse_get(&job->departures->of, process, allocate_or_wait);
 }
 
 static void send(far_job *job, int process, uint32_t subject, uint64_t tag)
@@ -42,7 +56,8 @@ void departure_begin(far_job *job, int how)
 
 int departure_of(const far_job *job, int process)
 {
-    return atomic_load(&job->departures->of[process]) & HOW;
+    _Atomic uint16_t *bits = sparse_find(&job->departures->of, process);
+    return bits ? atomic_load(bits) & HOW : 0;
 }
 
 /* Forwards a notice only if its count is the lowest so far. A job on one node may have no agents to
@@ -68,9 +83,8 @@ static void tell_others(far_job *job, uint64_t tag)
     spread(job, job->rank, tag);
     if (!atomic_exchange(&job->departures->has_questions, false))
         return;
-    for (int process = 0; process < job->size; process++)
-        if (atomic_fetch_and(&job->departures->of[process], (uint16_t)~AWAITS_ANSWER) &
-            AWAITS_ANSWER)
+    SPARSE_EACH (process, &job->departures->of)
+        if (atomic_fetch_and(bits_of(job, process), (uint16_t)~AWAITS_ANSWER) & AWAITS_ANSWER)
             send(job, process, ANSWER, tag);
 }
 
@@ -82,7 +96,7 @@ static int find_absent_from_world(far_job *job)
     pthread_mutex_unlock(&job->objects.lock);
     if (!tag || tag >> COUNT_SHIFT >= job->world->collectives)
         return -1;
-    atomic_fetch_or(&job->departures->of[leaver], (uint16_t)(tag & HOW));
+    atomic_fetch_or(bits_of(job, leaver), (uint16_t)(tag & HOW));
     return leaver;
 }
 
@@ -98,7 +112,7 @@ int departure_watch(const struct waiter *waiter)
     int peer = waiter->peer_plus_one - 1;
     if (absent >= 0 || peer < 0)
         return absent;
-    if (!(atomic_fetch_or(&job->departures->of[peer], WAS_ASKED) & WAS_ASKED))
+    if (!(atomic_fetch_or(bits_of(job, peer), WAS_ASKED) & WAS_ASKED))
         send(job, peer, QUESTION, 0);
     return departure_of(job, peer) ? peer : -1;
 }
@@ -106,7 +120,7 @@ int departure_watch(const struct waiter *waiter)
 void departure_take(far_job *job, const struct message *message, size_t size)
 {
     (void)size;
-    _Atomic uint16_t *sender = &job->departures->of[message->from];
+    _Atomic uint16_t *sender = bits_of(job, (int)message->from);
     if (message->lane == QUESTION) {
         atomic_fetch_or(sender, AWAITS_ANSWER);
         atomic_store(&job->departures->has_questions, true);

@@ -9,6 +9,7 @@ enum { DEPARTURE_STATUS = 0xff, DEPARTURE_BY_EXIT = 0x100, DEPARTURE_BY_CALL = 0
 
 /* The caller frees `job->departures`. */
 int departures_open(far_job *job);
+void departures_close(far_job *job);
 
 /* Declares that this process will make no more collective calls. */
 void departure_begin(far_job *job, int how);

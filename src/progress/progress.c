@@ -25,14 +25,15 @@ static void deliver(void *owner, const void *bytes, size_t size)
 static COLD int clean_up_after_deaths(far_job *job)
 {
     job->progress.deaths_handled = atomic_load(&job->liveness.deaths);
-    for (int process = 0; process < job->size; process++)
-        if (atomic_compare_exchange_strong(&job->liveness.peer_states[process],
-                                           &(uint8_t){PEER_DEAD}, PEER_CLEANED_UP)) {
+    SPARSE_EACH (process, &job->liveness.peer_states) {
+        _Atomic uint8_t *state = sparse_find(&job->liveness.peer_states, process);
+        if (atomic_compare_exchange_strong(state, &(uint8_t){PEER_DEAD}, PEER_CLEANED_UP)) {
             if (job->network)
                 heartbeat_spread_death(job, process);
             net_forget(job, process);
             regions_forget(job, process);
         }
+    }
     job->handlers->on_peer_failure(job);
     job->progress.has_deaths_to_announce = true;
     return 1;

@@ -55,7 +55,7 @@ uint32_t keys_request(far_region *region, int rank, uint16_t port, struct range 
         .origin_serial = region->serial,
         .origin_region = region->id,
         .target_region = region_part(region, rank)->id};
-    uint32_t ticket = atomic_fetch_add(&job->network->card_peers[process].requests, 1) + 1;
+    uint32_t ticket = atomic_fetch_add(&card_peer(job, process)->requests, 1) + 1;
     net_send(job, process, &request.header, KEY_MESSAGE_HEAD);
     return ticket;
 }
@@ -63,7 +63,7 @@ uint32_t keys_request(far_region *region, int rank, uint16_t port, struct range 
 /* Another thread's answer may be counted first, which only sends a transfer by commands. */
 bool keys_have_come(const far_job *job, int process, uint32_t ticket)
 {
-    return (int32_t)(atomic_load(&job->network->card_peers[process].answers) - ticket) >= 0;
+    return (int32_t)(atomic_load(&card_peer(job, process)->answers) - ticket) >= 0;
 }
 
 static far_region *region_of(far_job *job, const struct key_message *message, int *rank)
@@ -80,7 +80,7 @@ void keys_take(far_job *job, const struct message *message, size_t size)
         size - KEY_MESSAGE_HEAD != answer->piece.key_size)
         return;
     if (range_is_empty(answer->offsets)) {
-        atomic_fetch_add(&job->network->card_peers[message->from].answers, 1);
+        atomic_fetch_add(&card_peer(job, (int)message->from)->answers, 1);
         return;
     }
     int rank;

@@ -112,7 +112,7 @@ static void recall(struct grant *grant)
         struct key_message message = {.header.kind = MESSAGE_KEY_RECALL,
                                       .offsets = grant->name.offsets,
                                       .origin_region = region_part(region, (int)rank)->id};
-        atomic_fetch_add(&job->network->card_peers[holder].recalls, 1);
+        atomic_fetch_add(&card_peer(job, holder)->recalls, 1);
         net_send(job, holder, &message.header, KEY_MESSAGE_HEAD);
     }
     grant->is_recalled = true;
@@ -120,9 +120,8 @@ static void recall(struct grant *grant)
 
 static bool are_all_returned(const far_job *job)
 {
-    for (int process = 0; process < job->size; process++)
-        if (atomic_load(&job->network->card_peers[process].recalls) > 0 &&
-            !job_is_dead(job, process))
+    SPARSE_EACH (process, &job->network->card_peers)
+        if (atomic_load(&card_peer(job, process)->recalls) > 0 && !job_is_dead(job, process))
             return false;
     return true;
 }
@@ -164,7 +163,7 @@ void grant_take_return(far_job *job, const struct message *message, size_t size)
     (void)size;
     if (!card_is_present(job))
         return;
-    atomic_fetch_sub(&job->network->card_peers[message->from].recalls, 1);
+    atomic_fetch_sub(&card_peer(job, (int)message->from)->recalls, 1);
     end_returned(job);
 }
 
