@@ -37,8 +37,7 @@ static int create_and_share(struct node_area *area, void **memory)
 {
     int status = pool_reserve(node_area_size(area), 0, memory);
     uint64_t address = status == FAR_OK ? (uintptr_t)*memory : 0;
-    for (int local_rank = 1; local_rank < area->local_size; local_rank++)
-        TRY(tagged_send(area->team, area->ranks[local_rank], &address, sizeof address));
+    TRY(tagged_broadcast_in_node(area->team, &address, sizeof address));
     return status;
 }
 
@@ -46,7 +45,7 @@ static int receive_and_map(struct node_area *area, void **memory)
 {
     uint64_t address;
     char *local = NULL;
-    TRY(tagged_receive(area->team, area->ranks[0], &address, sizeof address));
+    TRY(tagged_broadcast_in_node(area->team, &address, sizeof address));
     if (address)
         TRY(node_area_map(area, 0, address, node_area_size(area), &local));
     *memory = local;
@@ -90,12 +89,14 @@ int node_area_map(const struct node_area *area, int local_rank, uint64_t address
                   char **local)
 {
     far_team *team = area->team;
-    return job_map(team->job, team_process(team, area->ranks[local_rank]), address, size, local);
+    return job_map(team->job, team_process(team, team_local_member(area->team, local_rank)),
+                   address, size, local);
 }
 
 void node_area_unmap(const struct node_area *area, int local_rank, const char *local)
 {
-    job_unmap(area->team->job, team_process(area->team, area->ranks[local_rank]), local);
+    job_unmap(area->team->job, team_process(area->team, team_local_member(area->team, local_rank)),
+              local);
 }
 
 /* Each addition acquires the earlier arrivals and releases them to the next. The reset can be
@@ -192,12 +193,13 @@ static int await_stamp(struct node_area *area, int local_rank)
 {
     bool is_member = local_rank < area->local_size;
     int status;
-    WAIT_UNTIL(status, has_arrived(area, local_rank) || failure_of(area), .job = area->team->job,
-               .what = area->call, .team = area->team, .eventcount = &area->head->eventcount,
-               .eager = is_last_on_its_core(area), .is_collective = true,
-               .peer_plus_one =
-                   is_member ? 1 + team_process(area->team, area->ranks[local_rank]) : 0,
-               .timed = !is_member, .timeout_ns = ANNOUNCEMENT_PATIENCE);
+    WAIT_UNTIL(
+        status, has_arrived(area, local_rank) || failure_of(area), .job = area->team->job,
+        .what = area->call, .team = area->team, .eventcount = &area->head->eventcount,
+        .eager = is_last_on_its_core(area), .is_collective = true,
+        .peer_plus_one =
+            is_member ? 1 + team_process(area->team, team_local_member(area->team, local_rank)) : 0,
+        .timed = !is_member, .timeout_ns = ANNOUNCEMENT_PATIENCE);
     return status;
 }
 
@@ -263,7 +265,7 @@ void node_area_give_up(struct node_area *area, int status)
     eventcount_signal(&area->head->eventcount);
     for (int local_rank = 0; local_rank < area->local_size; local_rank++) {
         _Atomic bool *writing = &area->head->slots[local_rank].writing;
-        int process = team_process(area->team, area->ranks[local_rank]);
+        int process = team_process(area->team, team_local_member(area->team, local_rank));
         int waited;
         WAIT_UNTIL(waited, !atomic_load(writing) || job_is_dead(job, process), .job = job,
                    .what = area->call);

@@ -44,7 +44,6 @@ struct node_area_head {
 struct node_area {
     far_team *team;
     int local_rank, local_size;
-    int *ranks;                  /* the rank in the team of each local rank */
     struct node_area_head *head; /* in the pool of local rank 0; NULL if local_size is 1 */
     struct arrival_count *arrival_counts;
     char *spills;
@@ -58,7 +57,7 @@ struct node_area {
     bool unsettled;     /* not everybody has been seen to arrive in this round */
 };
 
-/* Collective. The caller has set `team`, `local_rank`, `local_size` and `ranks`, and calls
+/* Collective. The caller has set `team`, `local_rank` and `local_size`, and calls
  * node_area_close even if this fails. */
 int node_area_open(struct node_area *area);
 void node_area_close(struct node_area *area);

@@ -47,7 +47,9 @@ static size_t row_count(const struct exchange *exchange)
 /* Where the row for or from `local_rank` is in a member's own buffer. */
 static size_t row_offset(const struct exchange *exchange, int local_rank)
 {
-    return exchange->personal ? (size_t)exchange->area->ranks[local_rank] * exchange->size : 0;
+    return exchange->personal
+               ? (size_t)team_local_member(exchange->area->team, local_rank) * exchange->size
+               : 0;
 }
 
 static size_t staged_piece(const struct exchange *exchange)

@@ -23,7 +23,7 @@ static int power_of_two_within(int limit)
 static int rank_at(const struct p2p_group *group, int place)
 {
     place = (place + group->places) % group->places;
-    return group->ranks ? group->ranks[place] : place;
+    return group->of_leaders ? team_leader(group->team, place) : place;
 }
 
 static int send_to(const struct p2p_group *group, int place, const void *data, size_t size)

@@ -6,11 +6,11 @@
 #include "collective/bounce.h"
 #include "core/team.h"
 
-/* A subset of a team's members. A member's index in the subset is its place. */
+/* A team's leaders, or all its members. A member's index in the group is its place. */
 struct p2p_group {
     far_team *team;
     int place, places;
-    int *ranks;       /* the rank in the team of each place; NULL if the group is the whole team */
+    bool of_leaders;
     size_t run_ahead; /* bytes that a member may have sent since the last barrier */
 };
 

@@ -2,6 +2,7 @@
  * node's leader, local rank 0, exchanges it with the other leaders. */
 #include "collective/spanning.h"
 #include "base/kernels.h"
+#include "core/job.h"
 #include <stdlib.h>
 
 /* Up to this, forwarding an all-to-all's block costs less than a message of its own. */
@@ -30,19 +31,19 @@ int spanning_broadcast(struct collective *collective, void *destination, const v
                        size_t size, int root)
 {
     struct p2p_group *leaders = &collective->leaders;
-    int root_node = placement_node_of(collective, root);
-    if (root_node != leaders->place) {
+    const far_team *team = leaders->team;
+    if (!is_neighbour(&team->job->peers, team_process(team, root))) {
         if (leads(collective))
-            TRY(p2p_group_broadcast(leaders, destination, size, root_node));
+            TRY(p2p_group_broadcast(leaders, destination, size, team_node_of(team, root)));
         return broadcast_in_node(collective, destination, size);
     }
     /* Other nodes take longer to reach, so send to them as soon as the leader has the data. */
-    int root_local_rank = placement_local_rank_of(collective, root);
+    int root_local_rank = team_local_rank_of(team, root);
     if (leads(collective) && root_local_rank == 0)
-        TRY(p2p_group_broadcast(leaders, (char *)source, size, root_node));
+        TRY(p2p_group_broadcast(leaders, (char *)source, size, leaders->place));
     TRY(node_broadcast(&collective->node_area, destination, source, size, root_local_rank));
     if (leads(collective) && root_local_rank != 0)
-        TRY(p2p_group_broadcast(leaders, destination, size, root_node));
+        TRY(p2p_group_broadcast(leaders, destination, size, leaders->place));
     return FAR_OK;
 }
 
@@ -106,7 +107,7 @@ static int scan(struct collective *collective, struct fold chunk)
     int status = FAR_OK;
     for (size_t left = chunk.count; status == FAR_OK && left > 0; left -= chunk.count) {
         chunk.count = min_size(left, LONGEST_SCAN / element);
-        status = collective->consecutive
+        status = collective->leaders.team->nodes.consecutive
                      ? scan_by_node(collective, &chunk, bounce, bounce + LONGEST_SCAN)
                      : scan_by_member(collective, &chunk, bounce);
         chunk.source += chunk.count * element;
@@ -133,16 +134,18 @@ static int learn_sizes(struct collective *collective, const struct gathering *ga
                        size_t size)
 {
     struct p2p_group *leaders = &collective->leaders;
-    const int *starts = collective->node_starts;
     size_t *bounds = gathering->bounds;
-    TRY(node_gather(&collective->node_area, gathering->sizes + starts[leaders->place], &size,
+    TRY(placement_sort(collective));
+    TRY(node_gather(&collective->node_area,
+                    gathering->sizes + placement_start(collective, leaders->place), &size,
                     sizeof size, NULL));
     for (int node = 0; node <= leaders->places; node++)
-        bounds[node] = (size_t)starts[node] * sizeof size;
+        bounds[node] = (size_t)placement_start(collective, node) * sizeof size;
     TRY(p2p_group_gather(leaders, (char *)gathering->sizes, bounds));
     for (int node = 0; node < leaders->places; node++) {
         bounds[node + 1] = bounds[node];
-        for (int i = starts[node]; i < starts[node + 1]; i++)
+        int end = placement_start(collective, node + 1);
+        for (int i = placement_start(collective, node); i < end; i++)
             bounds[node + 1] += gathering->sizes[i];
     }
     return FAR_OK;
@@ -173,7 +176,7 @@ static int lead_gather(struct collective *collective, struct gathering *gatherin
         return FAR_OK;
     TRY(check_gathered(destination, *total));
     char *data = destination;
-    if (!collective->consecutive)
+    if (!collective->leaders.team->nodes.consecutive)
         data = gathering->by_node = malloc(*total);
     if (!data)
         return fail_memory("a gather");

@@ -18,7 +18,7 @@ int team_rank_of(const far_team *team, int process)
     }
     for (int low = 0, high = team->size; low < high;) {
         int middle = low + (high - low) / 2;
-        int rank = team->by_process[middle];
+        int rank = team->by_process ? team->by_process[middle] : middle;
         if (team->processes[rank] == process)
             return rank;
         if (team->processes[rank] < process)
@@ -29,20 +29,26 @@ int team_rank_of(const far_team *team, int process)
     return -1;
 }
 
-static int list_members(far_team *team, const int *processes)
+bool are_strided(const int *numbers, int count, int *first, int *step)
 {
-    size_t count = (size_t)team->size;
-    team->first = processes[0];
-    team->step = count > 1 ? processes[1] - processes[0] : 1;
-    bool is_strided = team->step != 0;
-    for (size_t i = 1; i < count; i++)
-        is_strided = is_strided && processes[i] - processes[i - 1] == team->step;
-    if (is_strided)
-        return FAR_OK;
+    *first = numbers[0];
+    *step = count > 1 ? numbers[1] - numbers[0] : 1;
+    for (int i = 2; i < count; i++)
+        if (numbers[i] - numbers[i - 1] != *step)
+            return false;
+    return *step != 0;
+}
 
-    team->processes = allocate_or_wait(count * sizeof(int));
+static int index_members(far_team *team)
+{
+    const int *processes = team->processes;
+    size_t count = (size_t)team->size;
+    size_t ascending = 1;
+    while (ascending < count && processes[ascending - 1] < processes[ascending])
+        ascending++;
+    if (ascending == count)
+        return FAR_OK;
     team->by_process = allocate_or_wait(count * sizeof(int));
-    memcpy(team->processes, processes, count * sizeof(int));
     for (int rank = 0; rank < team->size; rank++)
         team->by_process[rank] = rank;
     qsort_r(team->by_process, count, sizeof(int), compare_by_process, team->processes);
@@ -53,12 +59,17 @@ static int list_members(far_team *team, const int *processes)
     return FAR_OK;
 }
 
-int team_assemble(far_job *job, const int *processes, int count, uint64_t id, far_team **team)
+int team_assemble(far_job *job, struct members members, uint64_t id, far_team **team)
 {
     far_team *made = allocate_or_wait(sizeof *made);
-    *made = (far_team){.job = job, .size = count, .id = id};
+    *made = (far_team){
+        .job = job, .size = members.count, .id = id, .first = members.first, .step = members.step};
     list_init(&made->in_job);
-    int status = list_members(made, processes);
+    if (members.listed && !are_strided(members.listed, members.count, &made->first, &made->step))
+        made->processes = members.listed;
+    else
+        free(members.listed);
+    int status = made->processes ? index_members(made) : FAR_OK;
     if (status == FAR_OK) {
         made->rank = team_rank_of(made, job->rank);
         if (made->rank < 0)
@@ -69,9 +80,8 @@ int team_assemble(far_job *job, const int *processes, int count, uint64_t id, fa
         team_free(made);
         return status;
     }
-    made->on_one_node = true;
-    for (int i = 0; i < count; i++)
-        made->on_one_node = made->on_one_node && is_neighbour(&job->peers, processes[i]);
+    team_find_nodes(made);
+    made->on_one_node = made->nodes.count == 1;
     pthread_mutex_lock(&job->objects.lock);
     list_append(&job->objects.teams, &made->in_job);
     pthread_mutex_unlock(&job->objects.lock);
@@ -86,6 +96,7 @@ void team_free(far_team *team)
     pthread_mutex_lock(&team->job->objects.lock);
     list_remove(&team->in_job);
     pthread_mutex_unlock(&team->job->objects.lock);
+    team_free_nodes(team);
     free(team->by_process);
     free(team->processes);
     free(team);

@@ -1,7 +1,5 @@
-/* Checking triplets, and making teams of them. */
+/* Checking triplets, and finding those of a grid. */
 #include "core/triplet.h"
-
-#include "base/allocate.h"
 
 int triplet_rank(struct triplet triplet, int pe)
 {
@@ -19,16 +17,6 @@ bool triplet_fits(struct triplet triplet, int parent_size)
     int64_t last = triplet.start + (int64_t)triplet.stride * ((int64_t)triplet.size - 1);
     return triplet.size > 0 && (triplet.stride != 0 || triplet.size == 1) && triplet.start >= 0 &&
            triplet.start < parent_size && last >= 0 && last < parent_size;
-}
-
-int triplet_create_team(far_team *parent, struct triplet triplet, uint64_t tag, far_team **team)
-{
-    int *ranks = allocate_or_wait((size_t)triplet.size * sizeof *ranks);
-    for (int i = 0; i < triplet.size; i++)
-        ranks[i] = triplet.start + i * triplet.stride;
-    int status = far_team_create(parent, ranks, triplet.size, tag, team);
-    free(ranks);
-    return status;
 }
 
 void triplets_of_grid(const far_team *parent, int xrange, struct triplet *row,

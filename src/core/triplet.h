@@ -12,8 +12,6 @@ struct triplet {
 /* The PE's position in the triplet, or -1. */
 int triplet_rank(struct triplet triplet, int pe);
 bool triplet_fits(struct triplet triplet, int parent_size);
-/* Collective over the triplet's members. */
-int triplet_create_team(far_team *parent, struct triplet triplet, uint64_t tag, far_team **team);
 /* Finds this member's row and column, when the parent is laid out in rows of `xrange` > 0. */
 void triplets_of_grid(const far_team *parent, int xrange, struct triplet *row,
                       struct triplet *column);

@@ -163,19 +163,15 @@ static int configure(far_job *job, const far_job_options *options)
 
 static int make_teams(far_job *job)
 {
-    int *processes = malloc((size_t)job->size * sizeof *processes);
-    if (!processes)
-        return fail_memory("the job's teams");
-    for (int i = 0; i < job->size; i++)
-        processes[i] = i;
-    int status = team_assemble(job, processes, job->size, WORLD_TEAM_ID, &job->world);
-    for (int i = 0; i < job->peers.neighbour_count; i++)
-        processes[i] = job->peers.neighbours[i].process;
-    if (status == FAR_OK)
-        status = team_assemble(job, processes, job->peers.neighbour_count, NODE_TEAM_ID,
-                               &job->node_team);
-    free(processes);
-    return status;
+    TRY(team_assemble(job, (struct members){.step = 1, .count = job->size}, WORLD_TEAM_ID,
+                      &job->world));
+    const struct team_nodes *nodes = &job->world->nodes;
+    struct members node = {nodes->local_first, nodes->local_step, nodes->local_size, NULL};
+    if (nodes->as_in_job)
+        node.listed = allocate_or_wait((size_t)node.count * sizeof(int));
+    for (int i = 0; node.listed && i < node.count; i++)
+        node.listed[i] = team_local_member(job->world, i);
+    return team_assemble(job, node, NODE_TEAM_ID, &job->node_team);
 }
 
 static int init_job(far_job *job)
@@ -255,6 +251,8 @@ int far_job_leave(far_job *job)
     /* Use a separate team id, so that no other collective's messages are mistaken for a leave. */
     far_team leavers = {
         .job = job, .rank = job->rank, .size = job->size, .id = LEAVING_TEAM_ID, .step = 1};
+    /* Between nodes every process takes part for itself, as tagged_linger expects. */
+    leavers.nodes = job->network ? team_nodes_apart(job->rank, job->size) : job->world->nodes;
     int status = tagged_agree(&leavers, FAR_OK);
     char cause[ERROR_MESSAGE_SIZE] = "";
     if (status != FAR_OK || flushed != FAR_OK) /* later time-outs overwrite the message */

@@ -2,7 +2,7 @@
  * of the team's synchronisation words in the heap. */
 #include "nvshmem/teams.h"
 
-#include "core/triplet.h"
+#include "job/team.h"
 #include "memory/cuda/copy.h"
 #include "progress/tagged.h"
 #include <stdlib.h>

@@ -10,6 +10,7 @@
 #include "progress/wait.h"
 
 enum { BUCKETS = 64, CLOSE_ACK_TAG = 0, ANY_PROCESS = -1 };
+enum { FAN_OUT = 8, FEW_MEMBERS = 4 };
 /* With a team's id, these make the tags of a part in a collective, and of a notice of giving up. */
 #define PART_BIT (UINT64_C(1) << 62)
 #define GIVE_UP_BIT (UINT64_C(1) << 61)
@@ -215,17 +216,43 @@ void tagged_give_up(far_team *team, int status)
                                  sizeof news);
 }
 
-/* A binomial tree: a member receives from its rank without the highest bit. */
+/* A node's members form a tree under their leader. */
+static int parent_in_node(const far_team *team)
+{
+    return team_local_member(team, (team->nodes.local_rank - 1) / FAN_OUT);
+}
+
+/* Returns -1 after the last child. */
+static int child_in_node(const far_team *team, int index)
+{
+    int child = team->nodes.local_rank * FAN_OUT + 1 + index;
+    return index < FAN_OUT && child < team->nodes.local_size ? team_local_member(team, child) : -1;
+}
+
+int tagged_broadcast_in_node(far_team *team, void *data, size_t size)
+{
+    if (team->nodes.local_rank > 0)
+        TRY(tagged_receive(team, parent_in_node(team), data, size));
+    for (int i = 0, child; (child = child_in_node(team, i)) >= 0; i++)
+        TRY(tagged_send(team, child, data, size));
+    return FAR_OK;
+}
+
+/* The leaders form a binomial tree: each receives from its node's number without the highest
+ * bit. */
 int tagged_broadcast(far_team *team, void *data, size_t size)
 {
-    int reach = 1;
-    while (reach <= team->rank)
-        reach *= 2;
-    if (team->rank > 0)
-        TRY(tagged_receive(team, team->rank - reach / 2, data, size));
-    for (; reach < team->size - team->rank; reach *= 2)
-        TRY(tagged_send(team, team->rank + reach, data, size));
-    return FAR_OK;
+    int node = team->nodes.own;
+    if (team->nodes.local_rank == 0) {
+        int reach = 1;
+        while (reach <= node)
+            reach *= 2;
+        if (node > 0)
+            TRY(tagged_receive(team, team_leader(team, node - reach / 2), data, size));
+        for (; reach < team->nodes.count - node; reach *= 2)
+            TRY(tagged_send(team, team_leader(team, node + reach), data, size));
+    }
+    return tagged_broadcast_in_node(team, data, size);
 }
 
 static void reverse(char *bytes, size_t size)
@@ -259,47 +286,98 @@ int tagged_allgather(far_team *team, const void *mine, void *all, size_t size)
     return FAR_OK;
 }
 
+/* What a member has heard so far. Hearing of a member twice changes nothing. */
 struct verdict {
-    int32_t status, rank;
+    int32_t status, rank; /* of the lowest rank that failed */
+    uint64_t maxima[MOST_MAXIMA];
+    size_t count;
+    char message[ERROR_MESSAGE_SIZE];
 };
 
-/* A dissemination barrier, after which every member has the verdict of the lowest failed rank. */
-static int disseminate(far_team *team, struct verdict *verdict, char *message)
+static size_t verdict_size(const struct verdict *verdict)
 {
-    int members = team->size;
-    for (int distance = 1; distance < members; distance *= 2) {
-        int to = (team->rank + distance) % members;
-        int from = (team->rank - distance + members) % members;
-        struct verdict heard = {0};
-        char heard_message[ERROR_MESSAGE_SIZE];
-        TRY(tagged_send(team, to, verdict, sizeof *verdict));
-        if (verdict->status != FAR_OK)
-            TRY(tagged_send(team, to, message, ERROR_MESSAGE_SIZE));
-        TRY(tagged_receive(team, from, &heard, sizeof heard));
-        if (heard.status == FAR_OK)
-            continue;
-        TRY(tagged_receive(team, from, heard_message, sizeof heard_message));
-        if (verdict->status == FAR_OK || heard.rank < verdict->rank) {
-            *verdict = heard;
-            memcpy(message, heard_message, ERROR_MESSAGE_SIZE - 1);
-        }
+    return offsetof(struct verdict, maxima) + verdict->count * sizeof(uint64_t);
+}
+
+static int tell(far_team *team, int rank, const struct verdict *verdict)
+{
+    TRY(tagged_send(team, rank, verdict, verdict_size(verdict)));
+    return verdict->status == FAR_OK
+               ? FAR_OK
+               : tagged_send(team, rank, verdict->message, sizeof verdict->message);
+}
+
+static int hear(far_team *team, int rank, struct verdict *verdict)
+{
+    struct verdict heard = {0};
+    TRY(tagged_receive(team, rank, &heard, verdict_size(verdict)));
+    for (size_t i = 0; i < verdict->count; i++)
+        if (heard.maxima[i] > verdict->maxima[i])
+            verdict->maxima[i] = heard.maxima[i];
+    if (heard.status == FAR_OK)
+        return FAR_OK;
+    TRY(tagged_receive(team, rank, heard.message, sizeof heard.message));
+    if (verdict->status == FAR_OK || heard.rank < verdict->rank) {
+        verdict->status = heard.status;
+        verdict->rank = heard.rank;
+        memcpy(verdict->message, heard.message, ERROR_MESSAGE_SIZE - 1);
     }
     return FAR_OK;
 }
 
-int tagged_agree(far_team *team, int status)
+/* A dissemination barrier, among the leaders or among all members. */
+static int disseminate(far_team *team, bool among_all, struct verdict *verdict)
 {
-    struct verdict verdict = {status, team->rank};
-    char message[ERROR_MESSAGE_SIZE] = "";
+    int count = among_all ? team->size : team->nodes.count;
+    int here = among_all ? team->rank : team->nodes.own;
+    for (int distance = 1; distance < count; distance *= 2) {
+        int to = (here + distance) % count;
+        int from = (here - distance + count) % count;
+        TRY(tell(team, among_all ? to : team_leader(team, to), verdict));
+        TRY(hear(team, among_all ? from : team_leader(team, from), verdict));
+    }
+    return FAR_OK;
+}
+
+static int spread_by_node(far_team *team, struct verdict *verdict)
+{
+    for (int i = 0, child; (child = child_in_node(team, i)) >= 0; i++)
+        TRY(hear(team, child, verdict));
+    if (team->nodes.local_rank == 0) {
+        TRY(disseminate(team, false, verdict));
+    } else {
+        TRY(tell(team, parent_in_node(team), verdict));
+        TRY(hear(team, parent_in_node(team), verdict));
+    }
+    for (int i = 0, child; (child = child_in_node(team, i)) >= 0; i++)
+        TRY(tell(team, child, verdict));
+    return FAR_OK;
+}
+
+int tagged_agree_on(far_team *team, int status, uint64_t *maxima, size_t count)
+{
+    struct verdict verdict = {status, team->rank, .count = count};
     TRY(liveness_check_team(team)); /* as in tagged_allgather */
     if (status != FAR_OK)
-        snprintf(message, sizeof message, "%s", far_error_message());
-    TRY(disseminate(team, &verdict, message));
+        snprintf(verdict.message, sizeof verdict.message, "%s", far_error_message());
+    for (size_t i = 0; i < count; i++)
+        verdict.maxima[i] = maxima[i];
+    /* For a few neighbours, the way up a tree and down again would take longer. */
+    TRY(team->nodes.count == 1 && team->size <= FEW_MEMBERS ? disseminate(team, true, &verdict)
+                                                            : spread_by_node(team, &verdict));
+    for (size_t i = 0; i < count; i++)
+        maxima[i] = verdict.maxima[i];
     if (verdict.status == FAR_OK)
         return FAR_OK;
     if (verdict.rank == team->rank)
-        return fail(verdict.status, "%s", message);
-    return fail(verdict.status, "on process %d: %s", team_process(team, verdict.rank), message);
+        return fail(verdict.status, "%s", verdict.message);
+    return fail(verdict.status, "on process %d: %s", team_process(team, verdict.rank),
+                verdict.message);
+}
+
+int tagged_agree(far_team *team, int status)
+{
+    return tagged_agree_on(team, status, NULL, 0);
 }
 
 /* Waits for a message with no body. Returns false if its sender has gone or time runs out. */

@@ -16,12 +16,18 @@ int tagged_send_part(far_team *team, int rank, const void *data, size_t size);
 int tagged_receive_part(far_team *team, int rank, void *data, size_t size);
 void tagged_give_up(far_team *team, int status);
 
-/* These collectives take a logarithmic number of steps, and need no set-up. */
-int tagged_broadcast(far_team *team, void *data, size_t size); /* from rank 0 */
+/* These collectives take a logarithmic number of steps, and need no set-up. Only the leaders send
+ * between nodes, except in tagged_allgather. */
+int tagged_broadcast(far_team *team, void *data, size_t size);         /* from rank 0 */
+int tagged_broadcast_in_node(far_team *team, void *data, size_t size); /* from each leader */
 int tagged_allgather(far_team *team, const void *mine, void *all, size_t size);
 /* A barrier that returns FAR_OK if every member passed FAR_OK. Otherwise every member gets the
  * code and message of the lowest rank that failed. */
 int tagged_agree(far_team *team, int status);
+/* The same, which also replaces each of `count` <= MOST_MAXIMA numbers by the largest that any
+ * member gave. The largest complement gives the smallest. */
+enum { MOST_MAXIMA = 16 };
+int tagged_agree_on(far_team *team, int status, uint64_t *maxima, size_t count);
 
 /* If a death has failed a job's last tagged_agree, this gives the other survivors a few seconds to
  * begin leaving too. Leaving at once would fail the calls that they are still making. */

@@ -1,7 +1,7 @@
 /* A cache of teams, read without a lock. An entry stays until the library is finalized. */
 #include "shmem/active_set.h"
 #include "base/hash.h"
-#include "core/triplet.h"
+#include "job/team.h"
 #include "shmem/symmetric.h"
 #include <stdlib.h>
 

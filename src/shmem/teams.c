@@ -1,6 +1,6 @@
 /* Splitting teams, asking about them and destroying them. */
 #include "shmem/teams.h"
-#include "core/triplet.h"
+#include "job/team.h"
 #include "progress/tagged.h"
 #include "shmem/symmetric.h"
 #include <stdlib.h>
