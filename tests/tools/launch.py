@@ -138,9 +138,13 @@ class Places(Case):
         self.expect(oshrun(2, OSHRUN, "-n", 3, ACTOR, "join", "who", "leave"), out=everybody(3) * 2)
 
     def test_too_few_descriptors(self):
-        result = oshrun(40, "sleep", "100", preexec_fn=limit_descriptors(32, 32))
+        result = oshrun(40, "sleep", "100", preexec_fn=limit_descriptors(8, 8))
         self.assertEqual(result.returncode, 1)
         self.assertRegex(result.stderr, r"^farside: .*ulimit -n.*\n$")
+
+    def test_more_streams_than_descriptors(self):
+        result = oshrun(40, "sh", "-c", "echo out; echo err >&2", preexec_fn=limit_descriptors(32, 32))
+        self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "out\n" * 40, "err\n" * 40))
 
     def test_pes_keep_the_limit_that_oshrun_outgrows(self):
         self.expect(oshrun(40, "sh", "-c", "ulimit -n", preexec_fn=limit_descriptors(32, 200)),

@@ -161,8 +161,8 @@ static int start(struct job *job)
         return fail_memory("the list of PEs");
     binding_plan(&job->options);
     TRY(output_prepare(&job->options));
-    TRY(spawn_all(job));
-    return output_start();
+    int status = spawn_all(job);
+    return first_failure_of(status, output_start());
 }
 
 /* With no PE left to look after, the keeper may block on its reader, and die like any process. */

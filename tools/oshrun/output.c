@@ -1,4 +1,5 @@
-/* The relay of output: one stream from each PE to each of two sinks. */
+/* The relay of output: one stream from each PE to each of two sinks. One thread serves as many
+ * streams as `ulimit -n` allows, and each further one has a table of descriptors of its own. */
 #include "output.h"
 
 #include "base/error.h"
@@ -7,11 +8,15 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <termios.h>
 
 enum {
@@ -19,7 +24,9 @@ enum {
     /* Beyond this a line leaves in pieces, so that output with no line ends cannot fill memory. */
     LONGEST_LINE = 64 << 20,
     /* A terminal is shown an unfinished line, such as a prompt, after this much silence. */
-    PROMPT_DELAY_MS = 100
+    PROMPT_DELAY_MS = 100,
+    /* What it takes to start one more PE. */
+    SPARE_DESCRIPTORS = 6
 };
 
 struct sink {
@@ -38,14 +45,25 @@ struct stream {
     size_t held_size, held_room;
 };
 
+/* A thread and its streams. The entry of `watched` after theirs is the eventfd that ends it. */
+struct relay {
+    pthread_t thread;
+    size_t first, end;
+    bool needs_own_table, has_own_table;
+};
+
 static struct stream *open_lines[2];
 static struct sink sinks[2];
 static const char *label;
-static bool needed, started, finished;
-static size_t stream_count;
+static bool needed, finished;
+static size_t stream_count, relay_count;
 static struct stream *streams;
-static struct pollfd *watched; /* one for each stream, and an eventfd that ends the relay */
-static pthread_t thread;
+static struct pollfd *watched; /* one for each stream */
+static struct relay *relays;
+static int ending = -1; /* the eventfd */
+static sem_t has_table;
+/* A relay holds this except to poll. The keeper holds it until it has started the PEs. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void flush(struct sink *sink)
 {
@@ -174,13 +192,32 @@ static bool may_hold_prompt(const struct stream *stream)
     return stream->held_size > 0 && stream->sink->is_terminal;
 }
 
-static void *relay(void *unused)
+/* Containers often refuse unshare, and kernels before 5.9 have no close_range. */
+static bool take_own_table(void)
 {
+#ifdef SYS_close_range
+    enum { CLOSE_RANGE_UNSHARING = 2 };
+    if (syscall(SYS_close_range, INT_MAX - 1, INT_MAX, CLOSE_RANGE_UNSHARING) == 0)
+        return true;
+#endif
+    return unshare(CLONE_FILES) == 0;
+}
+
+static void *run_relay(void *argument)
+{
+    struct relay *relay = argument;
+    if (relay->needs_own_table) {
+        relay->has_own_table = take_own_table();
+        sem_post(&has_table);
+    }
     int limit_ms = -1;
-    while (!watched[stream_count].revents) {
-        bool silent = poll(watched, stream_count + 1, limit_ms) == 0;
+    pthread_mutex_lock(&lock);
+    while (!watched[relay->end].revents) {
+        pthread_mutex_unlock(&lock);
+        bool silent = poll(watched + relay->first, relay->end - relay->first + 1, limit_ms) == 0;
+        pthread_mutex_lock(&lock);
         limit_ms = -1;
-        for (size_t i = 0; i < stream_count; i++) {
+        for (size_t i = relay->first; i < relay->end; i++) {
             if (watched[i].fd >= 0 && watched[i].revents)
                 read_stream(i);
             if (silent && may_hold_prompt(&streams[i])) {
@@ -191,13 +228,14 @@ static void *relay(void *unused)
                 limit_ms = PROMPT_DELAY_MS;
         }
     }
-    for (size_t i = 0; i < stream_count; i++) {
+    for (size_t i = relay->first; i < relay->end; i++) {
         while (watched[i].fd >= 0 && read_stream(i))
             continue;
         if (watched[i].fd >= 0)
             close_stream(i);
     }
-    return unused;
+    pthread_mutex_unlock(&lock);
+    return NULL;
 }
 
 static bool sinks_are_one_file(void)
@@ -221,9 +259,44 @@ int output_prepare(const struct options *options)
     }
     if (sinks_are_one_file())
         sinks[1].open_line = sinks[0].open_line;
-    streams = calloc(2 * (size_t)options->pes, sizeof *streams);
-    watched = calloc(2 * (size_t)options->pes + 1, sizeof *watched);
-    return streams && watched ? FAR_OK : fail_memory("the PEs' output");
+    streams = calloc(3 * (size_t)options->pes, sizeof *streams);
+    watched = calloc(3 * (size_t)options->pes, sizeof *watched);
+    relays = calloc((size_t)options->pes + 1, sizeof *relays);
+    if (!streams || !watched || !relays)
+        return fail_memory("the PEs' output");
+    sem_init(&has_table, 0, 0);
+    pthread_mutex_lock(&lock);
+    ending = eventfd(0, EFD_CLOEXEC);
+    return ending >= 0 ? FAR_OK : fail_errno("cannot relay the PEs' output (see ulimit -n)");
+}
+
+/* Starts a relay for the streams that have none. */
+static int start_relay(bool needs_own_table)
+{
+    struct relay *relay = &relays[relay_count];
+    relay->end = stream_count;
+    relay->needs_own_table = needs_own_table;
+    watched[stream_count] = (struct pollfd){.fd = ending, .events = POLLIN};
+    errno = pthread_create(&relay->thread, NULL, run_relay, relay);
+    if (errno != 0)
+        return fail_errno("cannot start the relay of output (see ulimit -u and -v)");
+    relays[++relay_count].first = ++stream_count;
+    return FAR_OK;
+}
+
+/* Where the descriptors are running out, leaves those of the streams so far to a relay. */
+static int make_room(void)
+{
+    struct relay *relay = &relays[relay_count];
+    struct rlimit limit;
+    if (stream_count == relay->first || getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+        (rlim_t)watched[stream_count - 1].fd + SPARE_DESCRIPTORS < limit.rlim_cur)
+        return FAR_OK;
+    TRY(start_relay(true));
+    TEMP_FAILURE_RETRY(sem_wait(&has_table));
+    for (size_t i = relay->first; relay->has_own_table && i < relay->end; i++)
+        close(watched[i].fd);
+    return FAR_OK;
 }
 
 /* The C library flushes each line to a terminal, so a PE has one if oshrun has. */
@@ -250,6 +323,8 @@ int output_connect(int pe, int descriptor)
 {
     if (!needed)
         return descriptor;
+    if (descriptor == STDOUT_FILENO)
+        TRY(make_room());
     struct sink *sink = &sinks[descriptor - STDOUT_FILENO];
     int ends[2];
     bool wants_terminal = descriptor == STDOUT_FILENO && sink->is_terminal;
@@ -265,24 +340,22 @@ int output_start(void)
 {
     if (!needed)
         return FAR_OK;
-    watched[stream_count] = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC), .events = POLLIN};
-    if (watched[stream_count].fd >= 0) {
-        errno = pthread_create(&thread, NULL, relay, NULL);
-        started = errno == 0;
-    }
-    return started ? FAR_OK : fail_errno("cannot start the relay of output (see ulimit -u and -v)");
+    pthread_mutex_unlock(&lock);
+    return start_relay(false);
 }
 
 int output_finish(int64_t patience_ns)
 {
-    if (!started)
+    if (relay_count == 0)
         return FAR_OK;
-    eventfd_write(watched[stream_count].fd, 1);
+    eventfd_write(ending, 1);
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     struct timespec limit = timespec_of(now.tv_sec * SECOND + now.tv_nsec + patience_ns);
-    finished = (patience_ns < 0 ? pthread_join(thread, NULL)
-                                : pthread_timedjoin_np(thread, NULL, &limit)) == 0;
+    finished = true;
+    for (const struct relay *relay = relays; relay < relays + relay_count; relay++)
+        finished &= (patience_ns < 0 ? pthread_join(relay->thread, NULL)
+                                     : pthread_timedjoin_np(relay->thread, NULL, &limit)) == 0;
     for (int i = 0; i < 2; i++) {
         errno = sinks[i].error;
         if (errno != 0 && errno != EPIPE)
@@ -298,7 +371,7 @@ bool output_lost_its_reader(void)
 
 void output_say(const char *message)
 {
-    bool stalled = started && !finished;
+    bool stalled = relay_count > 0 && !finished;
     if (stalled && poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) == 0)
         return;
     if (finished && *sinks[1].open_line) {
