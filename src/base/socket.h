@@ -1,4 +1,4 @@
-/* Naming Unix sockets, and sending on a stream socket. */
+/* Naming Unix sockets, making room for descriptors, and sending on a stream socket. */
 #ifndef FARSIDE_BASE_SOCKET_H
 #define FARSIDE_BASE_SOCKET_H
 
@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -18,6 +19,14 @@ static inline socklen_t local_socket_address(uint64_t name, struct sockaddr_un *
     int length =
         snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "farside-%016" PRIx64, name);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+/* Raises the soft `ulimit -n` to the hard one. Returns false, with errno kept, if it is there. */
+static inline bool raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max &&
+           setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
 }
 
 /* Returns false unless all of the bytes were sent. It never raises SIGPIPE. */

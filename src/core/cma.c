@@ -54,7 +54,7 @@ bool cma_copy(far_job *job, int process, enum direction direction, uint64_t addr
     if (!cma_may_work(job, process))
         return false;
     int index = neighbour_of(&job->peers, process);
-    struct write_gate *gate = &job->peers.inboxes[index]->gate;
+    struct write_gate *gate = &job->peers.inboxes[index].gate;
     if (gate->forbids_cma || !write_gate_try_enter(gate))
         return false;
     /* Pairs with write_gate_drain: the owner sees this thread inside, or its change is seen here.

@@ -3,15 +3,16 @@
 #define FARSIDE_CORE_PEERS_H
 
 #include "core/node_map.h"
+#include "memory/commit.h"
 #include "memory/view.h"
 #include "transport/shm/ring.h"
 
 /* A process on this node, this one included. */
 struct neighbour {
     int process;
-    struct views *views; /* NULL for this process */
-    struct views *xpmem; /* of its whole address space; NULL unless both processes have XPMEM */
-    _Atomic int pid;     /* for cma.c: zero until it is needed, and -1 if it is of no use */
+    int64_t xpmem; /* the id of its segment; zero unless both processes have XPMEM */
+    struct views *_Atomic views, *_Atomic xpmem_views; /* NULL until they are first needed */
+    _Atomic int pid; /* for cma.c: zero until it is needed, and -1 if it is of no use */
     _Atomic int64_t pid_checked_ns;
 };
 
@@ -23,7 +24,9 @@ struct peers {
     int neighbour_count;
     int first_neighbour; /* -1 unless the neighbours' ranks are consecutive */
     struct neighbour *neighbours;
-    struct inbox **inboxes; /* each neighbour's */
+    struct inbox *inboxes; /* each neighbour's */
+    struct fd_table pools; /* likewise */
+    struct commit_account account;
     int processes_per_core; /* processes for each core of this host, rounded up */
     bool oversubscribed;    /* processes_per_core > 1 */
 };

@@ -23,7 +23,7 @@ static ALWAYS_INLINE void traffic_count(far_region *region, int rank, size_t off
     atomic_fetch_add(&target->header->reported_ns, (int64_t)target->unreported_ns);
     target->unreported_ns = 0;
     const struct peers *peers = &region->job->peers;
-    atomic_store(&peers->inboxes[neighbour_of(peers, region_process(region, rank))]->has_traffic,
+    atomic_store(&peers->inboxes[neighbour_of(peers, region_process(region, rank))].has_traffic,
                  true);
 }
 

@@ -3,8 +3,8 @@
 #include "gpu/chunks.h"
 
 #include "base/allocate.h"
-#include "boot/fd_exchange.h"
 #include "core/device_views.h"
+#include "memory/fd_exchange.h"
 #include "memory/pool.h"
 #include "progress/tagged.h"
 #include <sys/random.h>
@@ -19,17 +19,16 @@ struct description {
 /* The region's members on this node. */
 struct node {
     int count, self;
-    int *ranks, *processes, *descriptors;
+    int *ranks, *processes;
     uint64_t *names;
 };
 
 static struct node find_node(const far_region *region)
 {
     size_t most = (size_t)region->job->peers.neighbour_count;
-    struct node node = {.ranks = allocate_or_wait((3 * most + 1) * sizeof(int)),
+    struct node node = {.ranks = allocate_or_wait(2 * most * sizeof(int)),
                         .names = allocate_or_wait(most * sizeof(uint64_t))};
     node.processes = node.ranks + most;
-    node.descriptors = node.processes + most;
     for (int rank = 0; rank < region->team->size; rank++) {
         if (!region_peer(region, rank)->header)
             continue;
@@ -43,12 +42,12 @@ static struct node find_node(const far_region *region)
 
 /* Returns false if any descriptor is missing. Closes the listener. */
 static bool exchange_descriptors(const far_region *region, const struct node *node,
-                                 const struct description *all, int listener, int exported)
+                                 const struct description *all, int listener, int exported,
+                                 struct fd_table *table)
 {
     bool all_listen = true;
     for (int i = 0; i < node->count; i++) {
         node->names[i] = all[node->ranks[i]].socket_name;
-        node->descriptors[i] = -1;
         all_listen = all_listen && node->names[i] != 0;
     }
     if (!all_listen) {
@@ -56,28 +55,34 @@ static bool exchange_descriptors(const far_region *region, const struct node *no
             close(listener);
         return false;
     }
-    /* fd_exchange_run needs a descriptor from every member, and a second from the first member. The
-     * pool's descriptor fills the gaps, because the neighbours have it already. */
-    int *extra = &node->descriptors[node->count];
-    *extra = node->self == 0 ? pool_descriptor() : -1;
-    node->descriptors[node->self] = exported >= 0 ? exported : pool_descriptor();
     struct fd_exchange exchange = {listener,    region->job->secret, node->self,
                                    node->count, node->names,         node->processes};
-    int status = fd_exchange_run(&exchange, node->descriptors);
-    node->descriptors[node->self] = -1;
-    if (node->self != 0 && *extra >= 0)
-        close(*extra);
-    return status == FAR_OK;
+    /* The pool's descriptor stands in for a missing one, because the neighbours have it already. */
+    return fd_exchange_run(&exchange, exported >= 0 ? exported : pool_descriptor(), NULL, 0,
+                           table) == FAR_OK;
 }
 
-static void import(struct device_view *view, const struct description *chunk, int descriptor)
+struct import {
+    struct device_view *view;
+    const struct description *chunk;
+};
+
+static int import_from(int descriptor, void *argument)
 {
-    struct reservation *reservation = &view->reservation;
-    if (!reservation->base || view->lacks_chunk || chunk->size == 0)
-        return;
-    size_t offset = (size_t)(view->pointer + chunk->offset - reservation->base);
-    view->lacks_chunk = !chunk->is_exported || descriptor < 0 ||
-                        reservation_import(reservation, offset, chunk->size, descriptor) != FAR_OK;
+    const struct import *import = argument;
+    struct reservation *reservation = &import->view->reservation;
+    size_t offset = (size_t)(import->view->pointer + import->chunk->offset - reservation->base);
+    return reservation_import(reservation, offset, import->chunk->size, descriptor);
+}
+
+/* `table` is NULL if the member's descriptor is not to be had. */
+static void import_chunk(struct device_view *view, const struct description *chunk,
+                         const struct fd_table *table, int index)
+{
+    if (view->reservation.base && !view->lacks_chunk && chunk->size > 0)
+        view->lacks_chunk =
+            !chunk->is_exported || !table ||
+            fd_table_use(table, index, index + 1, import_from, &(struct import){view, chunk}) < 0;
 }
 
 /* Returns 1 if any member had a chunk, and 0 if none had. */
@@ -96,14 +101,12 @@ static int run_round(far_region *region, const struct node *node, struct chunk c
     for (unsigned rank = 0; status == FAR_OK && rank < region->members; rank++)
         status = all[rank].size > 0;
     if (status > 0) {
-        bool is_complete = exchange_descriptors(region, node, all, listener, exported);
-        for (int i = 0; i < node->count; i++) {
-            if (region->device_views)
-                import(&region->device_views->of[node->ranks[i]], &all[node->ranks[i]],
-                       is_complete ? node->descriptors[i] : -1);
-            if (node->descriptors[i] >= 0)
-                close(node->descriptors[i]);
-        }
+        struct fd_table table = {0};
+        bool is_complete = exchange_descriptors(region, node, all, listener, exported, &table);
+        for (int i = 0; region->device_views && i < node->count; i++)
+            import_chunk(&region->device_views->of[node->ranks[i]], &all[node->ranks[i]],
+                         is_complete && i != node->self ? &table : NULL, i);
+        fd_table_close(&table);
     } else if (listener >= 0) {
         close(listener);
     }

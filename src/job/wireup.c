@@ -4,10 +4,8 @@
 #include "base/allocate.h"
 #include "base/hash.h"
 #include "boot/agree.h"
-#include "boot/fd_exchange.h"
-#include "core/liveness.h"
+#include "job/neighbours.h"
 #include "memory/adopt/share.h"
-#include "memory/pool.h"
 #include "transport/choice.h"
 #include "transport/loader.h"
 #include <errno.h>
@@ -22,7 +20,6 @@ struct peer_info {
     uint64_t host;    /* those on one host share a loopback interface too */
     uint64_t node;    /* and those on one node can share memory */
     uint64_t socket_name, secret;
-    uint64_t inbox;
     int64_t segment;
     cpu_set_t cores;
 };
@@ -84,10 +81,6 @@ static int prepare(far_job *job, struct peer_info *info, int *listener)
 {
     if (!allocate_reserve())
         return fail_memory("the job's processes");
-    void *inbox;
-    TRY(pool_reserve(round_up(sizeof *job->inbox, page_size()), 0, &inbox));
-    job->inbox = inbox;
-    write_gate_add(&job->inbox->gate);
 
     uint64_t random[2];
     if (getentropy(random, sizeof random) != 0)
@@ -101,7 +94,6 @@ static int prepare(far_job *job, struct peer_info *info, int *listener)
     TRY(identify_machine(&info->machine));
     info->host = identify_host(info->machine);
     info->node = identify_node(job, info->host);
-    info->inbox = (uintptr_t)inbox;
     if (job->settings.xpmem && job->size > 1)
         info->segment = job->peers.segment = segment_make(&(const char *){NULL});
     if (sched_getaffinity(0, sizeof info->cores, &info->cores) != 0)
@@ -158,88 +150,36 @@ static void measure_oversubscription(far_job *job, const struct peer_info *infos
     job->peers.oversubscribed = job->peers.processes_per_core > 1;
 }
 
-static void mark_dead(void *job, int process)
+static void note_segment(const far_job *job, struct neighbour *neighbour, int64_t id)
 {
-    liveness_mark_dead(job, process);
-}
-
-static int open_segment(far_job *job, struct neighbour *neighbour, int64_t id)
-{
-    if (id == 0 || job->peers.segment == 0 || job->settings.way == WAY_AGENT)
-        return FAR_OK;
+    if (id == 0 || job->peers.segment == 0 || job->settings.way == WAY_AGENT ||
+        neighbour->process == job->rank)
+        return;
     share_stop_adopting();
-    /* A signal handler may record this death, and must then find the entry made. */
-    sparse_get(&job->liveness.peer_states, neighbour->process, allocate_or_wait);
-    struct segment segment = {
-        .id = id, .on_death = mark_dead, .argument = job, .process = neighbour->process};
-    return views_open_segment(segment, &neighbour->xpmem);
-}
-
-/* Takes over the descriptors that it uses, and marks them -1. */
-static int map_neighbours(far_job *job, const struct peer_info *infos, int *descriptors)
-{
-    for (int i = 0; i < job->peers.neighbour_count; i++) {
-        int process = job->peers.neighbours[i].process;
-        if (process != job->rank) {
-            int descriptor = descriptors[i];
-            descriptors[i] = -1;
-            TRY(views_open(descriptor, &job->peers.neighbours[i].views));
-            TRY(open_segment(job, &job->peers.neighbours[i], infos[process].segment));
-        }
-        char *inbox;
-        TRY(job_map(job, process, infos[process].inbox, sizeof(struct inbox), &inbox));
-        job->peers.inboxes[i] = (void *)inbox;
-    }
-    int liveness = descriptors[job->peers.neighbour_count];
-    descriptors[job->peers.neighbour_count] = -1;
-    return liveness_register(job, liveness);
-}
-
-static int exchange_descriptors(far_job *job, const struct peer_info *infos,
-                                struct fd_exchange *exchange, int *descriptors)
-{
-    int count = job->peers.neighbour_count;
-    for (int i = 0; i <= count; i++)
-        descriptors[i] = -1;
-    int status = descriptors[exchange->self] = pool_descriptor();
-    if (status >= 0 && exchange->self == 0)
-        status = descriptors[count] = liveness_create_file(count);
-    if (status >= 0)
-        status = fd_exchange_run(exchange, descriptors);
-    else
-        close(exchange->listener);
-    descriptors[exchange->self] = -1;
-    if (status == FAR_OK)
-        status = map_neighbours(job, infos, descriptors);
-    for (int i = 0; i <= count; i++)
-        if (descriptors[i] >= 0)
-            close(descriptors[i]);
-    return status;
+    neighbour->xpmem = id;
 }
 
 static int connect_neighbours(far_job *job, const struct peer_info *infos, int listener)
 {
     size_t count = (size_t)job->peers.neighbour_count;
     job->peers.neighbours = calloc(count, sizeof *job->peers.neighbours);
-    job->peers.inboxes = calloc(count, sizeof(struct inbox *));
     uint64_t *names = calloc(count, sizeof *names);
     int *processes = calloc(count, sizeof *processes);
-    int *descriptors = calloc(count + 1, sizeof *descriptors);
     int status;
-    if (job->peers.neighbours && job->peers.inboxes && names && processes && descriptors) {
+    if (job->peers.neighbours && names && processes) {
         for (int index = 0; index < (int)count; index++) {
             int process = node_member(&job->peers.map, job->peers.node, index);
             job->peers.neighbours[index].process = processes[index] = process;
             names[index] = infos[process].socket_name;
+            note_segment(job, &job->peers.neighbours[index], infos[process].segment);
         }
         struct fd_exchange exchange = {listener,   job->secret, job->peers.self,
                                        (int)count, names,       processes};
-        status = exchange_descriptors(job, infos, &exchange, descriptors);
+        status = neighbours_connect(job, &exchange);
     } else {
         close(listener);
         status = fail_memory("this node's processes");
     }
-    free(descriptors);
     free(processes);
     free(names);
     return status;
@@ -303,16 +243,8 @@ int wireup_run(far_job *job, struct boot *boot, int status, bool *must_agree)
 
 void wireup_close(far_job *job)
 {
-    for (int i = 0; job->peers.neighbours && i < job->peers.neighbour_count; i++) {
-        views_close(job->peers.neighbours[i].views);
-        views_close(job->peers.neighbours[i].xpmem);
-    }
+    neighbours_close(job);
     segment_remove(job->peers.segment);
-    if (job->inbox) {
-        write_gate_remove(&job->inbox->gate);
-        pool_release(job->inbox, round_up(sizeof *job->inbox, page_size()));
-    }
-    free(job->peers.inboxes);
     free(job->peers.neighbours);
     free((void *)job->peers.map.tables);
 }

@@ -47,14 +47,14 @@ void file_limit_restore(const struct rlimit *saved)
         setrlimit(RLIMIT_FSIZE, saved);
 }
 
-static int grow(int file)
+int file_resize(int file, uint64_t size)
 {
     struct rlimit saved;
     if (!file_limit_lift(&saved))
         return fail(FAR_ERR_SYSTEM, "shared memory is a large sparse file, which the hard limit on "
                                     "file size forbids: use `ulimit -S -f` instead of `ulimit -f`");
     int result = FAR_OK;
-    if (ftruncate(file, (off_t)BACKING_SIZE) != 0 || fstat(file, &identity) != 0)
+    if (ftruncate(file, (off_t)size) != 0)
         result = fail_errno("cannot size the file for shared memory");
     file_limit_restore(&saved);
     return result;
@@ -68,7 +68,9 @@ int backing_create(void)
     int file = fcntl(first, F_DUPFD_CLOEXEC, PREFERRED_DESCRIPTOR);
     if (file < 0)
         file = fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    int result = file < 0 ? fail_errno("no descriptor for shared memory") : grow(file);
+    int result = file < 0 || fstat(file, &identity) != 0
+                     ? fail_errno("no descriptor for shared memory")
+                     : file_resize(file, BACKING_SIZE);
     close(first);
     if (result == FAR_OK)
         descriptor = file;

@@ -35,5 +35,6 @@ bool backing_next_data(int file, struct range *rest, struct range *run);
  * SIGXFSZ. */
 bool file_limit_lift(struct rlimit *saved);
 void file_limit_restore(const struct rlimit *saved);
+int file_resize(int file, uint64_t size);
 
 #endif

@@ -1,10 +1,14 @@
-/* Each process writes its charge at offset zero of its pool, where no address maps. So the
- * descriptor alone tells a neighbour how much is charged, and how much of that is in memory. */
+/* The processes of a node keep a sum of what they have been charged and have not touched. Pages
+ * are touched without the library's knowledge, so that sum may be too high, and before a refusal
+ * each pool is examined. For that a process writes its charge at offset zero of its pool, where no
+ * address maps. */
 #include "memory/commit.h"
 
 #include "base/error.h"
 #include "memory/backing.h"
 #include "memory/budget.h"
+#include <search.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,19 +19,13 @@ enum { CREDIT_DIVISOR = 16 };
 /* Page tables and the kernel's records take at most this fraction more. */
 enum { OVERHEAD_DIVISOR = 128 };
 
-static struct link neighbours = {&neighbours, &neighbours}; /* in the order of their inodes */
+static struct link accounts = {&accounts, &accounts};
 static size_t charged, credit, full_credit;
+static size_t reported; /* this process's part of the sum in each account */
 
-static void publish(size_t charge)
+static struct commit_account *account_of(struct link *link)
 {
-    struct rlimit limit;
-    charged = charge;
-    if (!file_limit_lift(&limit))
-        return;
-    /* If this fails, the neighbours only count too little. */
-    ssize_t written = pwrite(backing_descriptor(), &charged, sizeof charged, 0);
-    (void)written;
-    file_limit_restore(&limit);
+    return CONTAINER_OF(link, struct commit_account, link);
 }
 
 static size_t untouched(int descriptor, size_t charge)
@@ -35,34 +33,97 @@ static size_t untouched(int descriptor, size_t charge)
     return charge - min_size(charge, backing_resident(descriptor));
 }
 
-static size_t untouched_by_neighbours(size_t *processes)
+static void publish(size_t charge)
+{
+    struct rlimit limit;
+    int file = backing_descriptor();
+    charged = charge;
+    if (file_limit_lift(&limit)) {
+        /* If this fails, the neighbours only count too little. */
+        ssize_t written = pwrite(file, &charged, sizeof charged, 0);
+        (void)written;
+        file_limit_restore(&limit);
+    }
+    size_t now = untouched(file, charge);
+    /* Sequentially consistent, with the load in estimate_others; see charge_if_room. */
+    LIST_EACH (link, &accounts)
+        atomic_fetch_add(account_of(link)->untouched, now - reported);
+    reported = now;
+}
+
+/* A neighbour in two jobs counts twice. */
+static size_t estimate_others(size_t *processes)
 {
     size_t sum = 0;
-    ino_t previous = 0;
-    LIST_EACH (link, &neighbours) {
-        const struct neighbour_pool *pool = CONTAINER_OF(link, struct neighbour_pool, link);
-        size_t charge;
-        if (pool->inode != previous &&
-            pread(pool->descriptor, &charge, sizeof charge, 0) == sizeof charge) {
-            sum += untouched(pool->descriptor, charge);
-            ++*processes;
-        }
-        previous = pool->inode;
+    LIST_EACH (link, &accounts) {
+        sum += atomic_load(account_of(link)->untouched) - reported;
+        *processes += (size_t)account_of(link)->pools->count - 1;
     }
     return sum;
+}
+
+struct census {
+    size_t sum;
+    void *inodes; /* a tsearch tree of the pools that have been counted */
+};
+
+static int compare_inodes(const void *left, const void *right)
+{
+    return ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
+}
+
+static void keep_inode(void *inode)
+{
+    (void)inode;
+}
+
+static int count_pool(int descriptor, void *argument)
+{
+    struct census *census = argument;
+    struct stat file;
+    size_t charge;
+    if (fstat(descriptor, &file) != 0 || backing_is(file.st_dev, file.st_ino) ||
+        tfind(pointer_to(file.st_ino), &census->inodes, compare_inodes))
+        return FAR_OK;
+    tsearch(pointer_to(file.st_ino), &census->inodes, compare_inodes);
+    if (pread(descriptor, &charge, sizeof charge, 0) == sizeof charge)
+        census->sum += untouched(descriptor, charge);
+    return FAR_OK;
+}
+
+static size_t examine_others(size_t estimate)
+{
+    struct census census = {0};
+    LIST_EACH (link, &accounts) {
+        const struct fd_table *pools = account_of(link)->pools;
+        if (fd_table_use(pools, 0, pools->count, count_pool, &census) != FAR_OK) {
+            census.sum = estimate;
+            break;
+        }
+    }
+    tdestroy(census.inodes, keep_inode);
+    return census.sum;
+}
+
+static size_t room_after(size_t owed, size_t size, size_t left)
+{
+    return left - min_size(left, owed + (owed + size) / OVERHEAD_DIVISOR);
 }
 
 /* `before` is what this process was charged before it asked for these `size` bytes. */
 static int check_room(size_t size, size_t before, size_t left)
 {
     size_t processes = 1;
-    size_t owed = untouched(backing_descriptor(), before) + untouched_by_neighbours(&processes);
-    left -= min_size(left, owed + (owed + size) / OVERHEAD_DIVISOR);
+    size_t own = untouched(backing_descriptor(), before);
+    size_t others = estimate_others(&processes);
+    if (size > room_after(own + others, size, left))
+        others = examine_others(others);
+    left = room_after(own + others, size, left);
     if (size > left)
         return fail(FAR_ERR_MEMORY,
                     "cannot allocate %zu bytes: the node or its cgroup has %zu left, after the %zu "
                     "that the job has allocated there and not yet touched",
-                    size, left, owed);
+                    size, left, own + others);
     credit = full_credit = min_size((left - size) / processes / CREDIT_DIVISOR, MOST_CREDIT);
     return FAR_OK;
 }
@@ -105,34 +166,35 @@ void commit_uncharge(size_t size)
     backing_unlock();
 }
 
-void commit_add_neighbour(struct neighbour_pool *pool, int descriptor)
+void commit_open_account(struct commit_account *account)
 {
-    struct stat file;
-    pool->descriptor = descriptor;
-    pool->inode = fstat(descriptor, &file) == 0 ? file.st_ino : 0;
     backing_lock();
-    struct link *next = &neighbours;
-    while (next->previous != &neighbours &&
-           CONTAINER_OF(next->previous, struct neighbour_pool, link)->inode > pool->inode)
-        next = next->previous;
-    list_append(next, &pool->link);
+    list_append(&accounts, &account->link);
+    atomic_fetch_add(account->untouched, reported);
     credit = full_credit = 0; /* the credit was computed for fewer processes */
     backing_unlock();
 }
 
-void commit_remove_neighbour(struct neighbour_pool *pool)
+void commit_close_account(struct commit_account *account)
 {
     backing_lock();
-    list_remove(&pool->link);
+    if (!list_is_empty(&account->link))
+        atomic_fetch_sub(account->untouched, reported);
+    list_remove(&account->link);
     backing_unlock();
 }
 
 bool commit_has_neighbours(void)
 {
-    return !list_is_empty(&neighbours);
+    LIST_EACH (link, &accounts)
+        if (account_of(link)->pools->count > 1)
+            return true;
+    return false;
 }
 
 void commit_reset_in_child(void)
 {
-    charged = credit = full_credit = 0;
+    charged = credit = full_credit = reported = 0;
+    LIST_EACH (link, &accounts)
+        list_remove(link);
 }

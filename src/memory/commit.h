@@ -4,8 +4,7 @@
 #define FARSIDE_MEMORY_COMMIT_H
 
 #include "base/list.h"
-#include <stddef.h>
-#include <sys/types.h>
+#include "memory/fd_exchange.h"
 
 /* Charges `size` bytes. If `may_refuse`, it fails with FAR_ERR_MEMORY unless the node and the
  * cgroup have room for them, on top of all that this process and its neighbours have been charged
@@ -13,15 +12,16 @@
 int commit_charge(size_t size, bool may_refuse);
 void commit_uncharge(size_t size);
 
-/* The pool of another process on the node. Two jobs may each add the same one. */
-struct neighbour_pool {
+/* This process's account with the processes of one job on its node. */
+struct commit_account {
+    const struct fd_table *pools;
+    /* In memory that they share: the sum of what each had not touched when it last looked. */
+    _Atomic size_t *untouched;
     struct link link;
-    int descriptor;
-    ino_t inode;
 };
 
-void commit_add_neighbour(struct neighbour_pool *pool, int descriptor);
-void commit_remove_neighbour(struct neighbour_pool *pool);
+void commit_open_account(struct commit_account *account);
+void commit_close_account(struct commit_account *account);
 
 /* The caller of these two holds the backing's lock. */
 bool commit_has_neighbours(void);

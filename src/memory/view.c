@@ -5,13 +5,11 @@
 #include "base/list.h"
 #include "memory/backing.h"
 #include "memory/budget.h"
-#include "memory/commit.h"
 #include "memory/pages.h"
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* A view is rounded out to granules, whose size is chosen so that the address space holds
  * VIEWS_PLANNED views in total. */
@@ -28,7 +26,8 @@ struct view {
 
 struct views {
     pthread_mutex_t lock;
-    struct neighbour_pool pool;
+    const struct fd_table *pools;
+    int index;              /* of the pool */
     struct segment segment; /* mapped instead of the pool, if it has an id */
     size_t granule;
     size_t idle;
@@ -51,14 +50,12 @@ int views_open_segment(struct segment segment, struct views **views)
     return FAR_OK;
 }
 
-int views_open(int descriptor, struct views **views)
+int views_open(const struct fd_table *pools, int index, struct views **views)
 {
-    int status = views_open_segment((struct segment){0}, views);
-    if (status == FAR_OK)
-        commit_add_neighbour(&(*views)->pool, descriptor);
-    else
-        close(descriptor);
-    return status;
+    TRY(views_open_segment((struct segment){0}, views));
+    (*views)->pools = pools;
+    (*views)->index = index;
+    return FAR_OK;
 }
 
 static void unmap(const struct views *views, struct view *view)
@@ -77,12 +74,8 @@ void views_close(struct views *views)
         return;
     LIST_EACH (link, &views->list)
         unmap(views, CONTAINER_OF(link, struct view, link));
-    if (views->segment.id) {
+    if (views->segment.id)
         segment_release(&views->segment);
-    } else {
-        commit_remove_neighbour(&views->pool);
-        close(views->pool.descriptor);
-    }
     pthread_mutex_destroy(&views->lock);
     free(views);
 }
@@ -100,6 +93,20 @@ static void trim_idle(struct views *views, size_t most)
     }
 }
 
+struct request {
+    char *place; /* NULL once it has been unmapped */
+    struct range remote;
+};
+
+static int map_pool(int descriptor, void *argument)
+{
+    struct request *request = argument;
+    if (!pages_map_sparse(request->place, range_size(request->remote), descriptor,
+                          request->remote.begin))
+        request->place = NULL;
+    return request->place ? FAR_OK : FAR_ERR_MEMORY;
+}
+
 /* A huge page can be mapped whole only where it is aligned here as it is in the file. */
 static char *map(struct views *views, struct range remote)
 {
@@ -114,7 +121,12 @@ static char *map(struct views *views, struct range remote)
     if (skew > 0)
         munmap(place, skew);
     place += skew;
-    return pages_map_sparse(place, size, views->pool.descriptor, remote.begin) ? place : NULL;
+    struct request request = {place, remote};
+    if (fd_table_use(views->pools, views->index, views->index + 1, map_pool, &request) == FAR_OK)
+        return place;
+    if (request.place)
+        munmap(place, size);
+    return NULL;
 }
 
 static struct view *add_view(struct views *views, struct range wanted)
@@ -190,6 +202,8 @@ int view_acquire(struct views *views, uint64_t address, size_t size, char **loca
 
 bool view_release(struct views *views, const char *local)
 {
+    if (!views)
+        return false;
     bool is_found = false;
     pthread_mutex_lock(&views->lock);
     for (struct link *link = views->list.previous; link != &views->list; link = link->previous) {

@@ -4,12 +4,13 @@
 #ifndef FARSIDE_MEMORY_VIEW_H
 #define FARSIDE_MEMORY_VIEW_H
 
+#include "memory/fd_exchange.h"
 #include "memory/xpmem.h"
 
 struct views;
 
-/* Owns `descriptor` from here on, even if it fails. */
-int views_open(int descriptor, struct views **views);
+/* The pool is entry `index` of a table that outlives the views. */
+int views_open(const struct fd_table *pools, int index, struct views **views);
 int views_open_segment(struct segment segment, struct views **views);
 /* Unmaps everything, whether released or not. NULL is allowed. */
 void views_close(struct views *views);
@@ -18,7 +19,7 @@ void views_close(struct views *views);
  * are already mapped. */
 int view_acquire(struct views *views, uint64_t address, size_t size, char **local);
 /* Once for each acquire, with the pointer that it gave. Idle views are kept, within a bound.
- * Returns false if the pointer is in none of these views. */
+ * Returns false if the pointer is in none of these views, or they are NULL. */
 bool view_release(struct views *views, const char *local);
 
 #endif

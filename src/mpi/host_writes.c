@@ -14,7 +14,7 @@ static struct write_gate *enter_gate_of(pid_t pid)
 {
     const far_job *job = layer.job;
     for (int i = 0; job && i < job->peers.neighbour_count; i++) {
-        struct write_gate *gate = &job->peers.inboxes[i]->gate;
+        struct write_gate *gate = &job->peers.inboxes[i].gate;
         if (gate->pid != pid)
             continue;
         while (!write_gate_try_enter(gate)) {
@@ -67,7 +67,7 @@ void host_writes_check(void)
     if (host_finds_ours() && !(provider && (strstr(provider, "shm") || strstr(provider, "lnx"))))
         return;
     for (int i = 0; i < job->peers.neighbour_count; i++)
-        job->peers.inboxes[i]->gate.is_bypassed = true;
+        job->peers.inboxes[i].gate.is_bypassed = true;
 }
 
 #define DEFINE_CONNECTING(name, parameters, arguments) \

@@ -234,7 +234,7 @@ static int test_arrivals(struct wait *wait)
     const far_job *job = layer.job;
     uint64_t own = atomic_load_explicit(&job->inbox->host_collectives, memory_order_relaxed);
     while (arrivals->next < arrivals->end &&
-           atomic_load_explicit(&job->peers.inboxes[arrivals->next]->host_collectives,
+           atomic_load_explicit(&job->peers.inboxes[arrivals->next].host_collectives,
                                 memory_order_relaxed) >= own)
         arrivals->next++;
     wait->is_over = arrivals->next == arrivals->end;

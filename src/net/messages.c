@@ -57,7 +57,7 @@ static bool offer(far_job *job, int process, struct message *message, size_t siz
     if (!is_neighbour(&job->peers, process))
         return !network_is_left_to_agent(job) &&
                network_send(job, process, message, size) != FAR_ERR_BUSY;
-    return ring_send(job->peers.inboxes[neighbour_of(&job->peers, process)], job->rank,
+    return ring_send(&job->peers.inboxes[neighbour_of(&job->peers, process)], job->rank,
                      process == job->rank, message, size, message->kind == MESSAGE_TAGGED);
 }
 
@@ -131,7 +131,7 @@ void net_forget(far_job *job, int process)
 {
     if (is_neighbour(&job->peers, process))
         for (int i = 0; i < job->peers.neighbour_count; i++)
-            ring_forget(job->peers.inboxes[i], process);
+            ring_forget(&job->peers.inboxes[i], process);
 }
 
 size_t net_backlog(const far_job *job)

@@ -47,6 +47,8 @@ foreach(case untouched_heap exhausted_heap locked_memory statics_read_before_for
              core_dump)
   farside_job_test(memory.${case} PROGRAM memory_symmetric ARGS ${case} PES 2 WAYS direct)
 endforeach()
+# So many processes hold each other's pools in groups.
+farside_job_test(memory.exhausted_heap PROGRAM memory_symmetric ARGS exhausted_heap PES 34 WAYS direct)
 farside_job_test(memory.statics_alone
   PROGRAM memory_symmetric ARGS statics_read_before_fork PES 1 WAYS direct)
 

@@ -79,12 +79,22 @@ struct share acquire_undisturbed(void *base, size_t size)
     return share;
 }
 
+struct views *open_own_pool(void)
+{
+    static int descriptor;
+    static const struct fd_table pools = {1, &descriptor};
+    struct views *views = NULL;
+    descriptor = pool_descriptor();
+    CHECK_OK(views_open(&pools, 0, &views));
+    return views;
+}
+
 char *as_peer(const void *base, size_t size)
 {
     static struct views *views;
     static pid_t owner;
     if (owner != getpid())
-        CHECK_OK(views_open(dup(pool_descriptor()), &views));
+        views = open_own_pool();
     owner = getpid();
     char *local = NULL;
     CHECK_OK(view_acquire(views, (uintptr_t)base, size, &local));

@@ -33,6 +33,8 @@ bool is_zero(const char *bytes, size_t size);
 
 struct share acquire(void *base, size_t size);
 struct share acquire_undisturbed(void *base, size_t size);
+/* The views of this process's pool that a peer would have. */
+struct views *open_own_pool(void);
 /* These bytes as a peer would map them. */
 char *as_peer(const void *base, size_t size);
 bool is_shared(const void *address);

@@ -316,8 +316,7 @@ CASE(idle_views_are_bounded)
 {
     size_t mappings = count_mappings();
     size_t descriptors = count_descriptors();
-    struct views *views = NULL;
-    CHECK_OK(views_open(dup(pool_descriptor()), &views));
+    struct views *views = open_own_pool();
     void *memory = NULL;
     char *kept = NULL;
     char *local = NULL;
@@ -347,7 +346,7 @@ CASE(views_of_many_peers_fit_a_small_address_space)
     static struct views *peers[256];
     char *local = NULL;
     for (size_t i = 0; i < COUNT_OF(peers); i++) {
-        CHECK_OK(views_open(dup(pool_descriptor()), &peers[i]));
+        peers[i] = open_own_pool();
         CHECK_OK(view_acquire(peers[i], (uintptr_t)memory, MIB, &local));
         ++*(int *)(void *)local;
     }

@@ -149,7 +149,7 @@ void contexts_hurry(far_job *job, bool has_waited_long)
             int neighbour =
                 neighbour_of(&job->peers, CONTAINER_OF(item, struct lane, in_busy)->process);
             if (neighbour >= 0)
-                ring_hurry(job->peers.inboxes[neighbour], has_waited_long);
+                ring_hurry(&job->peers.inboxes[neighbour], has_waited_long);
         }
         spin_unlock(&context->lock);
     }
