@@ -85,11 +85,11 @@ static int start_connecting(struct tcp_port *port, const struct tcp_address *add
 int connection_to(struct tcp_port *port, int process, const struct tcp_address *address,
                   struct connection **connection)
 {
-    struct peer *peer = &port->peers[process];
+    struct peer *peer = sparse_get(&port->peers, process, malloc);
+    if (!peer || !has_spare(port))
+        return FAR_ERR_BUSY;
     if (UNLIKELY(peer->is_lost))
         return FAR_ERR_BUSY; /* until polling has reported the loss */
-    if (!has_spare(port))
-        return FAR_ERR_BUSY;
     if (UNLIKELY(!peer->connection)) {
         int socket = start_connecting(port, address);
         if (socket < 0)
@@ -121,10 +121,12 @@ bool connection_take_hello(struct tcp_port *port, struct connection *connection,
     if ((frame->kind != HELLO && frame->kind != HELLO_ONE_WAY) ||
         frame->key != port->address.token || frame->number >= (uint32_t)port->processes)
         return false;
+    struct peer *peer = sparse_get(&port->peers, (int)frame->number, malloc);
+    if (!peer)
+        return false;
     connection->process = (int)frame->number;
     /* With both directions on one connection, replies carry TCP's acknowledgements. So if two
      * processes connect to each other at once, both go on with the lower one's connection. */
-    struct peer *peer = &port->peers[connection->process];
     if (frame->kind == HELLO && (!peer->connection || connection->process < port->rank))
         peer->connection = connection;
     return true;
@@ -151,6 +153,7 @@ bool connection_queue(struct tcp_port *port, struct connection *connection, stru
         chunk->frames = (struct iovec){chunk->bytes, 0};
         list_append(&connection->output, &chunk->in_output);
         connection->chunks++;
+        port->chunks++;
     }
     char *end = (char *)chunk->frames.iov_base + chunk->frames.iov_len;
     memset(end + size - 8, 0, 8); /* the padding */
@@ -166,6 +169,7 @@ static void drop_chunk(struct tcp_port *port, struct connection *connection, str
 {
     list_remove(&chunk->in_output);
     connection->chunks--;
+    port->chunks--;
     free(port->spare);
     port->spare = chunk;
 }
@@ -215,8 +219,10 @@ void connection_close(struct tcp_port *port, struct connection *connection)
     close(connection->socket);
     LIST_EACH (item, &connection->output)
         drop_chunk(port, connection, CONTAINER_OF(item, struct chunk, in_output));
-    if (connection->process >= 0)
-        port->peers[connection->process].is_lost = true;
+    struct peer *peer =
+        connection->process >= 0 ? sparse_find(&port->peers, connection->process) : NULL;
+    if (peer)
+        peer->is_lost = true;
     if (port->reading == connection)
         port->reading = NULL;
     list_remove(&connection->in_port);

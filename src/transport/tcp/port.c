@@ -79,14 +79,14 @@ static bool start_listening(struct tcp_port *port)
 int port_open(const struct port_request *request, struct port **result)
 {
     struct tcp_port *port = calloc(1, sizeof *port);
-    if (!port || !(port->peers = calloc((size_t)request->processes, sizeof *port->peers))) {
-        free(port);
+    if (!port) {
         request->describe("out of memory for a TCP port");
         return FAR_ERR_MEMORY;
     }
     port->rank = request->rank;
     port->processes = request->processes;
     port->listener = -1;
+    sparse_init(&port->peers, request->processes, sizeof(struct peer));
     list_init(&port->connections);
     list_init(&port->closed);
     list_init(&port->open_buffers);
@@ -121,6 +121,6 @@ void port_close(struct port *any_port)
     if (port->port.descriptor >= 0)
         close(port->port.descriptor);
     free(port->spare);
-    free(port->peers);
+    sparse_free(&port->peers);
     free(port);
 }

@@ -3,6 +3,7 @@
 #define FARSIDE_TRANSPORT_TCP_PORT_H
 
 #include "base/list.h"
+#include "base/sparse.h"
 #include "transport/ip.h"
 #include "transport/module.h"
 #include <sys/epoll.h>
@@ -62,9 +63,10 @@ struct tcp_port {
     int rank, processes;
     int64_t lacks_since_ns; /* when descriptors ran out, or zero */
     int listener;           /* -1 in later ports */
-    struct peer *peers;
+    struct sparse peers;
     struct link connections, closed, open_buffers;
     uint64_t latest_key;
+    int chunks; /* of all connections */
     struct chunk *spare;
 
     struct epoll_event ready[READY_AT_ONCE];

@@ -26,20 +26,27 @@ static int post(struct tcp_port *port, struct connection *connection, struct fra
     return FAR_OK;
 }
 
+static bool has_room(const struct tcp_port *port, const struct connection *connection)
+{
+    int chunks = connection ? connection->chunks : 0;
+    return chunks < MOST_CHUNKS && port_may_send(chunks, port->chunks);
+}
+
 static int send_message(struct port *any_port, int process, const void *address,
                         const void *message, size_t size)
 {
     struct tcp_port *port = tcp_port_of(any_port);
-    struct connection *connection;
-    if (UNLIKELY(port->peers[process].is_lost))
+    const struct peer *peer = sparse_find(&port->peers, process);
+    if (UNLIKELY(peer && peer->is_lost))
         return FAR_OK; /* polling reports the loss, after the peer's last messages */
+    struct connection *connection = peer ? peer->connection : NULL;
+    if (connection && !has_room(port, connection))
+        connection_flush(port, connection);
+    if (!has_room(port, connection))
+        return FAR_ERR_BUSY;
     int status = connection_to(port, process, address, &connection);
     if (status != FAR_OK)
         return status;
-    if (connection->chunks >= MOST_CHUNKS)
-        connection_flush(port, connection);
-    if (connection->chunks >= MOST_CHUNKS)
-        return FAR_ERR_BUSY;
     return post(port, connection, (struct frame){MESSAGE, (uint32_t)size, 0}, message,
                 (struct iovec){0});
 }
