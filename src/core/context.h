@@ -2,6 +2,7 @@
 #ifndef FARSIDE_CORE_CONTEXT_H
 #define FARSIDE_CORE_CONTEXT_H
 
+#include "base/sparse.h"
 #include "base/spinlock.h"
 #include "core/job.h"
 #include "core/thread.h"
@@ -28,8 +29,8 @@ struct far_context {
 
     /* The lock guards the lanes. It is never held across a wait, so the agent may take it. */
     struct spinlock lock;
-    struct lane **lane_of; /* for each process; NULL until the first command */
-    struct link lanes, busy_lanes;
+    struct sparse lanes; /* a pointer for each process; NULL until the first command */
+    struct link buffered_lanes, busy_lanes;
     size_t busy_count, buffered;
     _Atomic int port_plus_one; /* 1 + the network port that it sends through, or 0 */
     struct pending *spare_pendings;

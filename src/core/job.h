@@ -51,6 +51,11 @@ struct job_progress {
     struct device *unsettled_device; /* the device that commands are still writing to */
 };
 
+/* The bytes in use; see rma/origin/batch_pool.h. They publish no other data. */
+struct batch_pool {
+    _Atomic size_t buffers, waiting;
+};
+
 struct job_objects {
     pthread_mutex_t lock; /* guards the lists; never held across a wait */
     struct link teams, region_list, queues, spare_queues, counters;
@@ -95,6 +100,7 @@ struct far_job {
 
     /* The number of contexts that have incomplete commands, or a failure to report. */
     _Alignas(CACHE_PAIR) _Atomic int busy_contexts;
+    _Alignas(CACHE_PAIR) struct batch_pool batch_pool;
     _Alignas(CACHE_PAIR) struct job_progress progress;
     _Alignas(CACHE_PAIR) struct job_objects objects;
 };

@@ -61,6 +61,13 @@ static bool offer(far_job *job, int process, struct message *message, size_t siz
                      process == job->rank, message, size, message->kind == MESSAGE_TAGGED);
 }
 
+/* Other messages do not count, or the replies to one stalled peer could hold back every poster. */
+static size_t size_in_pool(const struct backlog_entry *entry)
+{
+    const struct message *message = (const void *)entry->message;
+    return message->kind == MESSAGE_BATCH ? sizeof *entry + entry->size : 0;
+}
+
 static COLD void keep(far_job *job, int process, const void *message, size_t size)
 {
     struct send_queue *queue = job->send_queue;
@@ -69,6 +76,7 @@ static COLD void keep(far_job *job, int process, const void *message, size_t siz
     entry->size = size;
     memcpy(entry->message, message, size);
     struct destination *destination = sparse_get(&queue->destinations, process, allocate_or_wait);
+    atomic_fetch_add(&job->batch_pool.waiting, size_in_pool(entry));
     pthread_mutex_lock(&queue->lock);
     list_append(&queue->backlog, &entry->in_backlog);
     atomic_fetch_add(&destination->entries, 1);
@@ -113,6 +121,7 @@ int net_retry(far_job *job)
         /* Only now may a later message go straight to the transport. */
         atomic_fetch_sub(&destination->entries, 1);
         atomic_fetch_sub(&queue->backlog_size, entry->size);
+        atomic_fetch_sub(&job->batch_pool.waiting, size_in_pool(entry));
         list_remove(item);
         free(entry);
         sent++;

@@ -18,5 +18,7 @@ farside_job_test(rma.crowd PROGRAM rma_crowd PES 2 ARGS 200000 WAYS ${core_ways}
 farside_job_test(rma.crowd.ten_million PROGRAM rma_crowd PES 1 ARGS 10000000 WAYS direct agent
   LABELS no-tsan)
 farside_job_test(example.work_queue PROGRAM work_queue PES 1 4)
-farside_unit_test(batches SOURCES batches.c FOLDERS base boot memory transport core net progress rma
-  collective gpu job)
+foreach(unit batches lanes)
+  farside_unit_test(${unit} SOURCES ${unit}.c FOLDERS base boot memory transport core net progress
+    rma collective gpu job)
+endforeach()

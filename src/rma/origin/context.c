@@ -93,7 +93,8 @@ static far_context *find_spare_locked(far_job *job)
     if (!context)
         return NULL;
     context->job = job;
-    list_init(&context->lanes);
+    sparse_init(&context->lanes, job->size, sizeof(struct lane *));
+    list_init(&context->buffered_lanes);
     list_init(&context->busy_lanes);
     context->older = atomic_load(&job->contexts);
     atomic_store(&job->contexts, context);

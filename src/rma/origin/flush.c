@@ -39,7 +39,7 @@ static size_t set_goals(far_context *context, int process, bool is_fence, struct
 {
     size_t count = 0;
     if (process != FAR_ALL) {
-        struct lane *lane = context->lane_of ? context->lane_of[process] : NULL;
+        struct lane *lane = lane_of(context, process);
         if (lane && !list_is_empty(&lane->in_busy))
             goals[count++] = set_goal(lane);
         return count;

@@ -10,14 +10,13 @@
 #include "net/setup.h"
 #include "progress/agent.h"
 #include "progress/wait.h"
+#include "rma/origin/batch_pool.h"
 #include "rma/origin/context.h"
 #include "rma/origin/lane_queue.h"
 
-enum { FIRST_CAPACITY = 512, FAST_STREAM = 1024, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
+enum { FAST_STREAM = 1024, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
 #define NODE_WINDOW (RING_SIZE / 2)
 #define NETWORK_WINDOW MIB
-#define MAX_BUFFERED (4 * MIB) /* open batches, for each context */
-#define MAX_BACKLOG (8 * MIB)  /* for the whole process */
 
 /* A context takes the port of the first thread that sends over the network with it. */
 static uint16_t port_of(far_context *context)
@@ -35,9 +34,8 @@ static COLD int make_lane(far_context *context, int process)
 {
     far_job *job = context->job;
     TRY(agent_start(job)); /* replies must be taken while the application is away */
-    if (!context->lane_of)
-        context->lane_of = calloc((size_t)job->size, sizeof(struct lane *));
-    struct lane *lane = context->lane_of ? allocate_apart(sizeof *lane) : NULL;
+    struct lane **slot = sparse_get(&context->lanes, process, malloc);
+    struct lane *lane = slot ? allocate_apart(sizeof *lane) : NULL;
     if (!lane)
         return fail_memory("a context's commands");
     lane->context = context;
@@ -53,16 +51,15 @@ static COLD int make_lane(far_context *context, int process)
         free(lane);
         return status;
     }
-    list_append(&context->lanes, &lane->in_context);
-    context->lane_of[process] = lane;
+    *slot = lane;
     return FAR_OK;
 }
 
 int lane_find(far_context *context, int process, struct lane **lane)
 {
-    if (UNLIKELY(!context->lane_of || !context->lane_of[process]))
+    if (UNLIKELY(!lane_of(context, process)))
         TRY(make_lane(context, process));
-    *lane = context->lane_of[process];
+    *lane = lane_of(context, process);
     return FAR_OK;
 }
 
@@ -102,7 +99,7 @@ void lane_notice_death(const struct lane *lane)
     }
 }
 
-static void send_batch(struct lane *lane, bool wants_reply)
+void lane_send(struct lane *lane, bool wants_reply)
 {
     far_job *job = lane->context->job;
     struct message empty;
@@ -130,7 +127,7 @@ static void send_batch(struct lane *lane, bool wants_reply)
 void lane_ask(struct lane *lane)
 {
     if (lane->asked != lane->posted)
-        send_batch(lane, true);
+        lane_send(lane, true);
 }
 
 static void free_pendings(struct pending *pending)
@@ -143,15 +140,7 @@ static void free_pendings(struct pending *pending)
 
 void lanes_shed_memory(far_context *context)
 {
-    LIST_EACH (item, &context->lanes) {
-        struct lane *lane = CONTAINER_OF(item, struct lane, in_context);
-        if (lane->length)
-            send_batch(lane, false);
-        free(lane->batch);
-        lane->batch = NULL;
-        lane->capacity = 0;
-    }
-    context->buffered = 0;
+    batch_pool_release(context);
     free_pendings(context->spare_pendings);
     context->spare_pendings = NULL;
 }
@@ -160,7 +149,7 @@ static bool has_room(const struct lane *lane, uint64_t posted)
 {
     const far_job *job = lane->context->job;
     uint64_t completed = atomic_load_explicit(&lane->completed, memory_order_relaxed);
-    return (posted <= completed + lane->window && net_backlog(job) < MAX_BACKLOG) ||
+    return (posted <= completed + lane->window && batch_pool_admits(lane)) ||
            job_is_dead(job, lane->process);
 }
 
@@ -188,19 +177,6 @@ uint64_t lane_skip(struct lane *lane, uint64_t weight)
     return lane->posted - weight;
 }
 
-static void enlarge(struct lane *lane, size_t length)
-{
-    size_t capacity = max_size(2 * lane->capacity, FIRST_CAPACITY);
-    capacity = min_size(max_size(capacity, length), MAX_MESSAGE);
-    struct message *batch = allocate_or_wait(capacity);
-    if (lane->length)
-        memcpy(batch, lane->batch, lane->length);
-    free(lane->batch);
-    lane->context->buffered += capacity - lane->capacity;
-    lane->batch = batch;
-    lane->capacity = capacity;
-}
-
 static bool fits(const struct lane *lane, size_t length, size_t answer_length)
 {
     return lane->length + length <= MAX_MESSAGE && lane->reply_length + answer_length <= MAX_BODY;
@@ -208,18 +184,15 @@ static bool fits(const struct lane *lane, size_t length, size_t answer_length)
 
 static NOINLINE void make_room(struct lane *lane, size_t length, size_t answer_length)
 {
-    if (lane->length == 0 || !fits(lane, length, answer_length)) {
-        if (lane->length)
-            send_batch(lane, false);
+    size_t needed;
+    do {
+        if (!fits(lane, length, answer_length))
+            lane_send(lane, false);
         wait_for_room(lane);
         if (!fits(lane, length, answer_length)) /* another thread has posted meanwhile */
-            send_batch(lane, false);
-    }
-    if (lane->context->buffered > MAX_BUFFERED)
-        lanes_shed_memory(lane->context);
-    size_t needed = max_size(lane->length, sizeof(struct message)) + length;
-    if (needed > lane->capacity)
-        enlarge(lane, needed);
+            lane_send(lane, false);
+        needed = max_size(lane->length, sizeof(struct message)) + length;
+    } while (needed > lane->capacity && !batch_pool_enlarge(lane, needed));
     if (lane->length == 0) {
         lane->length = sizeof(struct message);
         lane->posted += BATCH_WEIGHT;
@@ -298,7 +271,7 @@ void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
     /* A reply costs a message. Ask for one if a flush followed last time, or if this operation is
      * part of a stream, so that later ones are batched until the reply comes. */
     bool is_in_stream = lane->waits_at_last_send == this_thread.waits;
-    send_batch(lane, is_in_stream || lane->flush_follows);
+    lane_send(lane, is_in_stream || lane->flush_follows);
     lane->waits_at_last_send = this_thread.waits;
     lane->flush_follows = false;
 }
@@ -401,7 +374,7 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
         if (lane->length > FAST_STREAM && !is_neighbour(&context->job->peers, lane->process))
             network_relieve_agent(context->job);
         if (lane->sent != lane->posted)
-            send_batch(lane, true);
+            lane_send(lane, true);
     }
     lane_settle(lane);
 }
@@ -439,12 +412,14 @@ void lane_fail(struct lane *lane)
 
 void lanes_free(far_context *context)
 {
-    LIST_EACH (item, &context->lanes) {
-        struct lane *lane = CONTAINER_OF(item, struct lane, in_context);
+    SPARSE_EACH (process, &context->lanes) {
+        struct lane *lane = lane_of(context, process);
+        if (!lane)
+            continue;
         free_pendings(lane->pendings);
         free(lane->batch);
         free(lane);
     }
     free_pendings(context->spare_pendings);
-    free(context->lane_of);
+    sparse_free(&context->lanes);
 }

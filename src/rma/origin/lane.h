@@ -47,8 +47,9 @@ struct lane {
     uint32_t waits_at_last_send;
     int failure; /* for the next flush to report */
     struct pending *pendings, **pendings_end;
-    struct link in_context, in_busy;
-    struct link queue; /* see lane_queue.h; empty unless the network has a card */
+    struct link in_buffered, in_busy;
+    struct link queue;           /* see lane_queue.h; empty unless the network has a card */
+    _Atomic size_t held_batches; /* in the queue */
     /* `completed` catches up with this after the reports, on which a caller may act at once. */
     uint64_t answered;
     /* It stays busy after a small transfer, so that a flush shows even if it need not wait. */
@@ -58,6 +59,13 @@ struct lane {
 
 /* The caller holds the context's lock in all of these. */
 
+/* Returns NULL if the context has never used the process. */
+static ALWAYS_INLINE struct lane *lane_of(const far_context *context, int process)
+{
+    struct lane **slot = sparse_find(&context->lanes, process);
+    return slot ? *slot : NULL;
+}
+
 int lane_find(far_context *context, int process, struct lane **lane);
 struct pending *lane_new_report(struct lane *lane, const far_completion *completion, int rank);
 /* Returns where to write the payload. It may drop the lock to wait for room. `reply_buffer` is for
@@ -66,6 +74,8 @@ void *lane_append(struct lane *lane, const struct command *command,
                   const struct reply_buffer *reply_buffer, struct pending *report);
 /* Ends an operation, and sends the batch if it is due. */
 void lane_commit(struct lane *lane, struct pending *report, bool is_urgent);
+/* Sends the open batch, or else an empty one. */
+void lane_send(struct lane *lane, bool wants_reply);
 /* Makes sure that a reply will come for all that is posted. */
 void lane_ask(struct lane *lane);
 /* Takes the lane off the busy list if nothing is left to complete or to report. */
@@ -113,7 +123,7 @@ static ALWAYS_INLINE bool lane_join_stream(far_context *context, int process,
     if (!atomic_load_explicit(&context->is_busy, memory_order_relaxed))
         return false;
     spin_lock(&context->lock);
-    struct lane *lane = context->lane_of[process];
+    struct lane *lane = lane_of(context, process);
     bool joins = lane && lane->length > 0 && lane->length + length <= lane->capacity &&
                  lane->asked > atomic_load_explicit(&lane->completed, memory_order_relaxed);
     if (LIKELY(joins)) {

@@ -47,6 +47,13 @@ static bool may_start(const struct lane *lane, const struct lane_transfer *trans
     return true;
 }
 
+static void free_batch(struct lane *lane, struct queued *batch)
+{
+    atomic_fetch_sub(&lane->held_batches, 1);
+    atomic_fetch_sub(&lane->context->job->batch_pool.waiting, batch->batch_size);
+    free(CONTAINER_OF(batch, struct held_batch, queued));
+}
+
 void lane_queue_advance(struct lane *lane)
 {
     LIST_EACH (item, &lane->queue) {
@@ -63,7 +70,7 @@ void lane_queue_advance(struct lane *lane)
         struct held_batch *held = CONTAINER_OF(item, struct held_batch, queued.in_lane);
         net_send(lane->context->job, lane->process, (void *)held->message, held->queued.batch_size);
         list_remove(item);
-        free(held);
+        free_batch(lane, &held->queued);
     }
 }
 
@@ -111,6 +118,8 @@ void lane_queue_batch(struct lane *lane, const struct message *batch, size_t siz
     held->queued.batch_size = size;
     memcpy(held->message, batch, size);
     list_append(&lane->queue, &held->queued.in_lane);
+    atomic_fetch_add(&lane->held_batches, 1);
+    atomic_fetch_add(&lane->context->job->batch_pool.waiting, size);
 }
 
 struct lane_transfer *lane_queue_last_transfer(const struct lane *lane, uint64_t position)
@@ -138,7 +147,7 @@ void lane_queue_abandon(struct lane *lane)
             key_release(transfer->key);
             card_abandon(&transfer->card);
         } else {
-            free(CONTAINER_OF(item, struct held_batch, queued.in_lane));
+            free_batch(lane, CONTAINER_OF(item, struct queued, in_lane));
         }
     }
 }

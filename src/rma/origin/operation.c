@@ -194,7 +194,7 @@ bool operation_has_outstanding(struct operation *operation)
     if (!atomic_load_explicit(&context->is_busy, memory_order_acquire))
         return false;
     operation_lock(operation);
-    const struct lane *lane = context->lane_of[operation->process];
+    const struct lane *lane = lane_of(context, operation->process);
     bool is_outstanding = lane && !lane_is_complete(lane);
     operation_unlock(operation);
     return is_outstanding;
