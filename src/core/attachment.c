@@ -2,6 +2,7 @@
 #include "core/attachment.h"
 
 #include "base/allocate.h"
+#include "core/cma.h"
 #include "memory/adopt/earned.h"
 #include <search.h>
 
@@ -13,6 +14,7 @@ struct interval {
 struct own_attachment {
     struct interval range;
     struct share share;
+    struct published_attachment *published; /* or NULL */
 };
 
 struct known_attachment {
@@ -123,15 +125,69 @@ bool attachments_cover(const far_region *region, size_t address, size_t size)
     return true;
 }
 
+static struct attachment_record record_of(const struct own_attachment *own)
+{
+    return (struct attachment_record){
+        own->range.begin, own->range.end - own->range.begin, (uintptr_t)own->share.begin,
+        own->share.size,  own->share.others.is_unasked,      own->share.reason == SHARE_XPMEM};
+}
+
 bool attachments_describe(const far_region *region, size_t address,
                           struct attachment_record *record)
 {
     const struct own_attachment *own = find(&region->attachments->own, address, address + 1);
     if (own)
-        *record = (struct attachment_record){
-            own->range.begin, own->range.end - own->range.begin, (uintptr_t)own->share.begin,
-            own->share.size,  own->share.others.is_unasked,      own->share.reason == SHARE_XPMEM};
+        *record = record_of(own);
     return own != NULL;
+}
+
+_Static_assert(sizeof(struct attachment_record) == RECORD_WORDS * sizeof(uint64_t),
+               "a header's slot holds a whole record");
+
+/* Each slot is a sequence lock, whose writer holds the write lock. The release stores pair with
+ * the loads in attachments_read_published. An attachment that finds no free slot is looked up by a
+ * command. */
+static void publish(struct region_header *header, struct own_attachment *own)
+{
+    struct attachment_record record = record_of(own);
+    uint64_t words[RECORD_WORDS];
+    memcpy(words, &record, sizeof words);
+    for (int i = 0; i < PUBLISHED_ATTACHMENTS && !own->published; i++) {
+        struct published_attachment *slot = &header->published[i];
+        uint64_t version = atomic_load_explicit(&slot->version, memory_order_relaxed);
+        if (version % 2 != 0)
+            continue;
+        for (int word = 0; word < RECORD_WORDS; word++)
+            atomic_store_explicit(&slot->words[word], words[word], memory_order_release);
+        atomic_store_explicit(&slot->version, version + 1, memory_order_release);
+        own->published = slot;
+    }
+}
+
+/* Makes origins look the attachment up again. One that sees the new count finds the slot empty. */
+static void withdraw(struct region_header *header, struct own_attachment *own)
+{
+    if (own->published)
+        atomic_fetch_add(&own->published->version, 1);
+    own->published = NULL;
+    atomic_fetch_add(&header->detaches, 1);
+}
+
+bool attachments_read_published(const struct region_header *header, size_t address,
+                                struct attachment_record *record)
+{
+    for (int i = 0; header && i < PUBLISHED_ATTACHMENTS; i++) {
+        const struct published_attachment *slot = &header->published[i];
+        uint64_t version = atomic_load(&slot->version);
+        uint64_t words[RECORD_WORDS];
+        for (int word = 0; word < RECORD_WORDS; word++)
+            words[word] = atomic_load(&slot->words[word]);
+        memcpy(record, words, sizeof words);
+        if (version % 2 != 0 && address - record->base < record->size &&
+            atomic_load(&slot->version) == version)
+            return true;
+    }
+    return false;
 }
 
 static int attach_empty(struct attachments *attachments, void *base)
@@ -146,8 +202,9 @@ static int attach_empty(struct attachments *attachments, void *base)
     return FAR_OK;
 }
 
-static int insert(struct attachments *attachments, struct own_attachment *attachment)
+static int insert(far_region *region, struct own_attachment *attachment)
 {
+    struct attachments *attachments = region->attachments;
     int status = FAR_OK;
     pthread_rwlock_wrlock(&attachments->own_lock);
     struct interval **node = tsearch(attachment, &attachments->own, compare_intervals);
@@ -156,6 +213,8 @@ static int insert(struct attachments *attachments, struct own_attachment *attach
     else if (*node != &attachment->range)
         status = fail(FAR_ERR_RANGE, "the memory overlaps the %zu bytes that are attached at %#zx",
                       (*node)->end - (*node)->begin, (*node)->begin);
+    else
+        publish(region->header, attachment);
     pthread_rwlock_unlock(&attachments->own_lock);
     return status;
 }
@@ -170,7 +229,7 @@ int attachments_add(far_region *region, void *base, size_t size)
     attachment->range = (struct interval){(uintptr_t)base, (uintptr_t)base + size};
     int status = share_acquire(base, size, &region->request, &attachment->share);
     if (status == FAR_OK)
-        status = insert(region->attachments, attachment);
+        status = insert(region, attachment);
     if (status != FAR_OK)
         release(attachment);
     return status;
@@ -198,13 +257,13 @@ int attachments_remove(far_region *region, void *base)
     struct own_attachment *own = was_empty ? NULL : find(&attachments->own, address, address + 1);
     if (own && own->range.begin == address) {
         tdelete(own, &attachments->own, compare_intervals);
-        atomic_fetch_add(&region->header->detaches, 1);
+        withdraw(region->header, own);
     } else {
         own = NULL;
     }
     pthread_rwlock_unlock(&attachments->own_lock);
     if (own) {
-        write_gate_drain(&region->job->inbox->gate);
+        cma_drain(region->job);
         release(own);
     }
     return own || was_empty ? FAR_OK : fail(FAR_ERR_RANGE, "nothing is attached at %p", base);
@@ -221,8 +280,8 @@ void attachments_credit(far_region *region, size_t address, int64_t ns)
         share_earn(&share, (struct range){own->range.begin, own->range.end}, address, ns);
     pthread_rwlock_wrlock(&region->attachments->own_lock);
     own->share = share;
-    /* Origins then look the attachment up again. */
-    atomic_fetch_add(&region->header->detaches, is_adopted);
+    if (is_adopted)
+        withdraw(region->header, own);
     pthread_rwlock_unlock(&region->attachments->own_lock);
 }
 

@@ -20,6 +20,10 @@ bool attachments_cover(const far_region *region, size_t address, size_t size);
 bool attachments_describe(const far_region *region, size_t address,
                           struct attachment_record *record);
 
+/* Finds a neighbour's attachment among the few that its header shows. `header` may be NULL. */
+bool attachments_read_published(const struct region_header *header, size_t address,
+                                struct attachment_record *record);
+
 /* The cache of other members' attachments. An entry is valid until its member's count of detaches
  * changes. */
 bool attachments_recall(far_region *region, int rank, size_t address, uint64_t detaches,

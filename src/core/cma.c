@@ -57,8 +57,7 @@ bool cma_copy(far_job *job, int process, enum direction direction, uint64_t addr
     struct write_gate *gate = &job->peers.inboxes[index].gate;
     if (gate->forbids_cma || !write_gate_try_enter(gate))
         return false;
-    /* Pairs with write_gate_drain: the owner sees this thread inside, or its change is seen here.
-     */
+    /* Pairs with cma_drain: the owner sees this thread inside, or its change is seen here. */
     order_completion_after_atomic();
     /* After a death, a region's owner may destroy it while others still use it. */
     bool is_copied = !liveness_any_death_seen(job) &&
@@ -66,4 +65,14 @@ bool cma_copy(far_job *job, int process, enum direction direction, uint64_t addr
                      call_kernel(job, index, direction, address, local, strides);
     write_gate_leave(gate);
     return is_copied;
+}
+
+/* A process that dies inside the gate never leaves it. One that is only stopped is waited for. */
+void cma_drain(far_job *job)
+{
+    struct write_gate *gate = &job->inbox->gate;
+    while (!gate->holds_dead_process && !write_gate_drain(gate)) {
+        liveness_poll_now(job);
+        gate->holds_dead_process = liveness_any_death_seen(job);
+    }
 }

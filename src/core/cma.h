@@ -27,5 +27,7 @@ struct cma_condition {
  * copied. `condition` may be NULL. */
 bool cma_copy(far_job *job, int process, enum direction direction, uint64_t address, void *local,
               const far_strides *strides, const struct cma_condition *condition);
+/* Returns once the neighbours' copies that had begun on this process's memory have ended. */
+void cma_drain(far_job *job);
 
 #endif

@@ -12,6 +12,13 @@ struct ticket_lock {
     _Atomic int64_t stalled_since_ns[2]; /* for each mode */
 };
 
+/* One of a member's attachments, which its neighbours can read instead of asking for it. The words
+ * are a struct attachment_record. `version` is odd while they are valid; see attachment.c. */
+enum { PUBLISHED_ATTACHMENTS = 4, RECORD_WORDS = 5 };
+struct published_attachment {
+    _Atomic uint64_t version, words[RECORD_WORDS];
+};
+
 struct region_header {
     /* The lock guards the three fields after it, and changes of `hot_cells`; see atomics_lock.h. */
     _Alignas(CACHE_PAIR) _Atomic uint32_t atomics_lock;
@@ -21,6 +28,7 @@ struct region_header {
     _Alignas(CACHE_PAIR) _Atomic uint32_t lock_waiters_by_agent;
     struct ticket_lock locks[2];
     _Alignas(CACHE_PAIR) _Atomic uint64_t detaches;
+    struct published_attachment published[PUBLISHED_ATTACHMENTS];
     _Atomic uint64_t hot_cells[HOT_CELLS];
     /* The part that was adopted late. The store of its size publishes its offset. */
     _Atomic size_t adopted_size;

@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "core/attachment.h"
+#include "core/cma.h"
 #include "core/observer.h"
 #include "core/queue.h"
 #include "gpu/notice.h"
@@ -298,7 +299,7 @@ void region_free(far_region *region)
         /* After a death, the others' commands may not all have been completed. */
         progress_let_finish(job);
         if (atomic_load(&job->liveness.deaths) != 0)
-            write_gate_drain(&job->inbox->gate);
+            cma_drain(job);
         int status;
         WAIT_UNTIL(status, !job->network || atomic_load(&region->transfers) == 0, .job = job,
                    .what = "transfers to end");

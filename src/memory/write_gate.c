@@ -31,16 +31,22 @@ void write_gate_remove(struct write_gate *gate)
     backing_unlock();
 }
 
-bool write_gates_close(void)
+static bool close_gate(struct write_gate *gate)
 {
     int64_t deadline = clock_ns() + LONGEST_WRITE;
-    LIST_EACH (item, &gates) {
-        while (atomic_fetch_or(&gate_of(item)->state, GATE_CLOSED) & ~GATE_CLOSED) {
-            if (clock_ns() > deadline)
-                return false;
-            sleep_for(20 * MICROSECOND);
-        }
+    while (atomic_fetch_or(&gate->state, GATE_CLOSED) & ~GATE_CLOSED) {
+        if (clock_ns() > deadline)
+            return false;
+        sleep_for(20 * MICROSECOND);
     }
+    return true;
+}
+
+bool write_gates_close(void)
+{
+    LIST_EACH (item, &gates)
+        if (!close_gate(gate_of(item)))
+            return false;
     return true;
 }
 
@@ -50,15 +56,15 @@ void write_gates_open(void)
         atomic_fetch_and(&gate_of(item)->state, ~GATE_CLOSED);
 }
 
-void write_gate_drain(struct write_gate *gate)
+bool write_gate_drain(struct write_gate *gate)
 {
-    static bool has_waited_in_vain;
     if ((atomic_load(&gate->state) & ~GATE_CLOSED) == 0)
-        return;
+        return true;
     backing_lock();
-    has_waited_in_vain = has_waited_in_vain || !write_gates_close();
+    bool is_empty = close_gate(gate);
     write_gates_open();
     backing_unlock();
+    return is_empty;
 }
 
 bool write_gates_are_bypassed(void)

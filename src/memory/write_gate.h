@@ -15,7 +15,9 @@ struct write_gate {
     _Atomic bool is_bypassed; /* the host MPI may write to the process without passing the gate */
     bool forbids_cma;         /* the library's own copies stay out for good */
     pid_t pid;
-    struct link in_process; /* for the owner alone */
+    /* Only the owner uses these two. */
+    _Atomic bool holds_dead_process;
+    struct link in_process;
 };
 
 /* Fails while the gate is closed. Acquire: pairs with write_gates_open. */
@@ -39,8 +41,8 @@ static inline void write_gate_leave(struct write_gate *gate)
 void write_gate_add(struct write_gate *gate);
 void write_gate_remove(struct write_gate *gate);
 
-/* Returns once the writers that were inside have left, or one seems to have died there. */
-void write_gate_drain(struct write_gate *gate);
+/* Waits for the writers that are inside to leave. Returns false if one stays for long. */
+bool write_gate_drain(struct write_gate *gate);
 
 /* These need the backing's lock. Closing waits for the writers inside, and returns false if one
  * stays, as a process that has died does. The caller opens the gates again in either case. */

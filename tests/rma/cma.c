@@ -74,6 +74,10 @@ static void target_takes_no_part(const struct area *area)
         pid_t pid;
         void *base;
     } all[2], mine = {getpid(), area->base};
+    if (area->starts[me] != 0) { /* nobody has looked this attachment up */
+        CHECK_OK(far_region_detach(area->region, area->base));
+        CHECK_OK(far_region_attach(area->region, area->base, MIB));
+    }
     CHECK_OK(far_gather(team, all, &mine, sizeof mine));
     if (me == 1)
         return;
@@ -82,7 +86,6 @@ static void target_takes_no_part(const struct area *area)
         fprintf(stderr, "left out, since the kernel refuses: %s\n", strerror(errno));
         return;
     }
-    put_and_get(area, 0, 32 * KIB, 1); /* a dynamic region has to ask for the attachment */
     CHECK(kill(all[1].pid, SIGSTOP) == 0);
     while (!is_stopped(all[1].pid))
         usleep(100);

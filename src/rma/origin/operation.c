@@ -54,6 +54,8 @@ void operation_unlock(struct operation *operation)
 static int ask_target(far_region *region, int rank, size_t address,
                       struct attachment_record *record)
 {
+    if (attachments_read_published(region_peer(region, rank)->header, address, record))
+        return FAR_OK;
     struct operation question;
     TRY(operation_begin(&question, NULL, region, rank, NULL, true));
     question.needs_lane = true;
