@@ -58,6 +58,17 @@ static inline void order_doorbell(void)
     order_completion();
 }
 
+/* Orders nothing: starts to take a cache line from the other processors. On x86 the compiler's own
+ * prefetch only reads, unless the whole build is for newer processors. */
+static inline void cpu_prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Orders nothing: tells the processor that this is a spin loop. */
 static inline void cpu_relax(void)
 {

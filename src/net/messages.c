@@ -95,6 +95,13 @@ void net_send(far_job *job, int process, struct message *message, size_t size)
         keep(job, process, message, size);
 }
 
+void net_prepare_to_send(far_job *job, int process)
+{
+    int neighbour = neighbour_of(&job->peers, process);
+    if (neighbour >= 0)
+        ring_prepare_to_send(&job->peers.inboxes[neighbour]);
+}
+
 void net_send_empty(far_job *job, int process, enum message_kind kind, uint64_t tag)
 {
     struct message message = {.kind = (uint8_t)kind, .tag = tag};

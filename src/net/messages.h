@@ -12,6 +12,8 @@ void net_close(far_job *job);
 /* Fills in the secret and sender, and copies the message. It never waits or fails: a message to a
  * dead process is dropped. */
 void net_send(far_job *job, int process, struct message *message, size_t size);
+/* A hint that net_send will follow at once. */
+void net_prepare_to_send(far_job *job, int process);
 /* Sends a message that has no body. */
 void net_send_empty(far_job *job, int process, enum message_kind kind, uint64_t tag);
 

@@ -3,6 +3,7 @@
 
 #include "core/attachment.h"
 #include "core/liveness.h"
+#include "net/messages.h"
 #include "progress/events.h"
 #include "progress/wait.h"
 #include "rma/origin/context.h"
@@ -219,6 +220,8 @@ int operation_start(struct operation *operation)
         order_completion();
     }
     if (operation->needs_lane) {
+        if (!atomic_load_explicit(&operation->context->is_busy, memory_order_relaxed))
+            net_prepare_to_send(operation->job, operation->process); /* a lone one leaves at once */
         if (operation->fetches && !operation->completion)
             TRY(completion_forbid_in_callback("a fetch with no completion"));
         TRY(find_lane(operation));

@@ -270,6 +270,8 @@ static COLD void defer(far_job *job, const struct run *run, bool is_first_of_lan
 void executor_take(far_job *job, const struct message *batch, size_t size)
 {
     struct executor *executor = job->executor;
+    if (batch->wants_reply)
+        net_prepare_to_send(job, (int)batch->from);
     if (!batch_is_well_formed(batch, size))
         return;
     executor->reply.header =

@@ -64,15 +64,17 @@ static void publish(struct inbox *inbox, uint64_t position, size_t size)
     atomic_store_explicit(header_at(inbox, position), header_for(position, size),
                           memory_order_release);
     atomic_signal_fence(memory_order_seq_cst); /* a death must not leave `tail` beyond a gap */
-    inbox->tail = end;
+    atomic_store_explicit(&inbox->tail, end, memory_order_relaxed);
 }
 
 static bool append(struct inbox *inbox, bool is_own, const void *message, size_t size)
 {
-    uint64_t tail = inbox->tail;
+    uint64_t tail = atomic_load_explicit(&inbox->tail, memory_order_relaxed);
     size_t orphan = size_written(inbox, tail); /* its writer died before it moved `tail` */
-    if (UNLIKELY(orphan != 0))
-        inbox->tail = tail = end_of(tail, orphan);
+    if (UNLIKELY(orphan != 0)) {
+        tail = end_of(tail, orphan);
+        atomic_store_explicit(&inbox->tail, tail, memory_order_relaxed);
+    }
     uint64_t start = end_of(tail, size) > end_of(tail, SKIP) ? end_of(tail, SKIP) : tail;
     uint64_t end = end_of(start, size);
     /* A process that writes to its own inbox always reloads `head`, because ThreadSanitizer cannot

@@ -14,7 +14,7 @@ struct inbox {
      * of a message leaves no gap that the reader could never pass. */
     _Alignas(CACHE_PAIR) _Atomic uint32_t writer; /* its process + 1, or zero */
     uint64_t known_head;                          /* the writers' copy, refreshed when full */
-    uint64_t tail;                                /* only writers use it */
+    _Atomic uint64_t tail;                        /* only writers use it */
     _Alignas(CACHE_PAIR) _Atomic uint64_t head;
     struct doorbell doorbell;
     _Alignas(CACHE_PAIR) struct write_gate gate;
@@ -29,6 +29,13 @@ struct inbox {
  * the agent. */
 bool ring_send(struct inbox *inbox, int self, bool is_own, const void *message, size_t size,
                bool awaited);
+/* A hint that a message will be sent very soon. The reader polls the cache line that the message
+ * will fill, so taking that line back can overlap the making of the message. */
+static inline void ring_prepare_to_send(const struct inbox *inbox)
+{
+    uint64_t tail = atomic_load_explicit(&inbox->tail, memory_order_relaxed);
+    cpu_prefetch_to_write(&inbox->records[tail % RING_SIZE]);
+}
 /* For a sender that has waited in vain: wakes the agent if messages lie unread, and either no
  * thread polls or the sender `has_waited_long`, as it does when the poller has lost its core. */
 void ring_hurry(struct inbox *inbox, bool has_waited_long);
