@@ -30,6 +30,7 @@ struct collapser {
 static struct collapser *running;
 static int jobs;
 static _Atomic bool is_expected;
+static void (*_Atomic periodic)(void);
 
 /* Sleeps without holding up adoption. Returns false if the thread should exit. */
 static bool nap(struct collapser *collapser, int64_t ns)
@@ -94,6 +95,8 @@ static void collapse_all(struct collapser *collapser)
 static size_t resident_now(void)
 {
     backing_lock();
+    if (periodic)
+        periodic();
     size_t resident = backing_resident(backing_descriptor());
     backing_unlock();
     return resident;
@@ -164,6 +167,12 @@ void huge_expect(void)
     atomic_store(&is_expected, true);
     huge_count_job(0);
     quiesce_leave();
+}
+
+void huge_call_periodically(void (*function)(void))
+{
+    periodic = function;
+    huge_expect();
 }
 
 void huge_reset_in_child(void)

@@ -7,6 +7,8 @@
  * least one huge page. The caller must hold no lock of memory/. */
 void huge_count_job(int change);
 void huge_expect(void);
+/* Starts the thread too, and has it call this one function under the backing's lock. */
+void huge_call_periodically(void (*function)(void));
 
 void huge_reset_in_child(void);
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -20,18 +21,24 @@ struct exposed {
     bool is_dynamic;
 };
 
-static bool is_shared(const void *address)
+/* The inode of the file that is mapped there and shared, or zero. */
+static ino_t shared_file_at(const void *address)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
-    char sharing = 'p';
+    ino_t inode = 0;
     for (char line[512]; fgets(line, sizeof line, maps);) {
         char *rest;
         if (strtoul(line, &rest, 16) <= (uintptr_t)address &&
-            strtoul(rest + 1, &rest, 16) > (uintptr_t)address)
-            sharing = rest[4];
+            strtoul(rest + 1, &rest, 16) > (uintptr_t)address && rest[4] == 's')
+            inode = strtoul(strchr(strchr(rest, ':'), ' '), NULL, 10);
     }
     fclose(maps);
-    return sharing == 's';
+    return inode;
+}
+
+static bool is_shared(const void *address)
+{
+    return shared_file_at(address) != 0;
 }
 
 static bool is_adopted(const struct exposed *exposed)
@@ -201,6 +208,17 @@ static void check_malloc_copes(long *block, const char *above)
     free((void *)fresh);
 }
 
+static size_t memory_of(ino_t inode)
+{
+    struct stat status;
+    for (int file = 0; file < sysconf(_SC_OPEN_MAX); file++)
+        if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_ino == inode)
+            return (size_t)status.st_blocks * 512;
+    FAIL("the pool's file is not open");
+}
+
+static int mappings_freed;
+
 static void later_hazards_do_no_harm(bool is_thread)
 {
     char *blocks[] = {malloc(SIZE), malloc(SIZE)};
@@ -227,8 +245,15 @@ static void later_hazards_do_no_harm(bool is_thread)
         withdraw(&ended);
         close(device);
     }
-    CHECK_EQUAL(is_adopted(&ended), !is_thread);
+    CHECK(is_adopted(&ended));
+    bool has_own_mapping = (void *)ended.words > sbrk(0);
+    mappings_freed += has_own_mapping;
+    ino_t pool = shared_file_at(ended.words + WORDS / 2);
+    size_t before = memory_of(pool);
     check_malloc_copes(ended.words, blocks[upper]);
+    /* Unless malloc keeps the pages, they are released with no further call of the library. */
+    while (has_own_mapping && memory_of(pool) > before - SIZE / 2)
+        usleep(1000);
     withdraw(&kept);
     free(blocks[upper]);
 }
@@ -276,6 +301,11 @@ static void a_hosts_write_is_not_lost(void)
 
 void test_adoption(void)
 {
+    mallopt(M_MMAP_THRESHOLD, SIZE / 2);
+    malloc_trim(0);
+    later_hazards_do_no_harm(true);
+    later_hazards_do_no_harm(false);
+    CHECK_EQUAL(mappings_freed, 2);
     mallopt(M_MMAP_THRESHOLD, 2 * SIZE);
     heavy_use_adopts(malloc(SIZE), CREATE);
     mallopt(M_MMAP_THRESHOLD, SIZE / 2);

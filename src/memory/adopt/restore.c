@@ -22,6 +22,9 @@ static bool make_private(const struct transaction *transaction, const struct map
         return move_out_alone(mapping);
     struct mapping quiet = *mapping;
     quiet.pages = range_overlap(pages, transaction->quiet);
+    /* Another thread could begin a direct read into a page just before it is detached. */
+    if (transaction->is_careful && !range_covers(quiet.pages, pages))
+        return false;
     if (range_is_empty(quiet.pages))
         return detach(mapping, pages);
     return move_out(&quiet) && detach(mapping, (struct range){pages.begin, quiet.pages.begin}) &&
@@ -76,7 +79,7 @@ static struct range next_idle(struct range rest)
 
 static void restore_within(struct transaction *transaction, struct range rest)
 {
-    while (adopted_idle() > 0 && !range_is_empty(rest) && transaction->obstacle == SHARE_WHOLE) {
+    while (adopted_idle() > 0 && !range_is_empty(rest)) {
         struct range run = next_idle(rest);
         if (range_is_empty(run))
             return;
@@ -90,4 +93,10 @@ void restore_idle(struct transaction *transaction, struct range likely)
 {
     restore_within(transaction, likely);
     restore_within(transaction, (struct range){0, UINTPTR_MAX});
+}
+
+void restore_release_unmapped(void)
+{
+    struct transaction moves_nothing = {.inspected = true, .obstacle = SHARE_THREADS};
+    restore_within(&moves_nothing, (struct range){0, UINTPTR_MAX});
 }

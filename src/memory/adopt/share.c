@@ -10,6 +10,7 @@
 #include "memory/adopt/transaction.h"
 #include "memory/backing.h"
 #include "memory/budget.h"
+#include "memory/huge.h"
 #include "memory/pages.h"
 #include "memory/pool.h"
 
@@ -278,7 +279,10 @@ void share_release(struct share *share)
     struct transaction transaction;
     transaction_begin(&transaction, bytes, share->others);
     restore_idle(&transaction, pages);
+    bool stays_shared = adopted_idle() > 0;
     transaction_end(&transaction);
+    if (stays_shared) /* nothing will tell the library when the program frees those pages */
+        huge_call_periodically(restore_release_unmapped);
 }
 
 const char *share_reason_text(share_reason reason)

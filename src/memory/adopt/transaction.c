@@ -64,7 +64,7 @@ static share_reason inspect(struct transaction *transaction)
         (is_careful && (write_gates_are_bypassed() || process_may_have_dma())) ||
         !write_gates_close())
         return SHARE_PINNED;
-    has_adopted_unasked = is_careful;
+    has_adopted_unasked = transaction->is_careful = is_careful;
     transaction->quiet = find_quiet_pages(transaction);
     return SHARE_WHOLE;
 }

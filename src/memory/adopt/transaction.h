@@ -10,6 +10,7 @@
 struct transaction {
     bool has_quiesced;
     bool inspected;
+    bool is_careful;       /* some pages have been adopted unasked, or are about to be */
     share_reason obstacle; /* why nothing may move */
     struct range bytes;
     struct other_threads others;
@@ -28,5 +29,8 @@ share_reason transaction_obstacle(struct transaction *transaction);
 /* Restores the unused adopted pages among `likely`, and then any others. Pages that cannot be
  * restored safely now are left for a later transaction. */
 void restore_idle(struct transaction *transaction, struct range likely);
+/* Returns to the system the unused adopted pages that the program has unmapped. It needs only the
+ * backing's lock. */
+void restore_release_unmapped(void);
 
 #endif
