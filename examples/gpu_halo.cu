@@ -1,8 +1,8 @@
 /* Diffusion on a torus whose rows are shared out among GPUs. Kernels exchange the halos themselves,
  * so the host only queues the steps. The result is checked against the processor's.
  *
- *   nvcc -arch=sm_90 -IPREFIX/include -LPREFIX/lib -lfarside gpu_halo.cu -o gpu_halo
- *   LD_LIBRARY_PATH=PREFIX/lib oshrun -n 2 ./gpu_halo */
+ *     nvcc -arch=sm_90 -ccbin oshc++ gpu_halo.cu -o gpu_halo && oshrun -n 2 ./gpu_halo
+ */
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>

@@ -1,13 +1,14 @@
 /* An NVSHMEM program. Each PE's kernel sends a row to the next PE, and waits for the previous
  * one's. A graph then repeats that step, and a sum over all PEs checks the result.
  *
- *   export NVSHMEM_HOME=PREFIX/lib/farside/nvshmem
- *   nvcc -arch=sm_90 -I$NVSHMEM_HOME/include nvshmem_ring.cu -L$NVSHMEM_HOME/lib -lnvshmem -o ring
- *   oshrun -n 2 ./ring */
+ *     home=$(dirname "$(command -v oshrun)")/../lib/farside/nvshmem
+ *     nvcc -arch=sm_90 -I"$home/include" nvshmem_ring.cu -L"$home/lib" -lnvshmem -o ring
+ *     oshrun -n 2 ./ring
+ */
 #include <nvshmem.h>
 #include <nvshmemx.h>
 
-enum { COLUMNS = 1024, THREADS = 128, STEPS = 10 };
+enum { COLUMNS = 1024, THREADS = 128, STEPS = 10, EXIT_SKIPPED = 77 };
 
 struct part {
     int own[COLUMNS], received[COLUMNS];
@@ -39,8 +40,11 @@ int main()
 {
     int devices;
     cudaStream_t stream;
+    if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
+        puts("skipped: there is no GPU");
+        return EXIT_SKIPPED;
+    }
     nvshmem_init();
-    check(cudaGetDeviceCount(&devices));
     check(cudaSetDevice(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % devices));
     check(cudaStreamCreate(&stream));
     part *mine = (part *)nvshmem_calloc(1, sizeof(part));

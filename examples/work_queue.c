@@ -1,8 +1,7 @@
 /* Rank 0 hands out tasks from an epoll loop, and threads on every rank carry them out. Tasks and
  * results both travel as a put whose notification says which slot has been filled.
  *
- *     cc work_queue.c -pthread $(pkg-config --cflags --libs farside) -o work_queue
- *     oshrun -n 4 ./work_queue
+ *     oshcc -pthread work_queue.c -o work_queue && oshrun -n 4 ./work_queue
  */
 #include <farside.h>
 #include <inttypes.h>

@@ -3,6 +3,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import tarfile
 from pathlib import Path
 
@@ -116,6 +117,35 @@ class Install(User):
             text = path.read_text() if is_text else output("readelf", "--dynamic", path)
             for place in SOURCE, BUILD, self.folder / "installed":
                 self.assertNotRegex(text, rf"(?<![\w/}}]){re.escape(str(place))}\b", path)
+
+
+class Examples(User):
+    def follow(self, example):
+        """Runs the commands in the example's first comment, with no variable but PATH."""
+        commands = re.findall(r"^ \*     (.*)", example.read_text().partition("*/")[0], re.M)
+        self.assertIn("oshrun -n", commands[-1])
+        return subprocess.run(["sh", "-ec", "\n".join(commands)], cwd=example.parent, text=True,
+                              env={"PATH": f"{self.prefix}/bin:{os.environ['PATH']}"}, timeout=200,
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+    def setUp(self):
+        super().setUp()
+        self.prefix = self.install()
+
+    def test_each_needs_only_the_path(self):
+        examples = sorted(examples_in(self.prefix).glob("*.c"))
+        self.assertEqual([path.name for path in examples],
+                         sorted(path.name for path in SOURCE.glob("examples/*.c")))
+        for example in examples:
+            result = self.follow(example)
+            self.assertEqual(result.returncode, 0, f"{example.name}: {result.stdout}")
+
+    def test_those_for_gpus_build_and_start(self):
+        """Where there is no GPU, each says so and exits with 77."""
+        require("nvcc")
+        for name in "gpu_halo.cu", "nvshmem_ring.cu":
+            result = self.follow(examples_in(self.prefix) / name)
+            self.assertIn(result.returncode, (0, 77), f"{name}: {result.stdout}")
 
 
 class Static(User):
