@@ -18,6 +18,7 @@ enum message_kind {
     MESSAGE_DEATH,   /* `tag` is the process */
     MESSAGE_SILENCE, /* like MESSAGE_DEATH, after a time-out */
     MESSAGE_TCP_PORTS,
+    MESSAGE_RENDEZVOUS_PART,
     MESSAGE_KEY_REQUEST, /* net/card.h describes these four */
     MESSAGE_KEY,
     MESSAGE_KEY_RECALL,
@@ -61,7 +62,7 @@ enum command_kind {
     COMMAND_LOOK_UP,      /* answered with the struct attachment_record that holds `offset` */
     COMMAND_LOCK,         /* `op` is the mode; answered by a message tagged `offset` */
     COMMAND_UNLOCK,
-    COMMAND_RENDEZVOUS_PUT, /* the payload is a struct remote_buffer, cut to `size` bytes */
+    COMMAND_RENDEZVOUS_PUT, /* the payload is a struct exposed_buffer, cut to `size` bytes */
     COMMAND_RENDEZVOUS_GET,
     COMMAND_ACCUMULATE_STRIDED, /* the payload is a struct command_strides, then any operands */
     COMMAND_CMA_PUT, /* the payload is a struct command_buffer, which the target copies from */

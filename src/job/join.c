@@ -57,6 +57,7 @@ static const struct progress_handlers handlers = {
                    [MESSAGE_DEATH] = heartbeat_take,
                    [MESSAGE_SILENCE] = heartbeat_take,
                    [MESSAGE_TCP_PORTS] = rendezvous_take_ports,
+                   [MESSAGE_RENDEZVOUS_PART] = rendezvous_take_part,
                    [MESSAGE_KEY_REQUEST] = grant_take_request,
                    [MESSAGE_KEY] = keys_take,
                    [MESSAGE_KEY_RECALL] = keys_take_recall,

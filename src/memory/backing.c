@@ -97,8 +97,16 @@ int backing_descriptor(void)
     return valid ? descriptor : -1;
 }
 
+static _Atomic uint32_t generation;
+
+uint32_t backing_generation(void)
+{
+    return generation;
+}
+
 void backing_abandon(void)
 {
+    generation++;
     if (backing_descriptor() >= 0)
         close(descriptor);
     descriptor = -1;
@@ -106,6 +114,7 @@ void backing_abandon(void)
 
 void backing_punch(struct range pages)
 {
+    generation++;
     if (!range_is_empty(pages) && backing_descriptor() >= 0)
         fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)pages.begin,
                   (off_t)range_size(pages));

@@ -23,6 +23,8 @@ void backing_abandon(void);
 
 /* Frees these pages of the file. */
 void backing_punch(struct range pages);
+/* Changes before any address of the pool loses its page. It needs no lock. */
+uint32_t backing_generation(void);
 
 /* The memory that a pool's file takes, be it this process's or a peer's. */
 size_t backing_resident(int file);

@@ -4,7 +4,10 @@
 #include "base/settings.h"
 #include "memory/process.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 char *pages_place(size_t size, size_t alignment)
 {
@@ -54,6 +57,28 @@ bool pages_open(void *base, size_t size)
 bool pages_close(void *base, size_t size)
 {
     return protect(base, size, PROT_NONE);
+}
+
+/* The C library's calls would be cancellation points. */
+bool pages_are_anonymous(struct range pages)
+{
+    uint64_t states[256];
+    long file = syscall(SYS_openat, AT_FDCWD, OWN_PROC("pagemap"), O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool are = true;
+    for (size_t at = pages.begin / page_size(), end = pages.end / page_size(); are && at < end;) {
+        size_t count = min_size(end - at, COUNT_OF(states));
+        long size = (long)(count * sizeof *states);
+        are = syscall(SYS_pread64, file, states, size, at * sizeof *states) == size;
+        /* A device's page is of no file either, but is never exclusive. */
+        for (size_t i = 0; are && i < count; i++)
+            are = (states[i] & (PAGE_PRESENT | PAGE_OF_FILE | PAGE_EXCLUSIVE)) ==
+                  (PAGE_PRESENT | PAGE_EXCLUSIVE);
+        at += count;
+    }
+    syscall(SYS_close, file);
+    return are;
 }
 
 bool pages_huge_allowed(void)

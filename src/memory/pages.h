@@ -13,6 +13,12 @@
 #define MADV_COLLAPSE 25
 #endif
 
+/* The bits of an entry of /proc/self/pagemap. */
+#define PAGE_PRESENT (UINT64_C(1) << 63)
+#define PAGE_SWAPPED (UINT64_C(1) << 62)
+#define PAGE_OF_FILE (UINT64_C(1) << 61)
+#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
+
 /* Disables sanitizers in code that reads whole pages, including other objects and their padding. */
 #define UNCHECKED __attribute__((no_sanitize("address", "thread"), noinline))
 
@@ -38,6 +44,10 @@ static inline void pages_evict_from_caches(struct range bytes)
     struct range pages = range_around(bytes, page_size());
     (void)mremap(pointer_to(pages.begin), range_size(pages), range_size(pages), 0);
 }
+
+/* Whether all these pages are resident, private and of no file. Unlike a search of the mappings,
+ * it is quick on every kernel. */
+bool pages_are_anonymous(struct range pages);
 
 bool pages_huge_allowed(void);
 /* The size of a transparent huge page: 2 MiB with pages of 4 KiB, but 512 MiB with Arm's of 64. */

@@ -3,13 +3,11 @@
 
 #include "base/allocate.h"
 #include "core/tsan.h"
-#include "memory/backing.h"
-#include "memory/mappings.h"
-#include "memory/pages.h"
 #include "memory/process.h"
 #include "net/heartbeat_state.h"
+#include "net/registration.h"
 #include <search.h>
-#include <sys/resource.h>
+#include <sys/mman.h>
 
 enum { BOUNCE_BUFFERS = 32 }; /* one for each bit of `bounces_in_use` */
 
@@ -68,100 +66,19 @@ void card_close(far_job *job)
 
 /* ---- Registration ---- */
 
-static size_t pin_limit(void)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY
-               ? (size_t)limit.rlim_cur
-               : SIZE_MAX;
-}
-
-/* Pieces stay pinned, so they leave a quarter of the limit to new connections and to the host MPI.
- * A process that is above the limit already has the privilege to ignore it. */
-static bool can_afford_to_pin(size_t size)
-{
-    char status[4096];
-    size_t limit = pin_limit();
-    if (limit == SIZE_MAX || !read_text(OWN_PROC("status"), status, sizeof status))
-        return true;
-    size_t pinned = number_after(status, "VmPin:", 0) * KIB;
-    return pinned == 0 || pinned > limit || pinned + size <= limit - limit / 4;
-}
-
-/* A card's write dirties no page, so msync would miss it. */
-static bool may_write_through(struct range bytes)
-{
-    struct mappings mappings;
-    struct mapping mapping;
-    struct range rest = range_around(bytes, page_size());
-    bool may = true;
-    backing_lock();
-    if (mappings_open(&mappings)) {
-        may = false;
-        while (!may && mappings_next(&mappings, &rest, &mapping))
-            may = mapping.writes_through;
-        may |= mappings.failed;
-        mappings_close(&mappings);
-    }
-    backing_unlock();
-    return may;
-}
-
-static COLD void explain_refusal(far_job *job, struct range bytes, bool writes_through)
-{
-    enum { READ_ONLY, LIMITED, EXHAUSTED, IN_FILE };
-    static const char *const causes[] = {"they are read-only", "ulimit -l is too low",
-                                         "the card has no key or no memory left",
-                                         "they are a shared mapping of a file"};
-    if (!job->settings.debug)
-        return;
-    int cause = writes_through                                                 ? IN_FILE
-                : !word_is_writable(round_down(bytes.begin, sizeof(uint32_t))) ? READ_ONLY
-                : pin_limit() != SIZE_MAX                                      ? LIMITED
-                                                                               : EXHAUSTED;
-    if (!(atomic_fetch_or(&job->network->refusals_explained, 1 << cause) & 1 << cause))
-        say("process %d cannot register %zu bytes at %p, probably because %s; such transfers go in "
-            "batches",
-            job->rank, range_size(bytes), (void *)pointer_to(bytes.begin), causes[cause]);
-}
-
-static void *register_locked(far_job *job, struct port_state *port_state, struct range bytes,
-                             enum buffer_use use, struct remote_buffer *remote)
-{
-    void *registration;
-    *remote = (struct remote_buffer){.size = range_size(bytes)};
-    if ((use != PEERS_READ_AND_WRITE || can_afford_to_pin(remote->size)) &&
-        job->network->module->open_remote_buffer(port_state->port, pointer_to(bytes.begin),
-                                                 remote->size, use, remote,
-                                                 &registration) == FAR_OK)
-        return registration;
-    explain_refusal(job, bytes, false);
-    *remote = (struct remote_buffer){0};
-    return NULL;
-}
-
 void *card_register(far_job *job, struct range bytes, struct remote_buffer *remote)
 {
-    if (may_write_through(bytes)) {
-        explain_refusal(job, bytes, true);
+    struct registration *registration =
+        registration_open(job, &job->network->ports[0], bytes, PEERS_READ_AND_WRITE, remote);
+    if (!registration)
         *remote = (struct remote_buffer){0};
-        return NULL;
-    }
-    struct port_state *port_state = &job->network->ports[0];
-    port_lock(port_state);
-    void *registration = register_locked(job, port_state, bytes, PEERS_READ_AND_WRITE, remote);
-    port_unlock(port_state);
     process_count_pins(registration != NULL);
     return registration;
 }
 
-void card_deregister(far_job *job, struct range bytes, void *registration)
+void card_deregister(far_job *job, void *registration)
 {
-    struct port_state *port_state = &job->network->ports[0];
-    pages_evict_from_caches(bytes);
-    port_lock(port_state);
-    job->network->module->close_remote_buffer(port_state->port, registration);
-    port_unlock(port_state);
+    registration_revoke(job, registration);
     process_count_pins(-1);
 }
 
@@ -170,11 +87,6 @@ void card_deregister(far_job *job, struct range bytes, void *registration)
 static struct port_state *port_of(const struct card_transfer *transfer)
 {
     return &transfer->job->network->ports[transfer->port];
-}
-
-static struct range local_bytes(const struct card_transfer *transfer)
-{
-    return range_at(transfer->local, transfer->remote.size);
 }
 
 /* It is tried once: the pages stay mapped even if the card refuses them. */
@@ -188,8 +100,8 @@ static COLD void make_bounce_buffers(far_job *job, struct port_state *port_state
     /* Before Linux 5.12, a fork would otherwise part the pinned pages from their addresses. */
     madvise(pages, size, MADV_DONTFORK);
     port_state->bounces = pages;
-    port_state->bounce_registration =
-        register_locked(job, port_state, range_at(pages, size), OWN_READS_AND_WRITES, &unused);
+    port_state->bounce_registration = registration_open_plainly(
+        job, port_state, range_at(pages, size), OWN_READS_AND_WRITES, &unused);
 }
 
 bool card_take_bounce_buffer(struct card_transfer *transfer)
@@ -211,28 +123,24 @@ bool card_take_bounce_buffer(struct card_transfer *transfer)
 
 bool card_register_local_buffer(struct card_transfer *transfer)
 {
-    struct remote_buffer unused;
-    struct port_state *port_state = port_of(transfer);
-    port_lock(port_state);
-    transfer->registration =
-        register_locked(transfer->job, port_state, local_bytes(transfer),
-                        transfer->is_put ? OWN_READS : OWN_READS_AND_WRITES, &unused);
-    port_unlock(port_state);
+    transfer->registration = registration_open(
+        transfer->job, port_of(transfer), range_at(transfer->local, transfer->remote.size),
+        transfer->is_put ? OWN_READS : OWN_READS_AND_WRITES, NULL);
     return transfer->registration != NULL;
 }
 
 static void release_local_buffer(struct card_transfer *transfer)
 {
     struct port_state *port_state = port_of(transfer);
-    port_lock(port_state);
     if (transfer->registration)
-        transfer->job->network->module->close_remote_buffer(port_state->port,
-                                                            transfer->registration);
+        registration_close(transfer->job, transfer->registration);
+    port_lock(port_state);
     if (transfer->bounce)
         port_state->bounces_in_use &=
             ~(1U << (size_t)(transfer->bounce - port_state->bounces) / BOUNCE_SIZE);
     port_unlock(port_state);
-    transfer->registration = transfer->bounce = NULL;
+    transfer->registration = NULL;
+    transfer->bounce = NULL;
 }
 
 /* ---- Transfers ---- */
@@ -246,7 +154,7 @@ static bool post_locked(struct card_transfer *transfer)
     int status = job->network->module->transfer(
         port_state->port, transfer->process, network_address(job->network, transfer->process),
         transfer->is_put, transfer->bounce ? transfer->bounce : transfer->local,
-        transfer->bounce ? port_state->bounce_registration : transfer->registration,
+        transfer->bounce ? port_state->bounce_registration : transfer->registration->handle,
         &transfer->remote, &transfer->token);
     tsan_ignore_end();
     transfer->is_posted = status == FAR_OK;
@@ -330,11 +238,12 @@ void card_abandon(struct card_transfer *transfer)
     }
     port_unlock(port_state);
     /* The card cannot touch memory whose registration has gone. */
-    if (transfer->is_posted && transfer->registration)
-        pages_evict_from_caches(local_bytes(transfer));
-    if (!transfer->is_posted || transfer->registration)
-        release_local_buffer(transfer);
+    if (transfer->is_posted && transfer->registration) {
+        registration_revoke(transfer->job, transfer->registration);
+        transfer->registration = NULL;
+    }
     if (!transfer->is_posted) {
+        release_local_buffer(transfer);
         free(transfer);
         return;
     }

@@ -56,7 +56,7 @@ struct card_transfer {
     struct remote_buffer remote;
     /* The rest starts as zero. */
     char *bounce;
-    void *registration;
+    struct registration *registration;
     bool is_posted;
     struct link in_port;
 };
@@ -73,7 +73,7 @@ void card_close(far_job *job);
 
 /* Registers a piece for peers to read and write. Returns NULL if it cannot. */
 void *card_register(far_job *job, struct range bytes, struct remote_buffer *remote);
-void card_deregister(far_job *job, struct range bytes, void *registration);
+void card_deregister(far_job *job, void *registration);
 
 /* One of these comes first. A bounce buffer takes a copy of a put's source, and holds at most
  * BOUNCE_SIZE bytes. They return false if the transfer has to go in commands. */

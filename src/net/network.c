@@ -5,6 +5,7 @@
 #include "core/tsan.h"
 #include "net/card.h"
 #include "net/heartbeat_state.h"
+#include "net/registration.h"
 
 enum { EVENTS_AT_ONCE = 16 };
 
@@ -102,6 +103,8 @@ int network_receive(far_job *job, deliver_fn *deliver)
         tsan_ignore_end();
         if (UNLIKELY(atomic_load_explicit(&network->unposted_count, memory_order_relaxed) != 0))
             happened += card_retry(job, port_state);
+        if (port_state->cache.count > 0)
+            registrations_expire(job, port_state);
         /* Unlock before delivering: that takes contexts' locks, which come first in lock order. */
         port_unlock(port_state);
         if (count == EVENTS_AT_ONCE)

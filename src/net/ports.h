@@ -12,12 +12,20 @@
 /* Peers send to the first port. Each thread sends through one of its own, up to this many. */
 enum { MAX_PORTS = 8 };
 
+/* Only registration.c uses this. */
+struct registration_cache {
+    struct link idle; /* the least recently used is first */
+    size_t count, size, most_bytes;
+    uint32_t epoch;
+};
+
 struct port_state {
     _Alignas(CACHE_PAIR) pthread_mutex_t lock; /* around every use of the port */
     _Atomic int wanted;                        /* threads that wait for the lock */
     int holder_cancel_state;
     struct port *port;
     struct sparse next_out; /* a uint16_t for each process: the number of the next message to it */
+    struct registration_cache cache;
     /* Only card.c uses the rest. */
     char *bounces;
     void *bounce_registration;
@@ -45,6 +53,8 @@ struct network {
     struct link grants;                         /* of all regions */
     bool has_recalled_grants; /* among those; only the progressing thread uses it */
     _Atomic int unposted_count, refusals_explained;
+    _Atomic uint32_t revocations;
+    struct link rendezvous; /* those that peers may name; guarded by the first port's lock */
 
     /* Only the progressing thread writes these two. */
     struct sparse next_in; /* see network_next_in; the heartbeat reads it too */

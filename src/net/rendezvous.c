@@ -2,9 +2,9 @@
 #include "net/rendezvous.h"
 
 #include "base/allocate.h"
-#include "memory/pages.h"
+#include "core/tsan.h"
 #include "net/messages.h"
-#include "net/ports.h"
+#include "net/registration.h"
 #include "transport/tcp.h"
 
 /* Transfers are split so that none keeps a peer silent for long, or pins much memory. */
@@ -30,17 +30,35 @@ struct rendezvous_peer {
     bool has_been_asked, knows_ports; /* the progressing thread's */
 };
 
+/* Either end's record of a transfer. Its address is its name. */
 struct rendezvous_transfer {
     struct transfer_token token;
+    struct link in_network;
     far_job *job;
+    int peer;
+    struct range local;
+    bool is_written;
+    struct registration *registration;
+    /* The rest is the target's. */
     _Atomic int *in_flight;
-    int origin;
-    int status; /* FAR_ERR_BUSY until the module is done with it */
+    _Atomic int status; /* FAR_ERR_BUSY until it has ended */
     bool is_cancelled;
+    uint64_t origins_name;
+    size_t asked, answered; /* bytes, if it goes in messages */
 };
+
+/* The target sends one for each part, and the origin answers it. Whichever reads its own buffer
+ * appends the bytes. */
+struct part_message {
+    struct message header; /* `tag` is the receiver's name for the transfer */
+    uint64_t senders_name, offset, size;
+};
+
+enum { LARGEST_PART = MAX_MESSAGE - sizeof(struct part_message), PARTS_AT_ONCE = 32 };
 
 void rendezvous_open(far_job *job)
 {
+    list_init(&job->network->rendezvous);
     sparse_init(&job->network->rendezvous_peers, job->size, sizeof(struct rendezvous_peer));
 }
 
@@ -134,34 +152,45 @@ size_t rendezvous_piece_size(const far_job *job, int process, size_t size)
     return min_size(size, min_size(job->network->ports[0].port->largest_transfer, LARGEST_PIECE));
 }
 
-int rendezvous_expose(far_job *job, int target, void *base, size_t size, bool writable,
-                      struct remote_buffer *remote_buffer, void **handle)
+/* Lets the peer's messages find the transfer, or no longer. */
+static void set_listed(struct rendezvous_transfer *transfer, bool is_listed)
 {
-    struct port_state *port_state = &job->network->ports[0];
-    *remote_buffer = (struct remote_buffer){.size = size};
-    port_lock(port_state);
-    int status = job->network->module->open_remote_buffer(
-        port_state->port, base, size, writable ? PEER_WRITES : PEER_READS, remote_buffer, handle);
-    peer_of(job, target)->users += status == FAR_OK;
-    port_unlock(port_state);
-    return status;
+    struct network *network = transfer->job->network;
+    port_lock(&network->ports[0]);
+    if (is_listed)
+        list_append(&network->rendezvous, &transfer->in_network);
+    else
+        list_remove(&transfer->in_network);
+    peer_of(transfer->job, transfer->peer)->users += is_listed ? 1 : -1;
+    port_unlock(&network->ports[0]);
 }
 
-void rendezvous_withdraw(far_job *job, int target, void *handle)
+struct rendezvous_transfer *rendezvous_expose(far_job *job, int target, struct range bytes,
+                                              bool writable, struct exposed_buffer *exposed)
 {
-    struct port_state *port_state = &job->network->ports[0];
-    port_lock(port_state);
-    job->network->module->close_remote_buffer(port_state->port, handle);
-    peer_of(job, target)->users--;
-    port_unlock(port_state);
+    struct registration *registration = registration_open(
+        job, &job->network->ports[0], bytes, writable ? PEER_WRITES : PEER_READS, &exposed->remote);
+    if (!registration)
+        return NULL;
+    struct rendezvous_transfer *transfer = allocate_or_wait(sizeof *transfer);
+    *transfer = (struct rendezvous_transfer){.job = job,
+                                             .peer = target,
+                                             .local = bytes,
+                                             .is_written = writable,
+                                             .registration = registration};
+    exposed->name = (uintptr_t)transfer;
+    set_listed(transfer, true);
+    return transfer;
 }
 
-void rendezvous_revoke(far_job *job, int target, void *handle, void *base, size_t size)
+void rendezvous_withdraw(struct rendezvous_transfer *transfer, bool is_answered)
 {
-    pages_evict_from_caches(range_at(base, size));
-    rendezvous_withdraw(job, target, handle);
-    if (is_tcp(job))
-        reset_connections(job, target);
+    far_job *job = transfer->job;
+    set_listed(transfer, false);
+    (is_answered ? registration_close : registration_revoke)(job, transfer->registration);
+    if (!is_answered && is_tcp(job))
+        reset_connections(job, transfer->peer);
+    free(transfer);
 }
 
 /* ---- At the target ---- */
@@ -169,39 +198,128 @@ void rendezvous_revoke(far_job *job, int target, void *handle, void *base, size_
 static void end_transfer(struct transfer_token *token, int status)
 {
     struct rendezvous_transfer *transfer = CONTAINER_OF(token, struct rendezvous_transfer, token);
-    peer_of(transfer->job, transfer->origin)->users--;
-    transfer->status = status;
-    atomic_fetch_sub(transfer->in_flight, 1);
+    _Atomic int *in_flight = transfer->in_flight;
+    set_listed(transfer, false);
+    if (transfer->registration)
+        registration_close(transfer->job, transfer->registration);
+    transfer->status = status; /* the progressing thread may now free it */
+    atomic_fetch_sub(in_flight, 1);
+}
+
+static void send_part(const struct rendezvous_transfer *transfer, uint64_t name, size_t offset,
+                      size_t size)
+{
+    size_t length = transfer->is_written ? 0 : size;
+    struct part_message *part = allocate_or_wait(sizeof *part + length);
+    *part = (struct part_message){
+        {.kind = MESSAGE_RENDEZVOUS_PART, .tag = name}, (uintptr_t)transfer, offset, size};
+    tsan_ignore_begin();
+    memcpy(part + 1, pointer_to(transfer->local.begin + offset), length);
+    tsan_ignore_end();
+    net_send(transfer->job, transfer->peer, &part->header, sizeof *part + length);
+    free(part);
+}
+
+static void ask_for_parts(struct rendezvous_transfer *transfer)
+{
+    size_t size = range_size(transfer->local);
+    while (transfer->asked < size &&
+           transfer->asked - transfer->answered < (size_t)PARTS_AT_ONCE * LARGEST_PART) {
+        size_t part = min_size(size - transfer->asked, LARGEST_PART);
+        send_part(transfer, transfer->origins_name, transfer->asked, part);
+        transfer->asked += part;
+    }
+    if (transfer->answered == size)
+        end_transfer(&transfer->token, FAR_OK);
+}
+
+/* Only the progressing thread frees a transfer, so what this finds stays valid. */
+static struct rendezvous_transfer *find_named(far_job *job, const struct message *message)
+{
+    struct rendezvous_transfer *found = NULL;
+    port_lock(&job->network->ports[0]);
+    LIST_EACH (item, &job->network->rendezvous) {
+        struct rendezvous_transfer *one =
+            CONTAINER_OF(item, struct rendezvous_transfer, in_network);
+        if ((uintptr_t)one == message->tag && one->peer == (int)message->from) {
+            found = one;
+            break;
+        }
+    }
+    port_unlock(&job->network->ports[0]);
+    return found;
+}
+
+void rendezvous_take_part(far_job *job, const struct message *message, size_t size)
+{
+    const struct part_message *part = (const void *)message;
+    struct rendezvous_transfer *transfer =
+        job->network && size >= sizeof *part ? find_named(job, message) : NULL;
+    if (!transfer || part->size > LARGEST_PART ||
+        !range_fits(part->offset, part->size, range_size(transfer->local)) ||
+        size - sizeof *part != (transfer->is_written ? part->size : 0))
+        return;
+    /* In a user's build, ThreadSanitizer sees memcpy but not the atomics that order it. */
+    tsan_ignore_begin();
+    memcpy(pointer_to(transfer->local.begin + part->offset), part + 1, size - sizeof *part);
+    tsan_ignore_end();
+    if (!transfer->in_flight) {
+        send_part(transfer, part->senders_name, part->offset, part->size);
+    } else if (transfer->answered < transfer->asked) {
+        transfer->answered += part->size;
+        ask_for_parts(transfer);
+    }
+}
+
+/* Returns FAR_ERR_MEMORY if the local bytes cannot be registered. */
+static int start_rma(struct rendezvous_transfer *transfer, const struct remote_buffer *remote)
+{
+    far_job *job = transfer->job;
+    struct port_state *port_state = &job->network->ports[0];
+    if (!is_tcp(job)) {
+        transfer->registration =
+            registration_open(job, port_state, transfer->local,
+                              transfer->is_written ? OWN_READS_AND_WRITES : OWN_READS, NULL);
+        if (!transfer->registration)
+            return FAR_ERR_MEMORY;
+    }
+    port_lock(port_state);
+    int status = job->network->module->transfer(
+        port_state->port, transfer->peer, network_address(job->network, transfer->peer),
+        !transfer->is_written, pointer_to(transfer->local.begin),
+        transfer->registration ? transfer->registration->handle : NULL, remote, &transfer->token);
+    port_unlock(port_state);
+    return status;
 }
 
 int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_remote_buffer,
-                     void *local, const struct remote_buffer *remote_buffer,
+                     void *local, const struct exposed_buffer *exposed,
                      struct rendezvous_transfer **transfer)
 {
-    struct network *network = job->network;
-    if (!network || remote_buffer->key_size > MAX_KEY ||
-        remote_buffer->size > network->ports[0].port->largest_transfer)
+    if (!job->network || exposed->remote.key_size > MAX_KEY ||
+        exposed->remote.size > job->network->ports[0].port->largest_transfer)
         return FAR_ERR_ARGUMENT;
     if (is_tcp(job) && !can_be_reset(job, origin))
         return FAR_ERR_BUSY;
-    struct port_state *port_state = &network->ports[0];
     struct rendezvous_transfer *made = allocate_or_wait(sizeof *made);
     *made = (struct rendezvous_transfer){.token.end = end_transfer,
                                          .job = job,
+                                         .peer = origin,
+                                         .local = range_at(local, exposed->remote.size),
+                                         .is_written = !to_remote_buffer,
                                          .in_flight = in_flight,
-                                         .origin = origin,
-                                         .status = FAR_ERR_BUSY};
-    port_lock(port_state);
-    int status =
-        network->module->transfer(port_state->port, origin, network_address(network, origin),
-                                  to_remote_buffer, local, NULL, remote_buffer, &made->token);
-    peer_of(job, origin)->users += status == FAR_OK;
-    port_unlock(port_state);
-    if (status != FAR_OK) {
+                                         .status = FAR_ERR_BUSY,
+                                         .origins_name = exposed->name};
+    atomic_fetch_add(in_flight, 1);
+    set_listed(made, true);
+    int status = start_rma(made, &exposed->remote);
+    if (status == FAR_ERR_MEMORY) {
+        ask_for_parts(made);
+    } else if (status != FAR_OK) {
+        end_transfer(&made->token, status);
         free(made);
         return status;
     }
-    atomic_fetch_add(in_flight, 1);
     *transfer = made;
     return FAR_ERR_BUSY;
 }
@@ -218,8 +336,11 @@ int rendezvous_finish(struct rendezvous_transfer **transfer)
 
 int rendezvous_cancel(far_job *job, struct rendezvous_transfer **transfer)
 {
-    if ((*transfer)->status == FAR_ERR_BUSY && !(*transfer)->is_cancelled && is_tcp(job))
-        reset_connections(job, (*transfer)->origin);
-    (*transfer)->is_cancelled = true;
+    struct rendezvous_transfer *own = *transfer;
+    if (own->answered < own->asked)
+        end_transfer(&own->token, FAR_ERR_PEER);
+    else if (own->status == FAR_ERR_BUSY && !own->is_cancelled && is_tcp(job))
+        reset_connections(job, own->peer);
+    own->is_cancelled = true;
     return rendezvous_finish(transfer);
 }

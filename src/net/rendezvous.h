@@ -3,13 +3,25 @@
  * The origin registers its buffer and sends the key in a command. The target's agent checks the
  * bounds, and then reads or writes that remote buffer. So the transfer keeps its place in its lane,
  * and no key to a region's memory is ever given out. Where there is a card, net/card.h is used
- * instead whenever it can be. */
+ * instead whenever it can be. A target that cannot register its own memory moves the bytes in
+ * messages, while the lane waits as it would for RMA. */
 #ifndef FARSIDE_NET_RENDEZVOUS_H
 #define FARSIDE_NET_RENDEZVOUS_H
 
 #include "core/job.h"
 #include "core/message.h"
+#include "memory/range.h"
 #include "transport/module.h"
+
+/* The payload of the command, cut after its key. */
+struct exposed_buffer {
+    uint64_t name; /* by which the target's messages refer to it */
+    struct remote_buffer remote;
+};
+
+#define EXPOSED_BUFFER_HEAD offsetof(struct exposed_buffer, remote.key)
+
+struct rendezvous_transfer;
 
 void rendezvous_open(far_job *job);
 
@@ -21,21 +33,20 @@ size_t rendezvous_piece_size(const far_job *job, int process, size_t size);
 bool rendezvous_has_moved(far_job *job, int process);
 /* For the progressing thread. */
 void rendezvous_take_ports(far_job *job, const struct message *message, size_t size);
+void rendezvous_take_part(far_job *job, const struct message *message, size_t size);
 
-/* The origin registers its buffer, and withdraws it once the command is answered. */
-int rendezvous_expose(far_job *job, int target, void *base, size_t size, bool writable,
-                      struct remote_buffer *remote_buffer, void **handle);
-void rendezvous_withdraw(far_job *job, int target, void *handle);
-/* Replaces rendezvous_withdraw if the target counts as dead. Afterwards the target cannot touch the
+/* The origin registers its buffer, or gets NULL. Its progressing thread withdraws the buffer once
+ * the command is answered, or the target counts as dead. Afterwards the target cannot touch the
  * buffer, even if it is in fact alive. */
-void rendezvous_revoke(far_job *job, int target, void *handle, void *base, size_t size);
+struct rendezvous_transfer *rendezvous_expose(far_job *job, int target, struct range bytes,
+                                              bool writable, struct exposed_buffer *exposed);
+void rendezvous_withdraw(struct rendezvous_transfer *transfer, bool is_answered);
 
 /* The target's progressing thread calls rendezvous_start while `*transfer` is NULL, and then
  * rendezvous_finish, even if the region has gone. Both return FAR_ERR_BUSY until there is an
  * outcome. `*in_flight` counts the transfer for as long as it may touch `local`. */
-struct rendezvous_transfer;
 int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_remote_buffer,
-                     void *local, const struct remote_buffer *remote_buffer,
+                     void *local, const struct exposed_buffer *exposed,
                      struct rendezvous_transfer **transfer);
 int rendezvous_finish(struct rendezvous_transfer **transfer);
 /* Replaces rendezvous_finish if the origin counts as dead. RDMA hardware ends a transfer itself. */

@@ -7,6 +7,7 @@
 #include "core/tsan.h"
 #include "net/card.h"
 #include "net/heartbeat.h"
+#include "net/registration.h"
 #include "net/rendezvous.h"
 #include "transport/choice.h"
 #include "transport/loader.h"
@@ -32,6 +33,7 @@ static int open_next_port(void *argument)
     if (index == 0)
         network->module = module;
     pthread_mutex_init(&port_state->lock, NULL);
+    list_init(&port_state->cache.idle);
     atomic_store(&network->port_count, index + 1);
     return FAR_OK;
 }
@@ -167,6 +169,8 @@ void network_close(far_job *job)
     if (!network)
         return;
     card_close_registrations(job);
+    for (int i = 0; i < network->port_count; i++)
+        registrations_close_idle(job, &network->ports[i]);
     close_all_ports(network);
     card_close(job);
     heartbeat_close(job);

@@ -43,7 +43,7 @@ struct port {
     bool closes_soon;  /* set by net/: from now on `is_sending` must count every message */
 };
 
-/* Who reads or writes registered memory. Only a port that has a card is given the last three. */
+/* Who reads or writes registered memory. A port over TCP is given only the first two. */
 enum buffer_use { PEER_READS, PEER_WRITES, PEERS_READ_AND_WRITE, OWN_READS, OWN_READS_AND_WRITES };
 
 /* Memory that a peer may read or write. With a card, any part of it is named by adding to `address`

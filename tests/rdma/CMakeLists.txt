@@ -1,7 +1,9 @@
 # Transfers by a network card. CTest runs them on a mock card. make test-rdma runs the same programs
 # and a few more on a verbs device, outside CTest, since a guest takes long to boot.
 include(../support/network.cmake)
-network_programs(card)
+network_programs(card buffers)
+target_include_directories(rdma_buffers PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(rdma_buffers PROPERTIES ENABLE_EXPORTS ON)
 farside_test_program(rdma_pages pages.c)
 farside_test_program(rdma_stopped_shmem stopped_shmem.c)
 
@@ -20,6 +22,9 @@ else()
   network_test(card.killed RUN card killed ${tcp} ${mock})
   network_test(card.silent RUN $<TARGET_FILE:net_deaths> silent ${tcp} ${mock})
   network_test(card.resumed RUN card resumed ${tcp} ${mock})
+  network_test(buffers RUN buffers counted ${tcp} ${mock})
+  network_test(buffers.rendezvous RUN buffers counted ${tcp} ${mock} FARSIDE_WAY=agent)
+  network_test(buffers.killed RUN buffers killed ${tcp} ${mock} FARSIDE_WAY=agent)
   set(on_mock WAYS tcp1 ENV ${mock} LABELS network)
   farside_job_test(rdma.stopped.shmem PROGRAM rdma_stopped_shmem PES 2 ${on_mock})
   farside_job_test(rdma.pages PROGRAM rdma_pages PES 2 ${on_mock})
@@ -45,7 +50,7 @@ if(open_mpi AND TARGET farside_ofi AND TARGET farside_ucx)
   mpi_program(rdma_stopped_mpi mpi_${mpi} stopped_mpi.c)
   add_custom_target(rdma_tests)
   add_dependencies(rdma_tests rdma_card rdma_pages rdma_stopped_shmem rdma_stopped_mpi rdma_alloc_mem
-    net_closing net_deaths net_late oshrun farside_ofi farside_ucx farside-mpi-${mpi})
+    rdma_buffers net_closing net_deaths net_late oshrun farside_ofi farside_ucx farside-mpi-${mpi})
 else()
   add_custom_target(rdma_tests
     COMMAND ${CMAKE_COMMAND} -E echo "These tests need libfabric, UCX and Open MPI" COMMAND false)

@@ -2,10 +2,11 @@
  * machine. It copies by cross-memory attach, and so needs nothing of the target. It does the worst
  * that module.h allows: transfers are late, overtake each other and the messages, and find the port
  * busy. MOCK_CARD_KEYS limits how many pieces it registers for peers. */
+#include "rdma/mock_card.h"
+
 #include "base/list.h"
 #include "base/sleep.h"
 #include "support/check.h"
-#include "transport/module.h"
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
@@ -101,6 +102,10 @@ static int open_remote_buffer(struct port *port, void *base, size_t size, enum b
         memcpy(remote->key, &(struct key){getpid(), made, made->serial}, sizeof(struct key));
     }
     pthread_mutex_unlock(&lock);
+    if (&mock_card_counts) {
+        mock_card_counts.asked[use]++;
+        mock_card_counts.own_open += made && use >= OWN_READS;
+    }
     *handle = made;
     return made ? FAR_OK : FAR_ERR_SYSTEM;
 }
@@ -116,6 +121,8 @@ static void close_remote_buffer(struct port *port, void *handle)
     }
     keys_left += registration->use == PEERS_READ_AND_WRITE;
     open_registrations--;
+    if (&mock_card_counts)
+        mock_card_counts.own_open -= registration->use >= OWN_READS;
     *(volatile uint64_t *)&registration->serial = 0;
     pthread_mutex_unlock(&lock);
     free(registration);

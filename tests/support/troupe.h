@@ -10,8 +10,8 @@
 
 enum { MAX_MEMBERS = 8, NOBODY = -1 };
 
-#define KIB ((size_t)1024)
-#define MIB (1024 * KIB)
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
 
 /* In memory that all share, beside the library. */
 struct stage {

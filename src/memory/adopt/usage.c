@@ -8,10 +8,6 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#define PAGE_PRESENT (UINT64_C(1) << 63)
-#define PAGE_SWAPPED (UINT64_C(1) << 62)
-#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
-
 /* Reading this many pages is quicker than asking the kernel which are in use. */
 enum { FEW_PAGES = 8, MOST_PER_LOOK = 512 };
 

@@ -313,7 +313,6 @@ static int copy_answer(const struct pending *pending, struct answers *answers)
 /* Delivers answers and reports. Returns the first failure that no completion has reported. */
 static int finish(const struct lane *lane, struct pending *pendings, struct answers *answers)
 {
-    far_job *job = lane->context->job;
     int unreported = FAR_OK;
     for (struct pending *pending = pendings; pending; pending = pending->next) {
         if (pending->is_report) {
@@ -327,12 +326,8 @@ static int finish(const struct lane *lane, struct pending *pendings, struct answ
         tsan_ignore_begin();
         int status = copy_answer(pending, answers);
         tsan_ignore_end();
-        const struct reply_buffer *buffer = &pending->reply_buffer;
-        if (buffer->remote_buffer && answers->next)
-            rendezvous_withdraw(job, lane->process, buffer->remote_buffer);
-        else if (buffer->remote_buffer)
-            rendezvous_revoke(job, lane->process, buffer->remote_buffer, buffer->local,
-                              buffer->block);
+        if (pending->reply_buffer.rendezvous)
+            rendezvous_withdraw(pending->reply_buffer.rendezvous, answers->next != NULL);
         int *first = pending->report ? &pending->report->status : &unreported;
         if (*first == FAR_OK)
             *first = status;

@@ -15,7 +15,7 @@ struct reply_buffer {
     char *local;
     ptrdiff_t stride;
     size_t block;
-    void *remote_buffer; /* in a rendezvous: the registration of `local`, to withdraw later */
+    struct rendezvous_transfer *rendezvous; /* to withdraw later, or NULL */
 };
 
 /* An awaited answer to a command, or the completion to report at the end of an operation. */

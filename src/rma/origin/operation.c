@@ -312,7 +312,7 @@ void *operation_command(struct operation *operation, far_region *region, int ran
     command.region = region_part(region, rank)->id;
     if (reply_buffer)
         command.flags =
-            reply_buffer->remote_buffer ? COMMAND_ANSWERED : COMMAND_ANSWERED | COMMAND_FETCHES;
+            reply_buffer->rendezvous ? COMMAND_ANSWERED : COMMAND_ANSWERED | COMMAND_FETCHES;
     else if (operation->report && (region->is_dynamic || region_part(region, rank)->is_device))
         command.flags = COMMAND_ANSWERED; /* only there can the target refuse it */
     return lane_append(operation->lane, &command, reply_buffer, operation->report);

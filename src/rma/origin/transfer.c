@@ -31,20 +31,22 @@ static NOINLINE bool start_rendezvous(struct operation *operation, far_region *r
                                       enum direction direction, size_t offset, void *local,
                                       size_t size)
 {
-    struct remote_buffer remote_buffer;
-    struct reply_buffer reply_buffer = {.local = local, .block = size};
+    struct exposed_buffer exposed;
+    struct reply_buffer reply_buffer = {.local = local};
     if (operation->is_staging || region_part(region, operation->rank)->is_device ||
-        (!operation->completion && completion_in_callback()) ||
-        rendezvous_expose(operation->job, operation->process, local, size, direction == GET,
-                          &remote_buffer, &reply_buffer.remote_buffer) != FAR_OK)
+        (!operation->completion && completion_in_callback()))
+        return false;
+    reply_buffer.rendezvous = rendezvous_expose(operation->job, operation->process,
+                                                range_at(local, size), direction == GET, &exposed);
+    if (!reply_buffer.rendezvous)
         return false;
     operation->fetches = true;
-    struct command command = {
-        .kind = direction == PUT ? COMMAND_RENDEZVOUS_PUT : COMMAND_RENDEZVOUS_GET,
-        .size = (uint16_t)(offsetof(struct remote_buffer, key) + remote_buffer.key_size),
-        .offset = offset};
-    memcpy(operation_command(operation, region, operation->rank, command, &reply_buffer),
-           &remote_buffer, command.size);
+    struct command command = {.kind = direction == PUT ? COMMAND_RENDEZVOUS_PUT
+                                                       : COMMAND_RENDEZVOUS_GET,
+                              .size = (uint16_t)(EXPOSED_BUFFER_HEAD + exposed.remote.key_size),
+                              .offset = offset};
+    memcpy(operation_command(operation, region, operation->rank, command, &reply_buffer), &exposed,
+           command.size);
     return true;
 }
 

@@ -37,9 +37,9 @@ static bool is_well_formed(const struct command *command)
         return fetches && command->size == sizeof(struct attachment_record);
     case COMMAND_RENDEZVOUS_PUT:
     case COMMAND_RENDEZVOUS_GET:
-        return !fetches && command->size >= offsetof(struct remote_buffer, key) &&
-               command->size - offsetof(struct remote_buffer, key) ==
-                   ((const struct remote_buffer *)(const void *)(command + 1))->key_size;
+        return !fetches && command->size >= EXPOSED_BUFFER_HEAD &&
+               command->size - EXPOSED_BUFFER_HEAD ==
+                   ((const struct exposed_buffer *)(const void *)(command + 1))->remote.key_size;
     case COMMAND_NOTIFY:
     case COMMAND_CMA_PUT:
     case COMMAND_CMA_GET:
@@ -272,13 +272,13 @@ size_t command_run_words(far_region *region, const struct command *first, size_t
 int command_run_rendezvous(far_region *region, int origin, const struct command *command,
                            struct rendezvous_transfer **transfer)
 {
-    struct remote_buffer remote_buffer;
-    if (command->size > sizeof remote_buffer || region->device)
+    struct exposed_buffer exposed;
+    if (command->size > sizeof exposed || region->device)
         return FAR_ERR_ARGUMENT;
-    memcpy(&remote_buffer, command + 1, command->size);
+    memcpy(&exposed, command + 1, command->size);
     if (region->is_dynamic && !attachments_try_lock(region))
         return FAR_ERR_BUSY;
-    bool is_held = holds(region, command->offset, remote_buffer.size);
+    bool is_held = holds(region, command->offset, exposed.remote.size);
     if (region->is_dynamic)
         attachments_unlock(region);
     if (!is_held)
@@ -286,7 +286,7 @@ int command_run_rendezvous(far_region *region, int origin, const struct command 
     order_payload_before_flag();
     return rendezvous_start(region->job, &region->transfers, origin,
                             command->kind == COMMAND_RENDEZVOUS_GET,
-                            address_of(region, command->offset), &remote_buffer, transfer);
+                            address_of(region, command->offset), &exposed, transfer);
 }
 
 int command_run(far_region *region, int origin, const struct command *command, char *fetched)

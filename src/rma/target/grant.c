@@ -135,8 +135,7 @@ static void take_out(struct grant *grant)
 static void end(struct grant *grant)
 {
     if (grant->registration)
-        card_deregister(grant->region->job, addresses_of(grant->region, grant->name.offsets),
-                        grant->registration);
+        card_deregister(grant->region->job, grant->registration);
     free(grant);
 }
 
