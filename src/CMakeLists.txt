@@ -56,6 +56,7 @@ else()
   message(STATUS "No headers of hwloc 2.1 or later: oshrun will not bind PEs to cores, and all cards will seem equally near")
 endif()
 target_link_libraries(farside_base PRIVATE farside_hwloc)
+target_link_libraries(farside_collective PRIVATE farside_hwloc)
 target_link_libraries(farside_transport PRIVATE farside_hwloc)
 
 include(device/Kernels.cmake)

@@ -17,6 +17,7 @@
     X(topology_restrict)             \
     X(bitmap_alloc)                  \
     X(bitmap_free)                   \
+    X(bitmap_next)                   \
     X(bitmap_or)                     \
     X(bitmap_intersects)             \
     X(bitmap_isincluded)             \

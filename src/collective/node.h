@@ -31,7 +31,8 @@ struct fold {
     enum fold_kind kind;
 };
 
-/* Combines from left to right in rank order, whatever the size and the kind of memory. */
+/* The result is that of combining from left to right in rank order, whatever the size and the kind
+ * of memory. */
 int node_fold(struct node_area *area, const struct fold *fold);
 
 #endif

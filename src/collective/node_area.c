@@ -6,6 +6,7 @@
 #include "memory/pool.h"
 #include "progress/tagged.h"
 #include <sched.h>
+#include <stdlib.h>
 
 /* A payload that does not fit in its slot goes in a spill area. That is sized for one member's
  * share of SHORT_FOLD_IN_ALL, and for an all-to-all with blocks of SHORT_BLOCK. Its pages take
@@ -16,39 +17,69 @@ enum { SHORT_FOLD_IN_ALL = 32 * KIB, SHORT_BLOCK = 16 };
 
 static size_t slot_count(const struct node_area *area)
 {
-    return 2 * ((size_t)area->local_size + 1);
+    return 2 * (size_t)area->set_size;
 }
 
-static int group_count(const struct node_area *area)
+static size_t counter_count(const struct node_area *area)
 {
-    return (area->local_size + GROUP_MEMBERS - 1) / GROUP_MEMBERS;
+    return (size_t)(area->set_size - area->local_size);
 }
 
 static size_t node_area_size(const struct node_area *area)
 {
     return round_up(sizeof *area->head +
                         slot_count(area) * (sizeof(struct slot) + area->spill_size) +
-                        (size_t)group_count(area) * sizeof(struct arrival_count),
+                        counter_count(area) * sizeof(struct arrival_count) +
+                        (size_t)area->set_size * sizeof(struct vertex),
                     page_size());
 }
 
-/* The other members are waiting for the address, so a failure is sent too, as a null address. */
-static int create_and_share(struct node_area *area, void **memory)
+static void lay_out(struct node_area *area, void *memory)
 {
-    int status = pool_reserve(node_area_size(area), 0, memory);
-    uint64_t address = status == FAR_OK ? (uintptr_t)*memory : 0;
+    area->head = memory;
+    area->slots = area->head->slots;
+    area->arrival_counts = (struct arrival_count *)(area->slots + slot_count(area));
+    area->spills = (char *)(area->arrival_counts + counter_count(area));
+    area->tree = (void *)(area->spills + slot_count(area) * area->spill_size);
+}
+
+static int create(struct node_area *area)
+{
+    void *memory;
+    TRY(pool_reserve(node_area_size(area), 0, &memory));
+    lay_out(area, memory);
+    if (!node_area_counts_arrivals(area))
+        return FAR_OK;
+    const struct peers *peers = &area->team->job->peers;
+    int *neighbours = malloc((size_t)area->local_size * sizeof *neighbours);
+    if (!neighbours)
+        return fail_memory("a team's collectives");
+    for (int i = 0; i < area->local_size; i++)
+        neighbours[i] =
+            neighbour_of(peers, team_process(area->team, team_local_member(area->team, i)));
+    int status = node_tree_build(peers, neighbours, area->local_size, area->tree);
+    free(neighbours);
+    return status;
+}
+
+/* The other members are waiting for the address, so a failure is sent too, as a null address. */
+static int create_and_share(struct node_area *area)
+{
+    int status = create(area);
+    uint64_t address = status == FAR_OK ? (uintptr_t)area->head : 0;
     TRY(tagged_broadcast_in_node(area->team, &address, sizeof address));
     return status;
 }
 
-static int receive_and_map(struct node_area *area, void **memory)
+static int receive_and_map(struct node_area *area)
 {
     uint64_t address;
     char *local = NULL;
     TRY(tagged_broadcast_in_node(area->team, &address, sizeof address));
     if (address)
         TRY(node_area_map(area, 0, address, node_area_size(area), &local));
-    *memory = local;
+    if (local)
+        lay_out(area, local);
     return FAR_OK;
 }
 
@@ -63,17 +94,11 @@ int node_area_open(struct node_area *area)
     area->longest_short_fold = spill_size_near(SHORT_FOLD_IN_ALL / local_size);
     area->spill_size =
         max_size(area->longest_short_fold, spill_size_near(SHORT_BLOCK * local_size));
+    area->set_size =
+        node_area_counts_arrivals(area) ? (int)node_tree_size(area->local_size) : area->local_size;
     int status = FAR_OK;
-    void *memory = NULL;
     if (area->local_size > 1)
-        status = area->local_rank == 0 ? create_and_share(area, &memory)
-                                       : receive_and_map(area, &memory);
-    if (memory) {
-        area->head = memory;
-        area->slots = area->head->slots;
-        area->arrival_counts = (struct arrival_count *)(area->slots + slot_count(area));
-        area->spills = (char *)(area->arrival_counts + group_count(area));
-    }
+        status = area->local_rank == 0 ? create_and_share(area) : receive_and_map(area);
     return tagged_agree(area->team, status);
 }
 
@@ -100,36 +125,18 @@ void node_area_unmap(const struct node_area *area, int local_rank, const char *l
 }
 
 /* Each addition acquires the earlier arrivals and releases them to the next. The reset can be
- * relaxed: nobody adds again before node_area_announce, which releases it. */
-static bool is_last(struct arrival_count *arrival_count, int expected)
+ * relaxed: nobody adds again before the root is published, which releases it. */
+int node_area_climb(struct node_area *area, int vertex)
 {
-    if (atomic_fetch_add_explicit(&arrival_count->arrived, 1, memory_order_acq_rel) != expected - 1)
-        return false;
-    atomic_store_explicit(&arrival_count->arrived, 0, memory_order_relaxed);
-    return true;
-}
-
-static void stamp(struct node_area *area, int local_rank)
-{
-    /* Pairs with has_arrived. */
-    atomic_store_explicit(&area->slots[local_rank].stamp, area->stamp, memory_order_release);
-}
-
-bool node_area_post(struct node_area *area)
-{
-    stamp(area, area->local_rank);
-    if (!node_area_counts_arrivals(area))
-        return false;
-    int group = area->local_rank / GROUP_MEMBERS;
-    int from_group_on = area->local_size - group * GROUP_MEMBERS;
-    int in_group = from_group_on < GROUP_MEMBERS ? from_group_on : GROUP_MEMBERS;
-    return is_last(&area->arrival_counts[group], in_group) &&
-           (group_count(area) == 1 || is_last(&area->head->groups, group_count(area)));
-}
-
-void node_area_announce(struct node_area *area)
-{
-    stamp(area, area->local_size);
+    int parent = area->tree[vertex].parent;
+    if (parent == NO_VERTEX)
+        return NO_VERTEX;
+    _Atomic int *arrived = &area->arrival_counts[parent - area->local_size].arrived;
+    if (atomic_fetch_add_explicit(arrived, 1, memory_order_acq_rel) !=
+        area->tree[parent].children - 1)
+        return NO_VERTEX;
+    atomic_store_explicit(arrived, 0, memory_order_relaxed);
+    return parent;
 }
 
 static uint64_t stamp_of(const struct node_area *area, int local_rank)

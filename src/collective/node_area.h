@@ -10,15 +10,15 @@
 
 #include "base/error.h"
 #include "base/order.h"
+#include "collective/node_tree.h"
 #include "core/team.h"
 #include "progress/wait.h"
 
 enum {
     SLOT_ROOM = 112,
     LARGEST_SPILL = 4096,
-    /* Up to this many members watch each other's slots. More count their arrivals, in groups. */
+    /* Up to this many members watch each other's slots. More count their arrivals, in a tree. */
     FLAT_MEMBERS = 8,
-    GROUP_MEMBERS = 16,
 };
 
 struct slot {
@@ -36,8 +36,7 @@ struct arrival_count {
 struct node_area_head {
     struct eventcount eventcount;
     _Atomic uint64_t failure; /* high half: the first rank to give up; low half: its negated code */
-    struct arrival_count groups;
-    struct slot slots[]; /* two sets, each with a slot per member and one for the last to arrive */
+    struct slot slots[]; /* two sets, each with a slot per vertex of the tree, or else per member */
 };
 
 /* One member's handle. Local ranks number the team's members on this node, in rank order. */
@@ -45,7 +44,9 @@ struct node_area {
     far_team *team;
     int local_rank, local_size;
     struct node_area_head *head; /* in the pool of local rank 0; NULL if local_size is 1 */
-    struct arrival_count *arrival_counts;
+    int set_size;
+    struct arrival_count *arrival_counts; /* of each counter, from the root on */
+    struct vertex *tree;
     char *spills;
     size_t spill_size;
     size_t longest_short_fold; /* the longest fold, in bytes, that goes through the outboxes */
@@ -79,14 +80,14 @@ static inline int node_area_begin(struct node_area *area)
         TRY(node_area_wait_all(area));
     uint32_t round = (uint32_t)area->stamp + 1;
     area->stamp = (uint64_t)area->signature << 32 | round;
-    area->slots = area->head->slots + (round % 2 ? area->local_size + 1 : 0);
+    area->slots = area->head->slots + (round % 2 ? area->set_size : 0);
     area->unsettled = true;
     return FAR_OK;
 }
 
 /* The address of a member's payload of `size` bytes, at most `spill_size`. It is in the slot if it
- * fits there after `skip` bytes, and otherwise in the spill area. The extra outbox, at index
- * `local_size`, holds the result that the last member to arrive computes for all. */
+ * fits there after `skip` bytes, and otherwise in the spill area. A counter's outbox holds what the
+ * last member to arrive there computes for all below it. */
 static inline void *node_area_outbox(const struct node_area *area, int local_rank, size_t skip,
                                      size_t size)
 {
@@ -96,16 +97,26 @@ static inline void *node_area_outbox(const struct node_area *area, int local_ran
     return area->spills + (size_t)(slot - area->head->slots) * area->spill_size;
 }
 
-/* Records this member's arrival. Where arrivals are counted, returns true to the last member to
- * arrive, and the others then wait until that member calls node_area_announce. */
-bool node_area_post(struct node_area *area);
-void node_area_announce(struct node_area *area);
+/* Publishes the outbox of this member, or of a counter at which it was the last to arrive. Where
+ * arrivals are counted, the others wait until the root's is published. */
+static inline void node_area_publish(struct node_area *area, int vertex)
+{
+    /* Pairs with stamp_of. */
+    atomic_store_explicit(&area->slots[vertex].stamp, area->stamp, memory_order_release);
+}
+
+/* Counts an arrival at the parent of `vertex`. Returns that parent to the last to arrive there, who
+ * must climb on, and NO_VERTEX to the others. */
+int node_area_climb(struct node_area *area, int vertex);
 
 /* The caller must then call node_area_wait_all or node_area_wake, to wake sleeping members. */
 static inline void node_area_arrive(struct node_area *area)
 {
-    if (node_area_post(area))
-        node_area_announce(area);
+    int vertex = area->local_rank;
+    node_area_publish(area, vertex);
+    while (node_area_counts_arrivals(area) && (vertex = node_area_climb(area, vertex)) != NO_VERTEX)
+        if (vertex == area->local_size)
+            node_area_publish(area, vertex);
 }
 
 static inline void node_area_wake(struct node_area *area)

@@ -52,13 +52,42 @@ static int fold_outboxes(const struct node_area *area, const struct fold *fold, 
     return FAR_OK;
 }
 
-/* With many members, the last to arrive does the work once for all of them. */
-static int share_total(struct node_area *area, const struct fold *fold, size_t size)
+static int fold_children(const struct node_area *area, const struct fold *fold, size_t size,
+                         int counter)
 {
-    char *total = node_area_outbox(area, area->local_size, 0, size);
-    if (node_area_post(area)) {
-        TRY(fold_outboxes(area, fold, size, area->local_size, total));
-        node_area_announce(area);
+    char *to = node_area_outbox(area, counter, 0, size);
+    const char *so_far = NULL;
+    for (int child = area->tree[counter].first_child; child != NO_VERTEX;
+         child = area->tree[child].next_sibling) {
+        TRY(node_area_check(area, child));
+        const char *part = node_area_outbox(area, child, 0, size);
+        if (so_far)
+            combine(to, so_far, part, fold->count, fold->type, fold->op);
+        so_far = so_far ? to : part;
+    }
+    return FAR_OK;
+}
+
+/* With many members, the last to arrive at each counter combines what lies below it. The order
+ * would change a floating-point result, so that is combined only at the root, in rank order. */
+static int fold_up_tree(struct node_area *area, const struct fold *fold, size_t size)
+{
+    int root = area->local_size;
+    char *total = node_area_outbox(area, root, 0, size);
+    int vertex = area->local_rank;
+    node_area_publish(area, vertex);
+    while ((vertex = node_area_climb(area, vertex)) != NO_VERTEX) {
+        if (element_is_integer(fold->type))
+            TRY(fold_children(area, fold, size, vertex));
+        else if (vertex == root)
+            TRY(fold_outboxes(area, fold, size, area->local_size, total));
+        else
+            continue;
+        node_area_publish(area, vertex);
+    }
+    if (fold->kind == FOLD_TO_FIRST && area->local_rank != 0) {
+        node_area_wake(area);
+        return FAR_OK;
     }
     TRY(node_area_wait_all(area));
     copy_bytes(fold->destination, total, size);
@@ -69,8 +98,9 @@ static int fold_short(struct node_area *area, const struct fold *fold, size_t si
 {
     TRY(node_area_begin(area));
     copy_bytes(node_area_outbox(area, area->local_rank, 0, size), fold->source, size);
-    if (fold->kind == FOLD_TO_ALL && node_area_counts_arrivals(area))
-        return share_total(area, fold, size);
+    if (node_area_counts_arrivals(area) &&
+        (fold->kind == FOLD_TO_ALL || fold->kind == FOLD_TO_FIRST))
+        return fold_up_tree(area, fold, size);
     node_area_arrive(area);
     if (fold->kind == FOLD_TO_FIRST && area->local_rank != 0) {
         node_area_wake(area);

@@ -50,6 +50,7 @@ static int map_inboxes(far_job *job, int descriptor)
     struct inbox_file *file = (void *)place;
     peers->inboxes = file->inboxes;
     job->inbox = &file->inboxes[peers->self];
+    (void)sched_getaffinity(0, sizeof job->inbox->cpus, &job->inbox->cpus);
     write_gate_add(&job->inbox->gate);
     peers->account = (struct commit_account){.pools = &peers->pools, .untouched = &file->untouched};
     commit_open_account(&peers->account);

@@ -10,6 +10,12 @@ farside_job_test(collective.values PROGRAM collective_values PES 1 2 WAYS direct
 farside_job_test(collective.values PROGRAM collective_values PES 3 9 WAYS direct LABELS no-tsan)
 farside_job_test(collective.streams PROGRAM collective_streams PES 2 5 WAYS direct)
 farside_job_test(collective.streams PROGRAM collective_streams PES 35 WAYS direct LABELS no-tsan)
+# Arrivals in a tree of three levels, whose order is not that of the ranks.
+farside_test_program(collective_bound values.c cases.c bound.c)
+farside_job_test(collective.values.bound PROGRAM collective_bound PES 11 WAYS direct
+  ENV "HWLOC_SYNTHETIC=pack:2 l3:2 pu:3" LABELS no-tsan)
+farside_unit_test(node_tree SOURCES tree.c ${PROJECT_SOURCE_DIR}/src/collective/node_tree.c
+  FOLDERS base hwloc)
 foreach(shape "1;2" "1;5" "2;7" "9;11")
   list(GET shape 0 node_size)
   list(GET shape 1 pes)

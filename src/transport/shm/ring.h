@@ -5,6 +5,7 @@
 #include "memory/write_gate.h"
 #include "transport/shm/doorbell.h"
 #include "transport/transport.h"
+#include <sched.h>
 
 enum { RING_SIZE = 256 * 1024 };
 
@@ -21,6 +22,9 @@ struct inbox {
     _Atomic bool is_helping; /* a neighbour is sharing a copy with this process; see by_cma.c */
     _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */
     _Alignas(CACHE_PAIR) _Atomic uint64_t host_collectives; /* see mpi/wait.c */
+    /* Where the process was bound when it joined; see collective/node_tree.c. */
+    _Alignas(CACHE_PAIR) cpu_set_t cpus;
+    _Atomic uint64_t domains;
     _Alignas(CACHE_PAIR) char records[RING_SIZE];
 };
 
