@@ -1,9 +1,6 @@
 /* The list of this process's jobs, and the calls on a job that every layer may use. */
 #include "core/job.h"
 
-#include "base/allocate.h"
-#include "core/liveness.h"
-
 /* A thread may outlive a job, or exit while the job is being left, so it looks the job up here. */
 static struct {
     pthread_mutex_t lock;
@@ -56,60 +53,6 @@ void job_end_visit(far_job *job)
     job->objects.visitors--;
     pthread_cond_broadcast(&living.visit_ended);
     pthread_mutex_unlock(&living.lock);
-}
-
-static struct neighbour *find_neighbour(const far_job *job, int process)
-{
-    return &job->peers.neighbours[neighbour_of(&job->peers, process)];
-}
-
-/* Of two threads that open a neighbour's views at once, one closes its own again. */
-static void keep_first(struct views *_Atomic *kept, struct views *opened)
-{
-    if (!atomic_compare_exchange_strong(kept, &(struct views *){NULL}, opened))
-        views_close(opened);
-}
-
-int job_map(far_job *job, int process, uint64_t address, size_t size, char **local)
-{
-    if (process == job->rank) {
-        *local = (char *)(uintptr_t)address;
-        return FAR_OK;
-    }
-    struct neighbour *neighbour = find_neighbour(job, process);
-    if (UNLIKELY(!neighbour->views)) {
-        struct views *opened;
-        TRY(views_open(&job->peers.pools, neighbour_of(&job->peers, process), &opened));
-        keep_first(&neighbour->views, opened);
-    }
-    return view_acquire(neighbour->views, address, size, local);
-}
-
-static void mark_dead(void *job, int process)
-{
-    liveness_mark_dead(job, process);
-}
-
-bool job_map_by_xpmem(far_job *job, int process, uint64_t address, size_t size, char **local)
-{
-    struct neighbour *neighbour = find_neighbour(job, process);
-    struct segment segment = {
-        .id = neighbour->xpmem, .on_death = mark_dead, .argument = job, .process = process};
-    struct views *opened;
-    if (segment.id && !neighbour->xpmem_views && views_open_segment(segment, &opened) == FAR_OK) {
-        /* A signal handler may record this death, and must then find the entry made. */
-        sparse_get(&job->liveness.peer_states, process, allocate_or_wait);
-        keep_first(&neighbour->xpmem_views, opened);
-    }
-    return neighbour->xpmem_views &&
-           view_acquire(neighbour->xpmem_views, address, size, local) == FAR_OK;
-}
-
-void job_unmap(far_job *job, int process, const char *local)
-{
-    const struct neighbour *neighbour = find_neighbour(job, process);
-    if (!view_release(neighbour->views, local))
-        view_release(neighbour->xpmem_views, local);
 }
 
 int check_reserved(const char *structure, const void *reserved, size_t size)

@@ -26,6 +26,8 @@ struct job_face {
     /* Ends the job, because a collective waits for a process that is leaving. */
     void (*on_absence)(far_job *job, int process);
     void (*_Atomic on_abort_notice)(void);
+    /* job_map asks this first. It sets `*local` if the face itself keeps those bytes mapped. */
+    int (*_Atomic find_mapped)(int neighbour, uint64_t address, size_t size, char **local);
     void (*idle)(void *argument);
     void *idle_argument;
     const struct bystanders *bystanders;

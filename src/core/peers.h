@@ -16,6 +16,8 @@ struct neighbour {
     _Atomic int64_t pid_checked_ns;
 };
 
+enum { NOTE_WORDS = 3 };
+
 struct peers {
     bool on_one_host, all_have_rdma, any_has_rdma;
     int64_t segment; /* this process's for XPMEM, or zero */
@@ -24,8 +26,9 @@ struct peers {
     int neighbour_count;
     int first_neighbour; /* -1 unless the neighbours' ranks are consecutive */
     struct neighbour *neighbours;
-    struct inbox *inboxes; /* each neighbour's */
-    struct fd_table pools; /* likewise */
+    struct inbox *inboxes;         /* each neighbour's */
+    struct fd_table pools;         /* likewise */
+    uint64_t (*notes)[NOTE_WORDS]; /* likewise: what its face tells the others, in shared memory */
     struct commit_account account;
     int processes_per_core; /* processes for each core of this host, rounded up */
     bool oversubscribed;    /* processes_per_core > 1 */

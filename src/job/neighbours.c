@@ -12,13 +12,13 @@ enum { INBOX_FILE, LIVENESS_FILE, FILES };
 
 struct inbox_file {
     _Atomic size_t untouched; /* see commit.h */
-    struct inbox inboxes[];
+    struct inbox inboxes[];   /* followed by the notes */
 };
 
 static size_t inbox_file_size(const struct peers *peers)
 {
-    return round_up(sizeof(struct inbox_file) +
-                        (size_t)peers->neighbour_count * sizeof(struct inbox),
+    return round_up(sizeof(struct inbox_file) + (size_t)peers->neighbour_count *
+                                                    (sizeof(struct inbox) + sizeof *peers->notes),
                     page_size());
 }
 
@@ -49,6 +49,7 @@ static int map_inboxes(far_job *job, int descriptor)
     }
     struct inbox_file *file = (void *)place;
     peers->inboxes = file->inboxes;
+    peers->notes = (void *)&file->inboxes[peers->neighbour_count];
     job->inbox = &file->inboxes[peers->self];
     (void)sched_getaffinity(0, sizeof job->inbox->cpus, &job->inbox->cpus);
     write_gate_add(&job->inbox->gate);

@@ -332,12 +332,14 @@ static int peek(int socket, int *members, int count)
     struct greeting greeting;
     for (int i = 0; i < count; i++)
         members[i] = -1;
-    while (!receive_rights(socket, MSG_PEEK | MSG_DONTWAIT, &greeting, members, (size_t)count)) {
+    for (bool may_retry = true;; may_retry = false) {
+        if (receive_rights(socket, MSG_PEEK | MSG_DONTWAIT, &greeting, members, (size_t)count))
+            return FAR_OK;
         close_all(members, count);
-        if (errno != EMFILE || !raise_descriptor_limit())
+        if (errno != EMFILE || !may_retry)
             return fail_errno("cannot get the descriptor of a neighbour's memory");
+        raise_descriptor_limit(); /* another thread may just have done so */
     }
-    return FAR_OK;
 }
 
 int fd_table_use(const struct fd_table *table, int first, int end,

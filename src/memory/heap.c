@@ -41,11 +41,6 @@ static bool close_own(void *base, size_t size)
     return pages_close(base, size);
 }
 
-static bool for_peers(const struct heap *heap, heap_action *action, size_t offset, size_t size)
-{
-    return !heap->team || heap->team->for_peers(action, offset, size);
-}
-
 /* Adds a margin above `top`, since each change of protection costs a system call for every peer. */
 static size_t accessible_for(const struct heap *heap, size_t top)
 {
@@ -58,7 +53,8 @@ static int make_accessible(struct heap *heap, size_t end)
     if (end + CHUNK <= from)
         return FAR_OK;
     size_t size = accessible_for(heap, end) - from;
-    if (!open_own(heap->base + from, size) || !for_peers(heap, pages_open, from, size)) {
+    if (!open_own(heap->base + from, size) ||
+        (heap->team && !heap->team->set_accessible(from + size))) {
         error_describe_errno("cannot make %zu more bytes of a heap accessible", size);
         return FAR_ERR_MEMORY;
     }
@@ -178,7 +174,8 @@ static void discard_kept(struct heap *heap)
         for (; run < end && *run == KEPT; size += CHUNK)
             *run++ = FRESH;
         pool_discard(heap->base + offset, size);
-        for_peers(heap, pool_announce_change, offset, size);
+        if (heap->team)
+            heap->team->announce_change(offset, size);
     }
 }
 
@@ -195,7 +192,8 @@ void heap_trim(struct heap *heap)
     size_t needed = accessible_for(heap, arena_top(&heap->arena));
     if (needed < heap->accessible) {
         close_own(heap->base + needed, heap->accessible - needed);
-        for_peers(heap, pages_close, needed, heap->accessible - needed);
+        if (heap->team)
+            heap->team->set_accessible(needed);
         heap->accessible = needed;
     }
     if (heap->team)

@@ -6,14 +6,13 @@
 
 #include "memory/arena.h"
 
-typedef bool heap_action(void *base, size_t size);
-
 /* For a symmetric heap, on which every member of a team makes the same calls. */
 struct heap_team {
     /* Collective: an error if any member passes one. */
     int (*agree)(int status);
-    /* Does `action` to this part of each peer's heap that is mapped here. False if any failed. */
-    bool (*for_peers)(heap_action *action, size_t offset, size_t size);
+    /* These two do to the peers' heaps, as mapped here, what is done to this one. */
+    bool (*set_accessible)(size_t size);
+    void (*announce_change)(size_t offset, size_t size);
     /* Called with true before any pages are given back, and with false afterwards. */
     void (*on_trim)(bool begins);
 };

@@ -29,18 +29,35 @@ char *pages_place(size_t size, size_t alignment)
     return wide + before;
 }
 
-bool pages_map_sparse(char *place, size_t size, int file, uint64_t offset)
+static int first_protection(void)
 {
-    int protection = process_under_valgrind() ? PROT_READ | PROT_WRITE : PROT_NONE;
-    if (mmap(place, size, protection, MAP_SHARED | MAP_FIXED, file, (off_t)offset) == MAP_FAILED) {
-        int cause = errno;
-        munmap(place, size);
-        errno = cause;
-        return false;
-    }
+    return process_under_valgrind() ? PROT_READ | PROT_WRITE : PROT_NONE;
+}
+
+static bool make_sparse(char *place, size_t size)
+{
     munlock(place, size);
     madvise(place, size, MADV_DONTDUMP);
     return true;
+}
+
+bool pages_map_sparse(char *place, size_t size, int file, uint64_t offset)
+{
+    if (mmap(place, size, first_protection(), MAP_SHARED | MAP_FIXED, file, (off_t)offset) !=
+        MAP_FAILED)
+        return make_sparse(place, size);
+    int cause = errno;
+    munmap(place, size);
+    errno = cause;
+    return false;
+}
+
+/* ThreadSanitizer would count libc's mmap as a write. */
+bool pages_map_over(char *place, size_t size, int file, uint64_t offset)
+{
+    return syscall(SYS_mmap, place, size, (long)first_protection(), (long)(MAP_SHARED | MAP_FIXED),
+                   (long)file, offset) != -1 &&
+           make_sparse(place, size);
 }
 
 /* Valgrind would take seconds for each change, so there the pages are always accessible. */

@@ -27,6 +27,9 @@ char *pages_place(size_t size, size_t alignment);
 /* Maps a file over addresses from pages_place, and excludes it from core dumps, which would fill
  * its holes. On failure it unmaps the addresses and sets errno. */
 bool pages_map_sparse(char *place, size_t size, int file, uint64_t offset);
+/* The same over addresses that stay reserved after a failure, and that other threads will use with
+ * no synchronisation that ThreadSanitizer can see. */
+bool pages_map_over(char *place, size_t size, int file, uint64_t offset);
 /* A sparse mapping starts inaccessible. Only the parts in use are opened, because mlockall makes
  * every accessible page resident. */
 bool pages_open(void *base, size_t size);

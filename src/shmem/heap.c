@@ -7,6 +7,7 @@
 #include "memory/pool.h"
 #include "progress/tagged.h"
 #include "shmem/fortran.h"
+#include "shmem/inline_table.h"
 #include "shmem/symmetric.h"
 
 #define NO_BLOCK SIZE_MAX
@@ -36,7 +37,8 @@ static int agree_on_status(int status)
 
 int symmetric_heap_open(size_t *capacity, char **base)
 {
-    static const struct heap_team team = {agree_on_status, symmetric_for_peers, symmetric_on_trim};
+    static const struct heap_team team = {agree_on_status, inline_table_set_accessible,
+                                          inline_table_announce_change, symmetric_on_trim};
     *capacity = round_up(min_size(*capacity, SIZE_MAX / 4), HUGE_GRAIN);
     /* An aligned offset gives an aligned address on every PE only if every base is as aligned. */
     largest_alignment = HUGE_GRAIN;

@@ -19,12 +19,9 @@ static pid_t owner;
 static bool was_started_by_start_pes;
 static int exit_status;
 
-/* The values on which the PEs must agree, though their settings and machines may differ. */
-struct terms {
-    size_t natural_capacity, least_capacity;
-    int segment_count, thread_level;
-    uint64_t program; /* the executable's identity, which may differ between PEs */
-};
+/* The terms on which the PEs must agree, though their settings and machines may differ. Each is the
+ * largest that any PE gives, so a complement stands for a smallest. */
+enum { NOT_NATURAL_CAPACITY, LEAST_CAPACITY, SEGMENTS, THREAD_LEVEL, PROGRAM, NOT_PROGRAM, TERMS };
 
 void slip(const char *call, const char *format, ...)
 {
@@ -43,42 +40,37 @@ static int max_int(int a, int b)
     return a > b ? a : b;
 }
 
-static int agree_on_terms(far_job *job, int level, struct terms *terms)
+static int agree_on_terms(far_job *job, int level, uint64_t *terms)
 {
     struct static_segment segments[MAX_STATIC_SEGMENTS];
-    memset(terms, 0, sizeof *terms);
-    terms->natural_capacity = symmetric_heap_capacity(job);
-    terms->least_capacity = job->settings.symmetric_size;
-    terms->segment_count = statics_segments(segments);
-    terms->thread_level = level;
-    terms->program = image()->identity;
-
-    face.runs_same_program = calloc((size_t)job->size, sizeof(bool));
-    struct terms *all = face.runs_same_program ? calloc((size_t)job->size, sizeof *all) : NULL;
-    if (!all)
+    uint64_t program = image()->identity;
+    terms[NOT_NATURAL_CAPACITY] = ~(uint64_t)symmetric_heap_capacity(job);
+    terms[LEAST_CAPACITY] = job->settings.symmetric_size;
+    terms[SEGMENTS] = (uint64_t)statics_segments(segments);
+    terms[THREAD_LEVEL] = (uint64_t)level;
+    terms[PROGRAM] = program;
+    terms[NOT_PROGRAM] = ~program;
+    TRY(tagged_agree_on(job->world, FAR_OK, terms, TERMS));
+    if (terms[PROGRAM] == ~terms[NOT_PROGRAM])
+        return FAR_OK;
+    face.programs = calloc((size_t)job->size, sizeof *face.programs);
+    if (!face.programs)
         return fail_memory("the table of PEs");
-    int status = tagged_allgather(job->world, terms, all, sizeof *terms);
-    for (const struct terms *other = all; other < all + job->size; other++) {
-        terms->natural_capacity = min_size(terms->natural_capacity, other->natural_capacity);
-        terms->least_capacity = max_size(terms->least_capacity, other->least_capacity);
-        terms->segment_count = max_int(terms->segment_count, other->segment_count);
-        terms->thread_level = max_int(terms->thread_level, other->thread_level);
-        face.runs_same_program[other - all] = other->program == terms->program;
-    }
-    free(all);
-    return status;
+    return tagged_allgather(job->world, &program, face.programs, sizeof program);
 }
 
-static int open_memory(const struct terms *terms)
+static int open_memory(const uint64_t *terms)
 {
-    size_t capacity = max_size(terms->natural_capacity, terms->least_capacity);
+    size_t natural = ~terms[NOT_NATURAL_CAPACITY];
+    size_t least = terms[LEAST_CAPACITY];
+    size_t capacity = max_size(natural, least);
     char *heap;
     int status = symmetric_heap_open(&capacity, &heap);
     if (status == FAR_OK)
-        status = symmetric_open(heap, capacity, terms->segment_count);
-    if (status < 0 && terms->least_capacity > terms->natural_capacity)
-        return fail(status, "cannot provide the %zu bytes of SHMEM_SYMMETRIC_SIZE: %s",
-                    terms->least_capacity, far_error_message());
+        status = symmetric_open(heap, capacity, (int)terms[SEGMENTS]);
+    if (status < 0 && least > natural)
+        return fail(status, "cannot provide the %zu bytes of SHMEM_SYMMETRIC_SIZE: %s", least,
+                    far_error_message());
     if (status == FAR_OK && face.job->settings.debug && face.job->rank == 0)
         say("%d PEs on %d node(s); each heap has room for %zu bytes; inline calls are %s",
             face.job->size, face.job->peers.map.node_count, capacity,
@@ -128,13 +120,13 @@ static int open_face(int level)
         statics_restore();
     dump_skip_untouched();
 
-    struct terms terms;
-    TRY(agree_on_terms(face.job, level, &terms));
-    face.concurrent = terms.thread_level == SHMEM_THREAD_MULTIPLE;
+    uint64_t terms[TERMS];
+    TRY(agree_on_terms(face.job, level, terms));
+    face.concurrent = terms[THREAD_LEVEL] == SHMEM_THREAD_MULTIPLE;
     face.world.core = face.job->world;
     face.default_context.team = &face.world;
     TRY(far_context_create(face.job, 0, &face.default_context.core));
-    TRY(open_memory(&terms));
+    TRY(open_memory(terms));
     return teams_open();
 }
 
@@ -152,7 +144,7 @@ static void close_face(const char *call)
         symmetric_heap_close();
     active_sets_forget();
     teams_forget();
-    free(face.runs_same_program);
+    free(face.programs);
     face = closed;
 }
 

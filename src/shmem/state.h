@@ -64,7 +64,7 @@ struct face {
     int last_rank, last_size; /* of the job that was finalized */
     bool was_checked;         /* that job ran under the checker */
     bool concurrent;          /* some PE runs SHMEM_THREAD_MULTIPLE */
-    bool *runs_same_program;  /* for each PE */
+    uint64_t *programs;       /* the identity of each PE's executable; NULL if all are the same */
     struct context default_context;
     struct far_shmem_team world, shared;
 };

@@ -11,8 +11,8 @@
 #include "rma/origin/lane.h"
 #include "rma/target/grant.h"
 #include "shmem/device.h"
+#include "shmem/inline_table.h"
 #include "shmem/interposer.h"
-#include <stdlib.h>
 
 struct area {
     uintptr_t start;
@@ -22,7 +22,6 @@ struct area {
 };
 
 enum { HEAP, FIRST_STATIC, MAX_AREAS = FIRST_STATIC + MAX_STATIC_SEGMENTS };
-enum { SPAN_GRAIN = 8 };
 
 struct far_shmem_table far_shmem_inline_table;
 static struct area areas[MAX_AREAS];
@@ -52,54 +51,32 @@ static int expose_relocated(void)
                              &relocated.region);
 }
 
-/* The part of a PE's area that is mapped here. */
-static int find_span(const struct area *area, int pe, struct far_shmem_span *span)
+/* Statics that were not adopted when the library was loaded may still be mapped, as by XPMEM. Their
+ * addresses cannot be reserved, so their spans are filled before any thread reads them. */
+static int map_other_statics(const far_job *job, const struct area *area)
 {
-    far_region_info info;
-    TRY(far_region_query(area->region, pe, &info));
-    uintptr_t direct = area->start + info.direct_offset;
-    uintptr_t start = round_up(direct, SPAN_GRAIN);
-    uintptr_t end = min_size(direct + info.direct_size, area->start + area->capacity);
-    end = round_down(end, SPAN_GRAIN);
-    *span = (struct far_shmem_span){0};
-    if (info.pointer && start < end && ((uintptr_t)info.pointer - direct) % SPAN_GRAIN == 0)
-        *span =
-            (struct far_shmem_span){start, end - start, (char *)info.pointer + (start - direct)};
-    return FAR_OK;
-}
-
-/* The table has room for one static span. Any others are reached through the core. */
-static int fill_target(int pe, struct far_shmem_target *target)
-{
-    struct far_shmem_span span;
-    TRY(find_span(&areas[HEAP], pe, &span));
-    if (span.size == areas[HEAP].capacity)
-        target->heap = (struct far_shmem_span){.start = span.start, .mapped = span.mapped};
-    for (int i = FIRST_STATIC; i < area_count; i++) {
-        TRY(find_span(&areas[i], pe, &span));
-        if (span.size > target->statics.size)
-            target->statics = span;
-    }
-    return FAR_OK;
-}
-
-static int fill_tables(const far_job *job)
-{
-    struct far_shmem_target *targets = calloc((size_t)job->size, sizeof *targets);
-    if (!targets)
-        return fail_memory("the table of PEs");
-    face.table.targets = targets;
+    if (pool_holds(pointer_to(area->start), area->capacity) ||
+        (!job->peers.segment && area->region->share.size == 0))
+        return FAR_OK;
     for (int i = 0; i < job->peers.neighbour_count; i++) {
         int pe = job->peers.neighbours[i].process;
-        TRY(fill_target(pe, &targets[pe]));
+        struct far_shmem_span *span = &face.table.targets[pe].statics;
+        far_region_info info;
+        TRY(far_region_query(area->region, pe, &info));
+        if (!span->mapped && range_fits(info.direct_offset, info.direct_size, area->capacity))
+            *span = span_of(area->start + info.direct_offset, info.direct_size, info.pointer);
     }
+    return FAR_OK;
+}
+
+static void publish_tables(const far_job *job)
+{
     face.table.pes =
         job_allows_direct(job, UNLESS_OBSERVED | UNLESS_DEVICES) ? (unsigned)job->size : 0;
     /* In the library, a PE that spins can give way to the one that it waits for. */
     face.table.polled_pes = job->peers.oversubscribed ? 0 : face.table.pes;
     if (job->settings.inline_calls && !interposer_is_present())
         far_shmem_inline_table = face.table;
-    return FAR_OK;
 }
 
 /* Sends every call to the core from now on, since any buffer may be a device's. */
@@ -116,6 +93,11 @@ int symmetric_open(char *heap, size_t capacity, int segment_count)
 {
     struct static_segment segments[MAX_STATIC_SEGMENTS] = {0};
     statics_segments(segments);
+    /* The table has room for one static span. Any others are reached through the core. */
+    int largest = 0;
+    for (int i = 1; i < segment_count; i++)
+        largest = segments[i].size > segments[largest].size ? i : largest;
+    TRY(inline_table_open(heap, capacity, segments[largest]));
     TRY(expose(heap, capacity, 0));
     for (int i = 0; i < segment_count; i++) {
         TRY(expose(segments[i].base, segments[i].size, segments[i].size));
@@ -124,42 +106,24 @@ int symmetric_open(char *heap, size_t capacity, int segment_count)
     }
     TRY(expose_relocated());
     face.job->face.on_devices = expect_devices;
-    TRY(fill_tables(face.job));
-    /* Protect the mappings of peers' heaps. The heap makes each part accessible when it is
-     * allocated. */
-    symmetric_for_peers(pages_close, 0, capacity);
+    if (segment_count > 0)
+        TRY(map_other_statics(face.job, &areas[FIRST_STATIC + largest]));
+    publish_tables(face.job);
     return FAR_OK;
 }
 
 void symmetric_close(void)
 {
     device_blocks_forget();
-    free(face.table.targets);
-    far_shmem_inline_table = face.table = (struct far_shmem_table){0};
+    inline_table_close();
     area_count = 0;
     relocated.size = 0;
     (void)far_free(relocated_copy);
 }
 
-bool symmetric_heap_is_mapped(int pe)
-{
-    return face.table.targets[pe].heap.mapped != NULL;
-}
-
 void symmetric_notice_block(size_t offset, size_t size)
 {
     NOTICE(face.job, EVENT_BLOCK, .region = areas[HEAP].region, .offset = offset, .size = size);
-}
-
-bool symmetric_for_peers(heap_action *action, size_t offset, size_t size)
-{
-    bool is_done = true;
-    for (int i = 0; i < face.job->peers.neighbour_count; i++) {
-        int pe = face.job->peers.neighbours[i].process;
-        if (pe != face.job->rank && symmetric_heap_is_mapped(pe))
-            is_done &= action(face.table.targets[pe].heap.mapped + offset, size);
-    }
-    return is_done;
 }
 
 /* A card would go on using the old pages. */
@@ -176,11 +140,7 @@ void symmetric_set_heap_mark(size_t size)
     if (size == atomic_load_explicit(&areas[HEAP].size, memory_order_relaxed))
         return;
     atomic_store_explicit(&areas[HEAP].size, size, memory_order_relaxed);
-    for (int i = 0; i < face.job->peers.neighbour_count; i++) {
-        int pe = face.job->peers.neighbours[i].process;
-        if (symmetric_heap_is_mapped(pe))
-            __atomic_store_n(&face.table.targets[pe].heap.size, size, __ATOMIC_RELAXED);
-    }
+    inline_table_set_heap_mark(size);
 }
 
 static size_t area_size(const struct area *area)
@@ -339,6 +299,11 @@ void transfer_nothing(const char *call, shmem_ctx_t ctx, int pe)
         slip(call, "PE %d is out of range", pe);
 }
 
+static bool runs_same_program(int pe)
+{
+    return !face.programs || face.programs[pe] == face.programs[face.job->rank];
+}
+
 static void *pointer_on(const char *call, shmem_team_t handle, const void *address, int pe)
 {
     const far_team *team = team_of(call, handle)->core;
@@ -350,9 +315,10 @@ static void *pointer_on(const char *call, shmem_team_t handle, const void *addre
     int process = team_process(team, pe);
     void *mapped;
     NOTICE(face.job, EVENT_POINTER);
+    must(call, inline_table_map(process));
     if (area == &areas[HEAP])
         return span_holds(&face.table.targets[process].heap, address, 1, &mapped) ? mapped : NULL;
-    if (!face.runs_same_program[process])
+    if (!runs_same_program(process))
         return NULL;
     /* The object may be of any size, so all that follows it has to be mapped too. */
     far_region_info info;
@@ -376,7 +342,7 @@ DEFINE(void *, _team_ptr, shmem_team_t team, const void *dest, int pe)
 
 DEFINE(int, _pe_accessible, int pe)
 {
-    return pe < require_job(CALL)->size && pe >= 0 && face.runs_same_program[pe];
+    return pe < require_job(CALL)->size && pe >= 0 && runs_same_program(pe);
 }
 
 DEFINE(int, _addr_accessible, const void *addr, int pe)
@@ -385,5 +351,5 @@ DEFINE(int, _addr_accessible, const void *addr, int pe)
         return 0;
     if (area_holds(&areas[HEAP], addr, 1) || device_place_of(addr, 1, &(struct place){0}))
         return 1;
-    return face.runs_same_program[pe] && (area_holding(addr, 1) || is_constant(addr));
+    return runs_same_program(pe) && (area_holding(addr, 1) || is_constant(addr));
 }

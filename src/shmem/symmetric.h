@@ -3,7 +3,6 @@
 #define FARSIDE_SHMEM_SYMMETRIC_H
 
 #include "core/message.h"
-#include "memory/heap.h"
 #include "shmem/state.h"
 
 /* Collective. Exposes the heap and `segment_count` static segments, and fills the tables. */
@@ -14,9 +13,6 @@ void symmetric_close(void);
 void symmetric_set_heap_mark(size_t size);
 /* Tells the observers of a block of the heap, or with no size that it is gone. */
 void symmetric_notice_block(size_t offset, size_t size);
-bool symmetric_heap_is_mapped(int pe);
-/* Does `action` to this part of each other PE's heap that is mapped here. False if any failed. */
-bool symmetric_for_peers(heap_action *action, size_t offset, size_t size);
 void symmetric_on_trim(bool begins);
 
 struct place {

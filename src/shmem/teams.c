@@ -8,23 +8,17 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct link teams = {&teams, &teams};
 
-/* SHMEM_TEAM_SHARED is the node if all of its heaps are mapped on all of it, or else this PE. */
+/* SHMEM_TEAM_SHARED is the node, or only this PE if no heap is to be mapped. */
 int teams_open(void)
 {
     far_job *job = face.job;
     list_init(&face.world.contexts);
     list_init(&face.shared.contexts);
     face.shared.is_from_shared = true;
-    int mapped = FAR_OK;
-    for (int i = 0; i < job->peers.neighbour_count && mapped == FAR_OK; i++) {
-        if (!symmetric_heap_is_mapped(job->peers.neighbours[i].process))
-            mapped = fail(FAR_ERR_UNSUPPORTED, "a heap on this node is not direct");
-    }
-    int status = tagged_agree(job->node_team, mapped);
-    if (status == FAR_ERR_UNSUPPORTED)
+    if (job->settings.way == WAY_AGENT)
         return far_team_create(job->world, &job->rank, 1, 0, &face.shared.core);
     face.shared.core = job->node_team;
-    return status;
+    return FAR_OK;
 }
 
 void teams_forget(void)

@@ -1,5 +1,10 @@
 /* The library at the limits of memory, address space and numbers of PEs. Each case runs alone. */
 #include "shmem/suite.h"
+#include "support/census.h"
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <time.h>
 
@@ -135,6 +140,90 @@ static void everybody_meets_everybody(void)
     CHECK_EQUAL(counter, triangle + (me == 0 ? pes : 0));
 }
 
+/* The mappings of pools in this process, its own included, and its descriptors. */
+static long count_resources(void)
+{
+    return census_mappings("/memfd:farside (deleted)") + census_descriptors();
+}
+
+static void unused_pes_cost_nothing(void)
+{
+    static long counter;
+    long *block = symmetric(4 * MIB);
+    shmem_team_t team;
+    CHECK_EQUAL(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0, &team), 0);
+    shmem_long_atomic_inc(&counter, right);
+    shmem_long_p(block, me, right);
+    shmem_barrier_all();
+    CHECK(counter == 1 && *block == left);
+    CHECK(count_resources() < 64);
+    int inline_pes = 0;
+    for (int pe = 0; pe < pes; pe++)
+        inline_pes += far_shmem_inline_table.targets[pe].heap.size > 0;
+    CHECK(inline_pes <= 3); /* with PE 0, whose pool holds what the collectives share */
+    const struct far_shmem_target *target = &far_shmem_inline_table.targets[right];
+    CHECK(target->heap.size >= 4 * MIB && target->statics.size > 0);
+}
+
+static bool is_stopped(pid_t pid)
+{
+    char path[64];
+    char line[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "r");
+    CHECK(file && fgets(line, sizeof line, file));
+    fclose(file);
+    return strstr(line, ") T ") != NULL;
+}
+
+enum { USERS = 4 };
+static long uses;
+static long *used_block;
+
+static void *use_every_pe(void *unused)
+{
+    for (int pe = 0; pe < pes; pe++) {
+        shmem_long_atomic_inc(&uses, pe);
+        long *pointer = shmem_ptr(used_block + 1, pe);
+        CHECK(pointer && *pointer == pe);
+        shmem_long_atomic_inc(used_block, pe);
+    }
+    return unused;
+}
+
+/* The last PE's threads race to the first use of each other PE, which is stopped and has made its
+ * /proc/PID/fd unreadable. The last PE has no descriptor to spare under its soft limit. */
+static void first_use_needs_no_help(void)
+{
+    pid_t *pids = symmetric((size_t)pes * sizeof *pids);
+    used_block = symmetric(2 * sizeof *used_block);
+    used_block[0] = 0;
+    used_block[1] = me;
+    shmem_int_p(&pids[me], getpid(), pes - 1);
+    CHECK_EQUAL(prctl(PR_SET_DUMPABLE, 0), 0);
+    shmem_barrier_all();
+    if (me != pes - 1) {
+        raise(SIGSTOP);
+    } else {
+        pthread_t threads[USERS];
+        struct rlimit limit;
+        for (int pe = 0; pe < me; pe++)
+            while (!is_stopped(pids[pe]))
+                usleep(1000);
+        CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
+        CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max}), 0);
+        for (int i = 0; i < USERS; i++)
+            CHECK_EQUAL(pthread_create(&threads[i], NULL, use_every_pe, NULL), 0);
+        for (int i = 0; i < USERS; i++)
+            pthread_join(threads[i], NULL);
+        CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
+        for (int pe = 0; pe < me; pe++)
+            CHECK_EQUAL(kill(pids[pe], SIGCONT), 0);
+    }
+    shmem_barrier_all();
+    CHECK(uses == USERS && used_block[0] == USERS);
+}
+
 /* A PE that spun through its time slice whenever it waited would take several seconds. */
 static void crowded_pes_give_way(void)
 {
@@ -155,9 +244,9 @@ static void crowded_pes_give_way(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(heap_grows_by_itself), CASE(heap_runs_out),       CASE(more_than_dev_shm_holds),
-        CASE(past_32_bits),         CASE(an_idle_pe_is_small), CASE(everybody_meets_everybody),
-        CASE(crowded_pes_give_way),
+        CASE(heap_grows_by_itself), CASE(heap_runs_out),           CASE(more_than_dev_shm_holds),
+        CASE(past_32_bits),         CASE(an_idle_pe_is_small),     CASE(everybody_meets_everybody),
+        CASE(crowded_pes_give_way), CASE(unused_pes_cost_nothing), CASE(first_use_needs_no_help),
     };
     return run_cases(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

@@ -7,6 +7,8 @@ limit_test(heap_grows_by_itself PES 3 WAYS direct agent ${one_way_each} LABELS n
 limit_test(an_idle_pe_is_small PES 2 8 WAYS direct agent LABELS no-sanitizer)
 limit_test(everybody_meets_everybody PES 13 WAYS ${local_ways})
 limit_test(everybody_meets_everybody PES 256 WAYS direct LABELS no-sanitizer)
+limit_test(first_use_needs_no_help PES 4 WAYS direct LABELS no-sanitizer)
+limit_test(first_use_needs_no_help PES 65 WAYS direct LABELS no-sanitizer)
 limit_test(crowded_pes_give_way PES 16 WAYS direct agent LABELS no-sanitizer)
 
 # Each PE takes 4 GiB. One is enough for this face's arithmetic; tests/rma has that of the ways.
