@@ -31,12 +31,12 @@ void table_destroy(struct table *table)
     free(table);
 }
 
-static int insert_locked(struct table *table, void *object, uint32_t *id)
+static int insert_locked(struct table *table, void *object, uint32_t lowest, uint32_t *id)
 {
-    uint32_t at = table->lowest_free;
+    uint32_t at = lowest > table->lowest_free ? lowest : table->lowest_free;
     while (table_find(table, at))
         at++;
-    if (at == table->limit)
+    if (at >= table->limit)
         return fail(FAR_ERR_MEMORY, "a process can have at most %u %s in one job", table->limit,
                     table->what);
     struct table_page *page = atomic_load(&table->pages[at / TABLE_PAGE]);
@@ -48,14 +48,15 @@ static int insert_locked(struct table *table, void *object, uint32_t *id)
     }
     *id = at;
     atomic_store_explicit(&page->slots[at % TABLE_PAGE], object, memory_order_release);
-    table->lowest_free = at + 1;
+    if (lowest <= table->lowest_free)
+        table->lowest_free = at + 1;
     return FAR_OK;
 }
 
-int table_insert(struct table *table, void *object, uint32_t *id)
+int table_insert_from(struct table *table, void *object, uint32_t lowest, uint32_t *id)
 {
     pthread_mutex_lock(&table->lock);
-    int status = insert_locked(table, object, id);
+    int status = insert_locked(table, object, lowest, id);
     pthread_mutex_unlock(&table->lock);
     return status;
 }

@@ -21,10 +21,17 @@ struct table {
 
 int table_create(const char *what, uint32_t limit, struct table **table);
 void table_destroy(struct table *table);
-int table_insert(struct table *table, void *object, uint32_t *id);
+/* Gives the object the lowest free id from `lowest` on. */
+int table_insert_from(struct table *table, void *object, uint32_t lowest, uint32_t *id);
+
+static inline int table_insert(struct table *table, void *object, uint32_t *id)
+{
+    return table_insert_from(table, object, 0, id);
+}
+
 void table_remove(struct table *table, uint32_t id);
 
-/* Returns NULL if no object has this id. Acquire pairs with table_insert's release. */
+/* Returns NULL if no object has this id. Acquire pairs with table_insert_from's release. */
 static inline void *table_find(struct table *table, uint32_t id)
 {
     if (id >= table->limit)

@@ -1,9 +1,10 @@
-/* The lock in a word. It is a ticket lock if every member maps every other, and an MCS queue lock
- * otherwise. */
+/* The lock in a word. It is a ticket lock if every member can map every other, and an MCS queue
+ * lock otherwise. */
 #include "collective/word_lock.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "core/job.h"
+#include "core/liveness.h"
 #include "core/observer.h"
 #include "core/region.h"
 #include "core/team.h"
@@ -33,22 +34,25 @@ struct lock {
     far_region *region;
     size_t offset;
     int home;
-    struct tickets *tickets; /* one of these two is set */
+    struct tickets *tickets; /* NULL for a queue lock, or if mapping the home has failed */
     struct queue *own;
 };
 
 /* Where processes outnumber cores, only this many waiters at the front stay awake. */
 enum { AWAKE_WAITERS = 8 };
+#define ASK_HOME_AFTER (50 * MICROSECOND)
 
 #define WAIT_FOR_LOCK(status, lock, condition, ...)                                         \
     WAIT_UNTIL(status, condition, .job = (lock)->region->job, .team = (lock)->region->team, \
                .what = "a lock", __VA_ARGS__)
 
 /* Waiters sleep on different eventcounts, so that a release wakes only the next holder. Returns
- * NULL for a member on another node. */
+ * NULL for a member that is not mapped. */
 static struct eventcount *eventcount_of(const struct lock *lock, int rank, uint32_t number)
 {
-    struct region_header *header = region_peer(lock->region, rank)->header;
+    const far_region *region = lock->region;
+    struct region_header *header =
+        rank == region->team->rank ? region->header : region_peer(region, rank)->header;
     if (!header)
         return NULL;
     size_t index = lock->offset / sizeof(uint64_t) * EVENTCOUNTS + number;
@@ -70,7 +74,7 @@ static ALWAYS_INLINE int find(far_context *context, far_region *region, size_t o
         const struct region_peer *target = region_peer(region, home);
         if (UNLIKELY(!range_fits(offset, sizeof(uint64_t), region_part(region, home)->size)))
             return fail(FAR_ERR_RANGE, "rank %d has no lock at offset %zu", home, offset);
-        lock->tickets = (struct tickets *)(void *)(target->pointer + offset);
+        lock->tickets = target->pointer ? (void *)(target->pointer + offset) : NULL;
         return FAR_OK;
     }
     if ((uint32_t)region->team->size > SUCCESSOR)
@@ -104,14 +108,58 @@ static NOINLINE int tickets_wait(const struct lock *lock, uint32_t ticket)
     return status;
 }
 
+/* These stand in for the ticket lock's accesses where its home could not be mapped. */
+static int ask_home(const struct lock *lock, size_t field, uint32_t addend, uint32_t *old)
+{
+    return far_atomic(lock->context, lock->region, lock->home, lock->offset + field, FAR_UINT32,
+                      FAR_SUM, &addend, old, NULL);
+}
+
+static COLD int tickets_acquire_by_agent(const struct lock *lock)
+{
+    uint32_t ticket;
+    TRY(ask_home(lock, offsetof(struct tickets, next), 1, &ticket));
+    for (uint32_t serving;; sleep_for(ASK_HOME_AFTER)) {
+        TRY(ask_home(lock, offsetof(struct tickets, serving), 0, &serving));
+        if (serving == ticket)
+            return FAR_OK;
+        TRY(liveness_check_team(lock->region->team));
+    }
+}
+
+static COLD int tickets_try_by_agent(const struct lock *lock)
+{
+    uint32_t ticket;
+    uint32_t next;
+    TRY(ask_home(lock, offsetof(struct tickets, serving), 0, &ticket));
+    TRY(far_compare_swap(lock->context, lock->region, lock->home, lock->offset, FAR_UINT32, &ticket,
+                         &(uint32_t){ticket + 1}, &next, NULL));
+    return next == ticket ? FAR_OK : FAR_ERR_BUSY;
+}
+
+/* This wakes no waiter, but each looks again after a few milliseconds. */
+static COLD int tickets_release_by_agent(const struct lock *lock)
+{
+    uint32_t ticket;
+    uint32_t next;
+    TRY(ask_home(lock, offsetof(struct tickets, serving), 0, &ticket));
+    TRY(ask_home(lock, offsetof(struct tickets, next), 0, &next));
+    return next == ticket ? not_held()
+                          : ask_home(lock, offsetof(struct tickets, serving), 1, &ticket);
+}
+
 static int tickets_acquire(const struct lock *lock)
 {
+    if (UNLIKELY(!lock->tickets))
+        return tickets_acquire_by_agent(lock);
     uint32_t ticket = atomic_fetch_add_explicit(&lock->tickets->next, 1, memory_order_relaxed);
     return now_serving(lock->tickets) == ticket ? FAR_OK : tickets_wait(lock, ticket);
 }
 
 static int tickets_try(const struct lock *lock)
 {
+    if (UNLIKELY(!lock->tickets))
+        return tickets_try_by_agent(lock);
     uint32_t ticket = now_serving(lock->tickets);
     return atomic_compare_exchange_strong(&lock->tickets->next, &ticket, ticket + 1) ? FAR_OK
                                                                                      : FAR_ERR_BUSY;
@@ -120,6 +168,8 @@ static int tickets_try(const struct lock *lock)
 static int tickets_release(const struct lock *lock)
 {
     struct tickets *tickets = lock->tickets;
+    if (UNLIKELY(!tickets))
+        return tickets_release_by_agent(lock);
     uint32_t ticket = atomic_load_explicit(&tickets->serving, memory_order_relaxed);
     if (UNLIKELY(atomic_load_explicit(&tickets->next, memory_order_relaxed) == ticket))
         return not_held();

@@ -31,11 +31,17 @@ struct empty_attachment {
     void *base;
 };
 
+struct known_member {
+    void *tree;
+    _Atomic uint64_t generation;
+};
+
 struct attachments {
     pthread_rwlock_t own_lock;
     void *own;
     struct link empties;
     pthread_mutex_t known_lock;
+    struct sparse known; /* a known_member for each rank */
 };
 
 static int compare_intervals(const void *left, const void *right)
@@ -58,6 +64,7 @@ int attachments_open(far_region *region)
     if (!region->attachments)
         return fail_memory("a dynamic region");
     list_init(&region->attachments->empties);
+    sparse_init(&region->attachments->known, region->team->size, sizeof(struct known_member));
     pthread_rwlock_init(&region->attachments->own_lock, NULL);
     pthread_mutex_init(&region->attachments->known_lock, NULL);
     return FAR_OK;
@@ -71,11 +78,21 @@ static void release(void *node)
     free(attachment);
 }
 
+static struct known_member *known_member(far_region *region, int rank)
+{
+    return sparse_get(&region->attachments->known, rank, allocate_or_wait);
+}
+
+_Atomic uint64_t *attachments_generation(far_region *region, int rank)
+{
+    return &known_member(region, rank)->generation;
+}
+
 static void forget_overlapping(far_region *region, int rank, size_t begin, size_t end)
 {
-    struct region_peer *target = region_peer(region, rank);
-    for (struct known_attachment *known; (known = find(&target->known_attachments, begin, end));) {
-        tdelete(known, &target->known_attachments, compare_intervals);
+    for (struct known_attachment *known;
+         (known = find(&known_member(region, rank)->tree, begin, end));) {
+        tdelete(known, &known_member(region, rank)->tree, compare_intervals);
         if (known->pointer)
             job_unmap(region->job, region_process(region, rank), known->pointer);
         free(known);
@@ -87,8 +104,9 @@ void attachments_close(far_region *region)
     struct attachments *attachments = region->attachments;
     if (!attachments)
         return;
-    for (unsigned rank = 0; rank < region->members; rank++)
-        forget_overlapping(region, (int)rank, 0, SIZE_MAX);
+    SPARSE_EACH (rank, &attachments->known)
+        forget_overlapping(region, rank, 0, SIZE_MAX);
+    sparse_free(&attachments->known);
     tdestroy(attachments->own, release);
     LIST_EACH (item, &attachments->empties)
         free(CONTAINER_OF(item, struct empty_attachment, link));
@@ -302,8 +320,7 @@ bool attachments_recall(far_region *region, int rank, size_t address, uint64_t d
                         struct span *span)
 {
     pthread_mutex_lock(&region->attachments->known_lock);
-    struct known_attachment *known =
-        find(&region_peer(region, rank)->known_attachments, address, address + 1);
+    struct known_attachment *known = find(&known_member(region, rank)->tree, address, address + 1);
     bool is_good = known && known->detaches == detaches;
     if (is_good)
         *span = span_at(known, address);
@@ -324,7 +341,7 @@ static struct known_attachment *remember(far_region *region, int rank,
     *known = (struct known_attachment){.range = {record->base, record->base + record->size},
                                        .record = *record};
     forget_overlapping(region, rank, known->range.begin, known->range.end);
-    if (!tsearch(known, &target->known_attachments, compare_intervals)) {
+    if (!tsearch(known, &known_member(region, rank)->tree, compare_intervals)) {
         free(known);
         return NULL;
     }
@@ -340,10 +357,9 @@ static struct known_attachment *remember(far_region *region, int rank,
 void attachments_learn(far_region *region, int rank, const struct attachment_record *record,
                        uint64_t detaches, size_t address, struct span *span)
 {
-    struct region_peer *target = region_peer(region, rank);
     pthread_mutex_lock(&region->attachments->known_lock);
     /* An unchanged attachment keeps its mapping, because other threads may be using it. */
-    struct known_attachment *known = find(&target->known_attachments, address, address + 1);
+    struct known_attachment *known = find(&known_member(region, rank)->tree, address, address + 1);
     if (!known || memcmp(&known->record, record, sizeof *record) != 0)
         known = remember(region, rank, record);
     if (known)

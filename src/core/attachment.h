@@ -30,5 +30,8 @@ bool attachments_recall(far_region *region, int rank, size_t address, uint64_t d
                         struct span *span);
 void attachments_learn(far_region *region, int rank, const struct attachment_record *record,
                        uint64_t detaches, size_t address, struct span *span);
+/* The count of detaches cannot be read where a header is not mapped, so this stands in for it.
+ * Incrementing it invalidates the member's entries. */
+_Atomic uint64_t *attachments_generation(far_region *region, int rank);
 
 #endif

@@ -45,20 +45,23 @@ void region_map_adopted(far_region *region, int rank)
     pthread_mutex_unlock(&job->objects.lock);
 }
 
+static void release_atomics_lock(struct region_header *header, int holder)
+{
+    atomic_compare_exchange_strong(&header->atomics_lock, &(uint32_t){(uint32_t)holder + 1}, 0);
+}
+
 void regions_forget(far_job *job, int process)
 {
     pthread_mutex_lock(&job->objects.lock);
     LIST_EACH (item, &job->objects.region_list) {
         far_region *region = CONTAINER_OF(item, far_region, in_job);
-        int rank = team_rank_of(region->team, process);
-        if (rank < 0)
-            continue;
-        atomic_store(&region_peer(region, rank)->quick_size, 0);
         /* The process may have died while it held any neighbour's lock for atomics. */
-        for (unsigned i = 0; i < region->members; i++)
-            if (region_peer(region, (int)i)->header)
-                atomic_compare_exchange_strong(&region_peer(region, (int)i)->header->atomics_lock,
-                                               &(uint32_t){(uint32_t)process + 1}, 0);
+        release_atomics_lock(region->header, process);
+        for (struct region_peer *peer = region->peers; peer; peer = peer->next) {
+            if (peer->process == process)
+                atomic_store(&peer->quick_size, 0);
+            release_atomics_lock(peer->header, process);
+        }
     }
     pthread_mutex_unlock(&job->objects.lock);
 }

@@ -22,33 +22,40 @@ struct region_peer {
     _Atomic size_t quick_size;
     size_t direct_offset, direct_size;
     char *pointer;                /* where `direct_offset` is mapped */
+    struct region_header *header; /* NULL on another node, or if it could not be mapped */
     uint64_t base;                /* the address of offset zero in the target's own process */
-    struct region_header *header; /* NULL on another node */
-    /* A remote target's detach count cannot be read here. Incrementing this invalidates its cached
-     * attachments. */
-    _Atomic uint64_t cache_generation;
-    void *known_attachments; /* a tsearch tree; see attachment.c */
-    size_t unreported_ns;    /* see traffic.h */
-    struct region_part part;
+    size_t unreported_ns;         /* see traffic.h */
+    struct region_peer *next;
     int process;
     share_reason reason;
     bool by_xpmem; /* what is not in its pool is mapped by XPMEM */
 };
 
 struct far_region {
+    struct region_peer unused; /* all zeros; it must come first, so that an empty slot leads here */
     far_job *job;
     far_team *team;
     unsigned members;
+    /* There is a slot for each rank from the first on this node to the last. From the member's
+     * first use on, it holds the distance from this structure to the member's region_peer. */
+    unsigned first_slot, slot_count;
+    _Atomic uintptr_t *slots;
+    /* The mask is zero if `own_part` stands for all. Otherwise the table is the node's. */
+    unsigned part_mask;
+    const struct region_part *parts;
     bool locks_atomics, has_gpu_atomics, is_dynamic;
-    bool all_direct; /* every member maps all of every other's memory from its pool */
+    bool all_direct; /* every member can map all of every other's memory from its pool */
     bool adopts_late;
-    uint64_t serial; /* unique in this process */
+    bool has_devices; /* some member's part is device memory */
+    uint64_t serial;  /* unique in this process */
+    uint64_t key;     /* the same on every member */
 
     /* This member's part. */
     char *base;
     size_t size;
     bool is_allocated, has_id;
     uint32_t id;
+    struct region_part own_part;
     struct share_request request;
     struct share share;
     struct region_header *header;
@@ -70,36 +77,75 @@ struct far_region {
     void (*on_kernel_failure)(int status, int number, const void *address);
 
     struct link in_job;
-    struct region_peer targets[];
+    struct region_peer *peers;   /* those that are mapped; the job's lock guards the list */
+    struct region_peer unmapped; /* stands for all the members that only commands reach */
 };
+
+/* A job's directory holds the address of each region's header, by the region's id. */
+int region_directory_open(far_job *job);
+void region_directory_close(far_job *job);
+
+int region_peers_open(far_region *region);
+void region_peers_close(far_region *region);
+/* Maps a neighbour's part. If that fails, the neighbour is left to commands for good. */
+int region_map_peer(far_region *region, int rank);
+COLD struct region_peer *region_first_use(const far_region *region, int rank);
 
 static ALWAYS_INLINE int region_process(const far_region *region, int rank)
 {
-    return region->targets[rank].process;
+    return team_process(region->team, rank);
 }
 
 static ALWAYS_INLINE const struct region_part *region_part(const far_region *region, int rank)
 {
-    return &region->targets[rank].part;
+    return &region->parts[(unsigned)rank & region->part_mask];
 }
 
-static ALWAYS_INLINE struct region_peer *region_peer(const far_region *region, int rank)
+static ALWAYS_INLINE bool region_has_slot(const far_region *region, int rank)
 {
-    return (struct region_peer *)&region->targets[rank];
+    return (unsigned)rank - region->first_slot < region->slot_count;
 }
 
-/* The same for a member of which the caller has already found some memory to be mapped. */
+/* For a rank that has a slot. Before its first use, nothing of it is mapped. Acquire pairs with the
+ * store in region_peer.c. */
 static ALWAYS_INLINE struct region_peer *region_mapped_peer(const far_region *region, int rank)
 {
-    return (struct region_peer *)&region->targets[rank];
+    _Atomic uintptr_t *slot = &region->slots[(unsigned)rank - region->first_slot];
+    return (void *)((uintptr_t)region + atomic_load_explicit(slot, memory_order_acquire));
+}
+
+/* Maps a neighbour on its first use, which waits for no other process. */
+static ALWAYS_INLINE struct region_peer *region_peer(const far_region *region, int rank)
+{
+    if (!region_has_slot(region, rank))
+        return (struct region_peer *)&region->unmapped;
+    struct region_peer *peer = region_mapped_peer(region, rank);
+    return LIKELY(peer != &region->unused) ? peer : region_first_use(region, rank);
+}
+
+/* Checks a command for a stream, and sets its region. Returns the member's process, or -1 if the
+ * range is wrong, or some of the member's memory is or may become direct. */
+static ALWAYS_INLINE int region_aim(const far_region *region, int rank, struct command *command)
+{
+    const struct region_part *part = region_part(region, rank);
+    command->region = part->id;
+    if (UNLIKELY(!range_fits(command->offset, command->size, part->size)))
+        return -1;
+    if (!region_has_slot(region, rank))
+        return region_process(region, rank);
+    const struct region_peer *peer = region_mapped_peer(region, rank);
+    if (LIKELY(peer->header))
+        return peer->direct_size == 0 ? peer->process : -1;
+    int process = region_process(region, rank);
+    return peer == &region->unused && is_neighbour(&region->job->peers, process) ? -1 : process;
 }
 
 /* Returns where the bytes are mapped, or NULL if the slow path is needed, as for any error. */
 static ALWAYS_INLINE char *region_quick(far_region *region, int rank, size_t offset, size_t size)
 {
-    if (UNLIKELY(!region || (unsigned)rank >= region->members))
+    if (UNLIKELY(!region || !region_has_slot(region, rank)))
         return NULL;
-    const struct region_peer *target = &region->targets[rank];
+    const struct region_peer *target = region_mapped_peer(region, rank);
     size_t quick_size = atomic_load_explicit(&target->quick_size, memory_order_relaxed);
     size_t at = offset - target->direct_offset;
     if (UNLIKELY(at >= quick_size || size > quick_size - at))

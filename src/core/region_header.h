@@ -3,6 +3,7 @@
 #define FARSIDE_CORE_REGION_HEADER_H
 
 #include "base/eventcount.h"
+#include "memory/adopt/conditions.h"
 
 enum { HOT_CELL_BITS = 3, HOT_CELLS = 1 << HOT_CELL_BITS };
 
@@ -17,6 +18,13 @@ struct ticket_lock {
 enum { PUBLISHED_ATTACHMENTS = 4, RECORD_WORDS = 5 };
 struct published_attachment {
     _Atomic uint64_t version, words[RECORD_WORDS];
+};
+
+/* Where the member's part is, for the neighbours that map it. It never changes. */
+struct region_extent {
+    uint64_t key; /* the region's */
+    uint64_t base, direct_base, direct_size;
+    share_reason reason;
 };
 
 struct region_header {
@@ -35,6 +43,7 @@ struct region_header {
     size_t adopted_offset;
     _Alignas(CACHE_PAIR) _Atomic int64_t reported_ns; /* see traffic.h */
     _Atomic size_t reported_offset;
+    struct region_extent extent;
     _Alignas(CACHE_PAIR) struct eventcount word_lock_eventcounts[256];
 };
 

@@ -30,7 +30,7 @@ static struct node find_node(const far_region *region)
                         .names = allocate_or_wait(most * sizeof(uint64_t))};
     node.processes = node.ranks + most;
     for (int rank = 0; rank < region->team->size; rank++) {
-        if (!region_peer(region, rank)->header)
+        if (!is_neighbour(&region->job->peers, region_process(region, rank)))
             continue;
         if (rank == region->team->rank)
             node.self = node.count;

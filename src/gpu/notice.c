@@ -23,8 +23,8 @@ static void leave_quick_paths(far_job *job)
 
 void region_leave_quick_path(far_region *region)
 {
-    for (unsigned rank = 0; rank < region->members; rank++)
-        atomic_store(&region_peer(region, (int)rank)->quick_size, 0);
+    for (struct region_peer *peer = region->peers; peer; peer = peer->next)
+        atomic_store(&peer->quick_size, 0);
 }
 
 static void expect_devices(void)

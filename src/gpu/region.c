@@ -110,7 +110,7 @@ static void open_views(far_region *region, const struct offer *offers)
     for (int rank = 0; rank < region->team->size; rank++) {
         if (rank == region->team->rank)
             views->of[rank].pointer = region->device ? region->base : NULL;
-        else if (region_peer(region, rank)->header)
+        else if (is_neighbour(&region->job->peers, region_process(region, rank)))
             open_view(device, &offers[rank], &views->of[rank]);
     }
     region->device_views = views;
@@ -156,10 +156,7 @@ static int map_offers(far_region *region, const struct offer *offers)
 
 int region_map_devices(far_region *region, bool wants_gpu_atomics)
 {
-    bool has_any = false;
-    for (unsigned rank = 0; rank < region->members; rank++)
-        has_any = has_any || region_part(region, (int)rank)->is_device;
-    if (!has_any)
+    if (!region->has_devices)
         return FAR_OK;
     struct offer mine = make_offer(region, wants_gpu_atomics);
     struct offer *offers = allocate_or_wait(region->members * sizeof *offers);

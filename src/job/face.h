@@ -50,15 +50,16 @@ static inline unsigned face_progress_count(const far_job *job)
     return atomic_load_explicit(&job->progress.moves, memory_order_relaxed);
 }
 
+/* These two answer for a member that far_region_query has been asked about. */
 static inline bool face_maps_by_xpmem(const far_region *region, int rank)
 {
-    return region_mapped_peer(region, rank)->by_xpmem;
+    return region_has_slot(region, rank) && region_mapped_peer(region, rank)->by_xpmem;
 }
 
-/* The header that holds a member's locks, or NULL if the member is on another node. */
+/* The header that holds a member's locks, or NULL if it is not mapped. */
 static inline struct region_header *face_header_of(const far_region *region, int rank)
 {
-    return region_mapped_peer(region, rank)->header;
+    return region_has_slot(region, rank) ? region_mapped_peer(region, rank)->header : NULL;
 }
 
 #endif

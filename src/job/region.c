@@ -2,14 +2,15 @@
 #include "job/region.h"
 
 #include "base/allocate.h"
+#include "base/hash.h"
 #include "core/attachment.h"
 #include "core/cma.h"
 #include "core/observer.h"
 #include "core/queue.h"
 #include "gpu/notice.h"
 #include "gpu/region.h"
+#include "job/region_parts.h"
 #include "memory/alloc.h"
-#include "memory/pool.h"
 #include "progress/agent.h"
 #include "progress/progress.h"
 #include "progress/tagged.h"
@@ -26,23 +27,9 @@ enum {
 
 enum kind { ALLOCATED, EXPOSED, RESERVED, DYNAMIC };
 
-/* What each member tells the others. */
-struct record {
-    uint64_t base, size, direct_base, direct_size, header;
-    uint16_t id;
-    share_reason reason;
-    uint8_t is_ready, takes_notifications, locks_atomics, is_dynamic, is_device;
-};
-
-static bool is_shared_with_neighbours(const far_team *team)
-{
-    const far_job *job = team->job;
-    for (int i = 0; i < job->peers.neighbour_count && job->settings.way != WAY_AGENT; i++)
-        if (job->peers.neighbours[i].process != job->rank &&
-            team_rank_of(team, job->peers.neighbours[i].process) >= 0)
-            return true;
-    return false;
-}
+/* So few neighbours are mapped when the region is made, because a first use that failed to map one
+ * would need its agent, and they may otherwise have none. */
+enum { MOST_MAPPED_AT_ONCE = 16 };
 
 static int take_options(far_region *region, const far_region_options *options)
 {
@@ -68,7 +55,7 @@ static int take_options(far_region *region, const far_region_options *options)
     bool is_asked =
         flags & (FAR_REGION_ADOPT | FAR_REGION_UNDISTURBED) || settings->adopt == ADOPT_ALWAYS;
     bool is_allowed = !(flags & FAR_REGION_NO_ADOPT) && settings->adopt != ADOPT_NEVER &&
-                      is_shared_with_neighbours(region->team);
+                      region->team->nodes.local_size > 1 && settings->way != WAY_AGENT;
     region->adopts_late = is_allowed && region->job->face.adopts_late;
     region->request = (struct share_request){
         .may_adopt = is_allowed && is_asked,
@@ -108,113 +95,61 @@ static int take_memory(far_region *region, enum kind kind, void *base, size_t si
     return share_acquire(base, size, &region->request, &region->share);
 }
 
+/* Every member gets the same answer. */
+static bool maps_on_first_use(const far_region *region)
+{
+    return region->is_dynamic || !region->team->on_one_node ||
+           region->job->settings.way == WAY_AGENT || region->members > MOST_MAPPED_AT_ONCE;
+}
+
 /* XPMEM does not spare the agent, since a neighbour may fail to attach. */
 static bool needs_agent(const far_region *region)
 {
-    return region->is_dynamic || region->notifications || !region->team->on_one_node ||
-           region->job->settings.way == WAY_AGENT || region->device ||
+    return maps_on_first_use(region) || region->notifications || region->device ||
            (region->share.size != region->size && region->members > 1);
 }
 
 static int prepare(far_region *region, enum kind kind, void *base, size_t size,
-                   const far_region_options *options, struct record *record)
+                   const far_region_options *options)
 {
     static const far_region_options defaults;
     void *header;
     TRY(take_options(region, options ? options : &defaults));
+    TRY(region_peers_open(region));
     TRY(alloc_essential(sizeof *region->header, &header));
     region->header = header;
     TRY(take_memory(region, kind, base, size, options && options->flags & FAR_REGION_ON_DEVICE));
     if (needs_agent(region))
         TRY(agent_start(region->job));
-    TRY(table_insert(region->job->regions, region, &region->id));
-    region->has_id = true;
-    *record = (struct record){
-        .base = (uintptr_t)region->base,
-        .size = region->size,
-        .direct_base = (uintptr_t)(region->share.size ? region->share.begin : region->base),
-        .direct_size = region->share.size,
-        .header = (uintptr_t)header,
-        .id = (uint16_t)region->id,
-        .reason = region->share.reason,
-        .is_ready = true,
-        .takes_notifications = region->notifications != NULL,
-        .locks_atomics = region->locks_atomics,
-        .is_dynamic = region->is_dynamic,
-        .is_device = region->device != NULL,
-    };
-    return FAR_OK;
+    region->own_part = (struct region_part){.size = region->size,
+                                            .misalignment = (uintptr_t)region->base & 7,
+                                            .takes_notifications = region->notifications != NULL,
+                                            .is_device = region->device != NULL};
+    region->header->extent =
+        (struct region_extent){region->key, (uintptr_t)region->base, (uintptr_t)region->share.begin,
+                               region->share.size, region->share.reason};
+    return region_take_id(region, 0);
 }
 
-static int reach(far_region *region, int rank, const struct record *record)
+static int map_all(far_region *region)
 {
-    far_job *job = region->job;
-    struct region_peer *target = region_peer(region, rank);
-    int process = target->process = team_process(region->team, rank);
-    target->part = (struct region_part){record->size, record->id, record->base & 7,
-                                        record->takes_notifications, record->is_device};
-    target->base = record->base;
-    target->reason = record->reason;
-    if (!is_neighbour(&job->peers, process))
-        return FAR_OK;
-
-    char *header;
-    TRY(job_map(job, process, record->header, sizeof *target->header, &header));
-    target->header = (void *)header;
-    bool is_self = process == job->rank;
-    uint64_t direct_base = is_self ? record->base : record->direct_base;
-    size_t direct_size = is_self ? record->size : record->direct_size;
-    if (record->is_device || job->settings.way == WAY_AGENT)
-        return FAR_OK;
-    if (record->is_dynamic) {
-        target->by_xpmem = job->peers.neighbours[neighbour_of(&job->peers, process)].xpmem;
-    } else if (record->reason == SHARE_XPMEM &&
-               job_map_by_xpmem(job, process, record->base, record->size, &target->pointer)) {
-        target->by_xpmem = true;
-        direct_base = record->base;
-        direct_size = record->size;
-    } else if (direct_size > 0) {
-        TRY(job_map(job, process, direct_base, direct_size, &target->pointer));
-    }
-    target->direct_offset = direct_size > 0 ? direct_base - record->base : 0;
-    target->direct_size = direct_size;
-    target->quick_size =
-        job_allows_direct(job, UNLESS_ORDERED | UNLESS_OBSERVED | UNLESS_DEVICES) ? direct_size : 0;
-    return FAR_OK;
-}
-
-static int reach_all(far_region *region, const struct record *records)
-{
-    region->all_direct =
-        region->team->on_one_node && !region->is_dynamic && region->job->settings.way != WAY_AGENT;
-    for (int rank = 0; rank < region->team->size; rank++) {
-        const struct record *record = &records[rank];
-        if (!record->is_ready)
-            return FAR_OK; /* that member says why */
-        if (record->locks_atomics != region->locks_atomics ||
-            record->is_dynamic != region->is_dynamic)
-            return fail(FAR_ERR_ARGUMENT, "members %d and %d disagree on whether the region %s",
-                        region->team->rank, rank,
-                        record->is_dynamic != region->is_dynamic ? "is dynamic"
-                                                                 : "has FAR_REGION_LOCKED_ATOMICS");
-        TRY(reach(region, rank, record));
-        if (record->is_device || (record->direct_size != record->size && region->members > 1))
-            region->all_direct = false;
-    }
+    for (int rank = 0; rank < region->team->size; rank++)
+        TRY(region_map_peer(region, rank));
     return FAR_OK;
 }
 
 static far_region *new_region(far_team *team)
 {
     static _Atomic uint64_t regions_made;
-    far_region *region =
-        allocate_apart(sizeof *region + (size_t)team->size * sizeof(struct region_peer));
+    far_region *region = allocate_apart(sizeof *region);
     if (!region)
         return NULL;
     region->job = team->job;
     region->team = team;
     region->members = (unsigned)team->size;
     region->serial = atomic_fetch_add(&regions_made, 1) + 1;
+    region->key = hash_add(team->id, team->regions_made);
+    region->parts = &region->own_part;
     list_init(&region->in_job);
     atomic_fetch_add(&team->regions, 1);
     return region;
@@ -228,22 +163,17 @@ static int create(far_team *team, enum kind kind, void *base, size_t size,
     TRY(completion_forbid_in_callback("making a region"));
     OBSERVE(team->job, create(team, kind, base, size, options, result), EVENT_COLLECTIVE,
             COLLECTIVE_EXPOSE, .team = team, .size = size);
-    /* This allocation may not fail, or the member could not tell the others of a failure. */
-    struct record *records = allocate_or_wait((size_t)team->size * sizeof *records);
-    struct record mine = {0};
+    team->regions_made++;
     far_region *region = result && allocate_reserve() ? new_region(team) : NULL;
     int status;
     if (region)
-        status = prepare(region, kind, base, size, options, &mine);
+        status = prepare(region, kind, base, size, options);
     else
         status = result ? fail_memory("a region")
                         : fail(FAR_ERR_ARGUMENT, "the region has nowhere to go");
-    int exchanged = tagged_allgather(team, &mine, records, sizeof mine);
-    if (exchanged == FAR_OK)
-        status = tagged_agree(team, status == FAR_OK ? reach_all(region, records) : status);
-    else
-        status = exchanged;
-    free(records);
+    status = region_parts_open(team, region, status);
+    if (status == FAR_OK && region && !maps_on_first_use(region))
+        status = tagged_agree(team, map_all(region));
     if (status == FAR_OK && region)
         status = region_map_devices(region, options && options->flags & FAR_REGION_GPU_ATOMICS);
     if (status != FAR_OK || !region) {
@@ -295,7 +225,7 @@ void region_free(far_region *region)
     list_remove(&region->in_job);
     pthread_mutex_unlock(&job->objects.lock);
     if (region->has_id) {
-        table_remove(job->regions, region->id);
+        region_drop_id(region);
         /* After a death, the others' commands may not all have been completed. */
         progress_let_finish(job);
         if (atomic_load(&job->liveness.deaths) != 0)
@@ -311,17 +241,8 @@ void region_free(far_region *region)
     grants_close(region);
     keys_free(region);
     attachments_close(region);
-    for (unsigned rank = 0; rank < region->members; rank++) {
-        const struct region_peer *target = region_peer(region, (int)rank);
-        int process = region_process(region, (int)rank);
-        /* The mapping outlives the region, and its owner may now free the pages. */
-        if (target->pointer && process != job->rank && !target->by_xpmem)
-            pool_announce_change(target->pointer, target->direct_size);
-        if (target->pointer)
-            job_unmap(job, process, target->pointer);
-        if (target->header)
-            job_unmap(job, process, (char *)target->header);
-    }
+    region_peers_close(region);
+    region_parts_close(region);
     if (region->is_allocated && region->device)
         device_free(region->device, region->base);
     else if (region->is_allocated)
@@ -353,18 +274,23 @@ int far_region_destroy(far_region *region)
     return status;
 }
 
-static const char *explain(const far_region *region, const struct region_peer *target)
+static const char *explain(const far_region *region, int rank)
 {
-    if (!target->header)
+    const struct region_peer *target = region_peer(region, rank);
+    if (!is_neighbour(&region->job->peers, region_process(region, rank)))
         return "it is on another node";
     if (region->job->settings.way == WAY_AGENT)
         return "FARSIDE_WAY is agent";
-    if (target->part.is_device)
+    if (region_part(region, rank)->is_device)
         return "it is device memory";
+    if (!target->header)
+        return "this process failed to map it";
     if (region->is_dynamic)
         return target->by_xpmem ? "each attachment is mapped on first use"
                                 : "the way is chosen for each attachment";
-    return target->direct_size == target->part.size ? NULL : share_reason_text(target->reason);
+    return target->direct_size == region_part(region, rank)->size
+               ? NULL
+               : share_reason_text(target->reason);
 }
 
 int far_region_query(far_region *region, int rank, far_region_info *info)
@@ -374,13 +300,14 @@ int far_region_query(far_region *region, int rank, far_region_info *info)
     TRY(team_check_rank(region->team, rank));
     const struct region_peer *target = region_peer(region, rank);
     *info = (far_region_info){
-        .size = target->part.size,
-        .way = target->header ? FAR_WAY_AGENT : FAR_WAY_WIRE,
+        .size = region_part(region, rank)->size,
+        .way = is_neighbour(&region->job->peers, region_process(region, rank)) ? FAR_WAY_AGENT
+                                                                               : FAR_WAY_WIRE,
         .pointer = target->pointer,
         .direct_offset = target->direct_offset,
         .direct_size = target->direct_size,
-        .reason = explain(region, target),
-        .memory_kind = target->part.is_device ? FAR_MEMORY_CUDA : FAR_MEMORY_HOST,
+        .reason = explain(region, rank),
+        .memory_kind = region_part(region, rank)->is_device ? FAR_MEMORY_CUDA : FAR_MEMORY_HOST,
         .device_pointer = region_device_pointer(region, rank),
         .has_gpu_atomics = region->has_gpu_atomics,
     };

@@ -146,9 +146,11 @@ static int allocate(size_t size, size_t alignment, enum kind kind, void **memory
 
 static int allocate_zeroed(size_t size, enum kind kind, void **memory)
 {
-    /* Whole pages, or the gaps between small blocks would slow the search for aligned room. */
-    size = max_size(size, round_up(size, page_size()));
-    TRY(allocate(size, page_size(), kind, memory));
+    /* Whole pages, or the gaps between small blocks would slow the search for aligned room. But a
+     * region's header is much smaller than a page, and all are of one size. */
+    size_t grain = kind == ESSENTIAL && size < page_size() ? CACHE_PAIR : page_size();
+    size = max_size(size, round_up(size, grain));
+    TRY(allocate(size, grain, kind, memory));
     pool_zero(*memory, size);
     return FAR_OK;
 }

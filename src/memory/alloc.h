@@ -8,7 +8,8 @@
  * copy. */
 int alloc_private(size_t size, size_t alignment, void **memory);
 /* Like far_alloc, but never refused by commit accounting. It is for the library's small buffers,
- * which are needed even after the program has allocated all memory. */
+ * which are needed even after the program has allocated all memory. Less than a page is aligned
+ * only to CACHE_PAIR. */
 int alloc_essential(size_t size, void **memory);
 /* Whether the address is in one of the heaps, in a block or not. */
 bool alloc_owns(const void *address);

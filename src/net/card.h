@@ -21,6 +21,7 @@ struct key_message {
     struct message header;
     struct range offsets;
     uint64_t origin_serial;
+    uint64_t base; /* in a MESSAGE_KEY: the address of offset zero at the target */
     uint32_t origin_region, target_region;
     struct remote_buffer piece; /* cut after its key; `size` is zero if the card refused it */
 };

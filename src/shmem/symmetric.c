@@ -176,16 +176,13 @@ bool stream_word(shmem_ctx_t ctx, const void *address, int pe, struct command co
     if (UNLIKELY(index >= face.table.pes || !area ||
                  ((uintptr_t)address & (command.size - 1U)) != 0))
         return false;
-    const struct region_part *target = region_part(area->region, (int)index);
     const struct context *context = ctx == SHMEM_CTX_DEFAULT
                                         ? &face.default_context
                                         : CONTAINER_OF(ctx, struct context, handle);
     uint64_t payload = 0;
     word_to(&payload, command.size, value);
-    command.region = target->id;
     command.offset = (uintptr_t)address - area->start;
-    return region_peer(area->region, (int)index)->direct_size == 0 &&
-           range_fits(command.offset, command.size, target->size) &&
+    return region_aim(area->region, (int)index, &command) >= 0 &&
            lane_join_stream(context->core, (int)index, command, &payload, sizeof payload);
 }
 

@@ -7,6 +7,16 @@ farside_job_test(job.features PROGRAM job_features PES 2 WAYS ${core_ways})
 farside_job_test(job.regions PROGRAM job_regions PES 1 4 WAYS ${core_ways})
 farside_job_test(job.beside_shmem PROGRAM job_beside_shmem PES 3 WAYS ${core_ways})
 
+# Up to 16 members of one node are mapped when a region is made.
+add_executable(job_first_use first_use.c $<TARGET_OBJECTS:support_world>)
+target_include_directories(job_first_use PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(job_first_use PRIVATE farside_parts m
+  -Wl,--wrap=job_map,--wrap=job_unmap,--wrap=net_send)
+set_target_properties(job_first_use PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}/lib)
+farside_job_test(job.first_use PROGRAM job_first_use PES 17 WAYS direct)
+farside_job_test(job.first_use.nodes_of_4 PROGRAM job_first_use PES 10 WAYS direct
+  ENV FARSIDE_NODE_SIZE=4 FARSIDE_TRANSPORT=tcp)
+
 # These fork their own jobs.
 foreach(way ${core_ways})
   string(SUBSTRING ${way} 0 3 module)

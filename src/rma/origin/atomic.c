@@ -216,6 +216,16 @@ static NOINLINE int update_any(far_context *context, far_region *region, int ran
                       completion);
 }
 
+static NOINLINE int update_unmapped(far_context *context, far_region *region, int rank,
+                                    size_t offset, far_type type, far_op op, const void *operand,
+                                    void *old, const far_completion *completion)
+{
+    struct update update = {type, op, operand, NULL, old};
+    return join_stream(context, region, rank, offset, &update)
+               ? FAR_OK
+               : update_slowly(context, region, rank, offset, &update, 1, completion);
+}
+
 int far_atomic(far_context *context, far_region *region, int rank, size_t offset, far_type type,
                far_op op, const void *operand, void *old, const far_completion *completion)
 {
@@ -223,8 +233,10 @@ int far_atomic(far_context *context, far_region *region, int rank, size_t offset
     if (size > 0 && op <= FAR_SUM && (operand || op == FAR_READ) &&
         !completion_reports(completion)) {
         char *word = operation_quick(region, rank, offset, size);
-        if (word &&
-            word_update(size,
+        if (UNLIKELY(!word))
+            return update_unmapped(context, region, rank, offset, type, op, operand, old,
+                                   completion);
+        if (word_update(size,
                         region->locks_atomics ? region_mapped_peer(region, rank)->header : NULL,
                         region->job->rank, offset, word, op, operand, NULL, old) != WORD_REFUSED)
             return FAR_OK;

@@ -60,7 +60,7 @@ static struct lane_transfer *prepare(const struct operation *operation, struct h
     struct lane_transfer *transfer = key->is_refused ? NULL : malloc(sizeof *transfer);
     if (!transfer)
         return NULL;
-    uint64_t base = region_peer(key->region, operation->rank)->base;
+    uint64_t base = key->base;
     *transfer = (struct lane_transfer){
         .card = {.job = operation->job,
                  .process = operation->process,

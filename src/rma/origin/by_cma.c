@@ -52,9 +52,9 @@ size_t transfer_by_cma(struct operation *operation, far_region *region, enum dir
     far_job *job = operation->job;
     const struct region_peer *target = region_peer(region, operation->rank);
     struct inbox *inbox = &job->peers.inboxes[neighbour_of(&job->peers, operation->process)];
-    if (operation->keeps_order || region_part(region, operation->rank)->is_device ||
-        job->observer || job->settings.way == WAY_AGENT ||
-        !pays(operation, &inbox->doorbell, &strides))
+    if (!target->header || operation->keeps_order ||
+        region_part(region, operation->rank)->is_device || job->observer ||
+        job->settings.way == WAY_AGENT || !pays(operation, &inbox->doorbell, &strides))
         return 0;
     strides.block = min_size(strides.block, LARGEST_PIECE);
     strides.count =

@@ -92,6 +92,7 @@ void keys_take(far_job *job, const struct message *message, size_t size)
         return;
     *key = (struct held_key){.name = {rank, answer->offsets},
                              .region = region,
+                             .base = answer->base,
                              .address = answer->piece.address,
                              .key_size = answer->piece.key_size,
                              .is_refused = answer->piece.size == 0};

@@ -11,6 +11,7 @@ struct held_key {
     far_region *region;
     int users;        /* the region's `keys_lock` guards this and the next */
     bool is_recalled; /* it has left the tree, and its last user returns it */
+    uint64_t base;    /* the address of the region's offset zero at the target */
     uint64_t address, key_size;
     bool is_refused; /* the target could not register the piece */
     char key[];

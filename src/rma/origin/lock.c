@@ -113,14 +113,15 @@ static int attempt(void *argument)
     return lock_attempt(request->context, request->region, request->rank, request->mode);
 }
 
-/* Returns NULL if an error, a death, an observer or an outstanding command needs the slow path. */
+/* Returns NULL if an error, a first use, a death, an observer or an outstanding command needs the
+ * slow path. */
 static ALWAYS_INLINE struct region_header *quick_header(const far_region *region, int rank,
                                                         int mode)
 {
-    if (UNLIKELY(!region || (unsigned)rank >= region->members || (unsigned)mode > FAR_LOCK_SHARED ||
+    if (UNLIKELY(!region || !region_has_slot(region, rank) || (unsigned)mode > FAR_LOCK_SHARED ||
                  completion_in_callback() || !job_is_at_rest(region->job)))
         return NULL;
-    return direct_header(region, rank);
+    return region->job->settings.way == WAY_AGENT ? NULL : region_mapped_peer(region, rank)->header;
 }
 
 static NOINLINE int lock_slowly(far_context *context, far_region *region, int rank, int mode)

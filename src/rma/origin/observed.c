@@ -102,7 +102,7 @@ far_way posting_way(const struct posting *posting)
 {
     far_region *region = posting->region;
     const struct region_peer *target = region_peer(region, posting->rank);
-    if (!target->header)
+    if (!is_neighbour(&region->job->peers, region_process(region, posting->rank)))
         return FAR_WAY_WIRE;
     size_t offset = posting->count && posting->pieces ? posting->pieces->offset : posting->offset;
     if (!region->is_dynamic)

@@ -106,8 +106,8 @@ static int find_dynamic(struct operation *operation, far_region *region, int ran
                         struct span *span)
 {
     const struct region_peer *target = region_peer(region, rank);
-    uint64_t detaches =
-        atomic_load(target->header ? &target->header->detaches : &target->cache_generation);
+    uint64_t detaches = atomic_load(target->header ? &target->header->detaches
+                                                   : attachments_generation(region, rank));
     far_context *own;
     TRY(context_own(region->job, &own));
     struct recent_span *recent = recent_span_for(own, rank, address);
@@ -143,11 +143,10 @@ static struct span find_fixed(const far_region *region, int rank, size_t offset)
  * the target again. Returns true if this call dropped the cache. */
 static bool invalidate_cache(struct operation *operation, far_region *region, int rank)
 {
-    struct region_peer *target = region_peer(region, rank);
-    if (target->header || operation->has_invalidated == region)
+    if (region_peer(region, rank)->header || operation->has_invalidated == region)
         return false;
     operation->has_invalidated = region;
-    atomic_fetch_add(&target->cache_generation, 1);
+    atomic_fetch_add(attachments_generation(region, rank), 1);
     return true;
 }
 

@@ -93,14 +93,13 @@ static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region
 {
     if (!region || (unsigned)rank >= region->members || !payload || devices_in_use())
         return false;
-    const struct region_part *target = region_part(region, rank);
     if (!context && this_thread.own.job_serial == region->job->serial)
         context = this_thread.own.context;
-    command.region = target->id;
     traffic_count(region, rank, command.offset, STREAMED_NS);
-    return context && context->job == region->job && region_peer(region, rank)->direct_size == 0 &&
-           command.size > 0 && range_fits(command.offset, command.size, target->size) &&
-           lane_join_stream(context, region_process(region, rank), command, payload, command.size);
+    if (!context || context->job != region->job || command.size == 0)
+        return false;
+    int process = region_aim(region, rank, &command);
+    return process >= 0 && lane_join_stream(context, process, command, payload, command.size);
 }
 
 #endif

@@ -125,17 +125,25 @@ static NOINLINE int transfer(far_context *context, far_region *region, int rank,
     return operation_finish(&operation);
 }
 
+static ALWAYS_INLINE bool put_in_stream(far_context *context, far_region *region, int rank,
+                                        size_t offset, const void *source, size_t size)
+{
+    struct command command = {.kind = COMMAND_PUT, .size = (uint16_t)size, .offset = offset};
+    return operation_join_stream(context, region, rank, command, source);
+}
+
 /* These take exactly their callers' arguments, so the quick path needs no stack frame. */
 static NOINLINE int put_slowly(far_context *context, far_region *region, int rank, size_t offset,
                                const void *source, size_t size, const far_completion *completion)
 {
     OBSERVE_POSTING(region, POSTING_PUT, context, .rank = rank, .offset = offset, .size = size,
                     .local = source, .completion = completion);
-    if (size <= LARGEST_QUICK_PAYLOAD && !completion_reports(completion) &&
-        operation_join_stream(
-            context, region, rank,
-            (struct command){.kind = COMMAND_PUT, .size = (uint16_t)size, .offset = offset},
-            source))
+    /* With a constant size, the usual put of one word needs no arithmetic on lengths. */
+    if (!completion_reports(completion) &&
+        (size == sizeof(uint64_t)
+             ? put_in_stream(context, region, rank, offset, source, sizeof(uint64_t))
+             : size <= LARGEST_QUICK_PAYLOAD &&
+                   put_in_stream(context, region, rank, offset, source, size)))
         return FAR_OK;
     return transfer(context, region, rank, offset, source, size, completion, PUT);
 }

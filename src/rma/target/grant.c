@@ -72,6 +72,7 @@ static void grant_all(far_region *region, int rank, struct range wanted, struct 
                               !grant->is_recalled;) {
         grant->holders[rank / 8] |= (uint8_t)(1 << rank % 8);
         answer->offsets = grant->name.offsets;
+        answer->base = (uintptr_t)region->base;
         answer->piece = grant->piece;
         net_send(job, team_process(region->team, rank), &answer->header,
                  KEY_MESSAGE_HEAD + grant->piece.key_size);

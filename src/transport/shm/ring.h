@@ -21,6 +21,7 @@ struct inbox {
     _Alignas(CACHE_PAIR) struct write_gate gate;
     _Atomic bool is_helping; /* a neighbour is sharing a copy with this process; see by_cma.c */
     _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */
+    uint64_t region_directory;                              /* see core/region.h */
     _Alignas(CACHE_PAIR) _Atomic uint64_t host_collectives; /* see mpi/wait.c */
     /* Where the process was bound when it joined; see collective/node_tree.c. */
     _Alignas(CACHE_PAIR) cpu_set_t cpus;
