@@ -20,6 +20,7 @@ struct thread_state {
     uint32_t waits;
     uint8_t small_copies;    /* by CMA, since its last wait */
     uint8_t small_transfers; /* by the card, since then too */
+    uint8_t card_ports;      /* a bit for each port to which it has given a transfer */
     bool left_batch_open;
 };
 

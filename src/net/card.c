@@ -224,7 +224,9 @@ static void end_abandoned(struct transfer_token *token, int status)
     struct card_transfer *transfer = CONTAINER_OF(token, struct card_transfer, token);
     (void)status;
     release_local_buffer(transfer);
-    list_remove(&transfer->in_port); /* only the progressing thread uses that list */
+    port_lock(port_of(transfer));
+    list_remove(&transfer->in_port);
+    port_unlock(port_of(transfer));
     free(transfer);
 }
 

@@ -80,17 +80,18 @@ void card_deregister(far_job *job, void *registration);
  * BOUNCE_SIZE bytes. They return false if the transfer has to go in commands. */
 bool card_take_bounce_buffer(struct card_transfer *transfer);
 bool card_register_local_buffer(struct card_transfer *transfer);
-/* The progressing thread will call the token's `end`, unless the target is lost first. */
+/* A thread that polls the port will call the token's `end`, unless the target is lost first. */
 void card_start(struct card_transfer *transfer);
 /* Delivers what a get has fetched, and releases the local buffer. After a failure the target counts
  * as dead. */
 void card_ended(struct card_transfer *transfer, int status);
 /* Takes over a transfer to a dead process, and frees it in time. Its local buffer is not touched
- * again. The first says whether that is possible yet; if not, it makes the transfer end soon. */
+ * again. The first says whether that is possible yet; if not, it makes the transfer end soon.
+ * Both are for a thread that has monopolised the network. */
 bool card_can_abandon(const struct card_transfer *transfer);
 void card_abandon(struct card_transfer *transfer);
 
-/* For the progressing thread, under the port's lock: posts transfers that found the port busy. */
+/* For a poller, under the port's lock: posts transfers that found the port busy. */
 int card_retry(far_job *job, struct port_state *port_state);
 
 #endif

@@ -87,41 +87,77 @@ static void arrive(far_job *job, const struct message *message, size_t size, del
     list_append(&network->early, &early->in_network);
 }
 
+/* Without `deliver`, the module keeps the messages for a later poll. */
+static int poll_port(far_job *job, struct port_state *port_state, deliver_fn *deliver)
+{
+    struct network *network = job->network;
+    struct port_event events[EVENTS_AT_ONCE];
+    /* A thread that polls without pause would otherwise keep a sender from the lock. */
+    if (atomic_load_explicit(&port_state->wanted, memory_order_relaxed) > 0 ||
+        !port_try_lock(port_state))
+        return 0;
+    port_state->port->holds_messages = !deliver;
+    tsan_ignore_begin();
+    int count = network->module->poll(port_state->port, events, EVENTS_AT_ONCE);
+    tsan_ignore_end();
+    int posted = UNLIKELY(atomic_load_explicit(&network->unposted_count, memory_order_relaxed) != 0)
+                     ? card_retry(job, port_state)
+                     : 0;
+    if (port_state->cache.count > 0)
+        registrations_expire(job, port_state);
+    /* Unlock before delivering: that takes contexts' locks, which come first in lock order. */
+    port_unlock(port_state);
+    if (count == EVENTS_AT_ONCE || (count > 0 && !deliver))
+        network_alert_agent(job); /* the descriptor may not show the events that are left */
+    if (deliver && port_state == network->ports)
+        heartbeat_record_poll(job);
+    /* Transfers come first, because their threads cannot end them while they lie here. */
+    for (const struct port_event *event = events; event < events + count; event++)
+        if (event->kind == PORT_TRANSFERRED)
+            ((struct transfer_token *)event->data)->end(event->data, event->status);
+    for (const struct port_event *event = events; event < events + count; event++) {
+        if (event->kind == PORT_ARRIVED && deliver)
+            arrive(job, event->data, event->size, deliver);
+        else if (event->kind == PORT_LOST)
+            heartbeat_lose(job, event->process);
+    }
+    return count + posted;
+}
+
 int network_receive(far_job *job, deliver_fn *deliver)
+{
+    int happened = 0;
+    for (int i = 0; i < atomic_load(&job->network->port_count); i++)
+        happened += poll_port(job, &job->network->ports[i], deliver);
+    return happened;
+}
+
+int network_end_transfers(far_job *job, unsigned ports)
 {
     struct network *network = job->network;
     int happened = 0;
     for (int i = 0; i < atomic_load(&network->port_count); i++) {
-        struct port_state *port_state = &network->ports[i];
-        struct port_event events[EVENTS_AT_ONCE];
-        /* A thread that polls without pause would otherwise keep a sender from the lock. */
-        if (atomic_load_explicit(&port_state->wanted, memory_order_relaxed) > 0 ||
-            !port_try_lock(port_state))
+        if (!(ports >> i & 1))
             continue;
-        tsan_ignore_begin();
-        int count = network->module->poll(port_state->port, events, EVENTS_AT_ONCE);
-        tsan_ignore_end();
-        if (UNLIKELY(atomic_load_explicit(&network->unposted_count, memory_order_relaxed) != 0))
-            happened += card_retry(job, port_state);
-        if (port_state->cache.count > 0)
-            registrations_expire(job, port_state);
-        /* Unlock before delivering: that takes contexts' locks, which come first in lock order. */
-        port_unlock(port_state);
-        if (count == EVENTS_AT_ONCE)
-            network_alert_agent(job); /* the descriptor may not show the events that are left */
-        if (i == 0)
-            heartbeat_record_poll(job);
-        for (const struct port_event *event = events; event < events + count; event++) {
-            if (event->kind == PORT_ARRIVED)
-                arrive(job, event->data, event->size, deliver);
-            else if (event->kind == PORT_TRANSFERRED)
-                ((struct transfer_token *)event->data)->end(event->data, event->status);
-            else if (event->kind == PORT_LOST)
-                heartbeat_lose(job, event->process);
-        }
-        happened += count;
+        /* Pairs with network_monopolise: it sees this count, or its flag is seen here. */
+        atomic_fetch_add(&network->ports[i].pollers, 1);
+        if (!atomic_load(&network->is_monopolised))
+            happened += poll_port(job, &network->ports[i], NULL);
+        atomic_fetch_sub(&network->ports[i].pollers, 1);
     }
     return happened;
+}
+
+bool network_monopolise(far_job *job, bool begins)
+{
+    struct network *network = job->network;
+    if (!network)
+        return true;
+    atomic_store(&network->is_monopolised, begins);
+    for (int i = 0; i < atomic_load(&network->port_count); i++)
+        if (atomic_load(&network->ports[i].pollers) != 0)
+            return false;
+    return true;
 }
 
 void network_prepare_to_close(far_job *job)

@@ -9,6 +9,12 @@
 int network_send(far_job *job, int process, struct message *message, size_t size);
 /* For the progressing thread. Returns how many events it handled. */
 int network_receive(far_job *job, deliver_fn *deliver);
+/* For any thread, if the ports have a card. Polls the ports whose bits are set, and leaves their
+ * messages to the progressing thread. Returns how many events it handled. */
+int network_end_transfers(far_job *job, unsigned ports);
+/* The progressing thread keeps all others out of that call while it abandons transfers. Returns
+ * false if one is still inside. */
+bool network_monopolise(far_job *job, bool begins);
 /* After network_prepare_to_close, network_is_sending accounts for every unsent tagged message. */
 void network_prepare_to_close(far_job *job);
 bool network_is_sending(far_job *job);

@@ -22,6 +22,7 @@ struct registration_cache {
 struct port_state {
     _Alignas(CACHE_PAIR) pthread_mutex_t lock; /* around every use of the port */
     _Atomic int wanted;                        /* threads that wait for the lock */
+    _Atomic int pollers;                       /* threads in network_end_transfers */
     int holder_cancel_state;
     struct port *port;
     struct sparse next_out; /* a uint16_t for each process: the number of the next message to it */
@@ -33,7 +34,7 @@ struct port_state {
     struct link unposted, abandoned;
 };
 
-/* What a module is given as a transfer's token. The progressing thread calls `end`. */
+/* What a module is given as a transfer's token. The thread that polls the port calls `end`. */
 struct transfer_token {
     void (*end)(struct transfer_token *token, int status);
 };
@@ -55,6 +56,7 @@ struct network {
     _Atomic int unposted_count, refusals_explained;
     _Atomic uint32_t revocations;
     struct link rendezvous; /* those that peers may name; guarded by the first port's lock */
+    _Atomic bool is_monopolised;
 
     /* Only the progressing thread writes these two. */
     struct sparse next_in; /* see network_next_in; the heartbeat reads it too */

@@ -4,9 +4,10 @@
 #include "core/region.h"
 #include "core/tsan.h"
 #include "memory/quiesce.h"
+#include "net/card.h"
 #include "net/heartbeat.h"
 #include "net/messages.h"
-#include "net/ports.h"
+#include "net/network.h"
 #include <sched.h>
 
 static void deliver(void *owner, const void *bytes, size_t size)
@@ -24,6 +25,8 @@ static void deliver(void *owner, const void *bytes, size_t size)
 
 static COLD int clean_up_after_deaths(far_job *job)
 {
+    if (!network_monopolise(job, true))
+        return 0;
     job->progress.deaths_handled = atomic_load(&job->liveness.deaths);
     SPARSE_EACH (process, &job->liveness.peer_states) {
         _Atomic uint8_t *state = sparse_find(&job->liveness.peer_states, process);
@@ -35,8 +38,18 @@ static COLD int clean_up_after_deaths(far_job *job)
         }
     }
     job->handlers->on_peer_failure(job);
+    network_monopolise(job, false);
     job->progress.has_deaths_to_announce = true;
     return 1;
+}
+
+static int wake_waiters(far_job *job, int moved)
+{
+    if (moved > 0) {
+        order_doorbell();
+        eventcount_signal(&job->inbox->doorbell.waiters);
+    }
+    return moved;
 }
 
 int progress(far_job *job)
@@ -63,11 +76,7 @@ int progress(far_job *job)
                               atomic_load_explicit(&job->progress.moves, memory_order_relaxed) + 1,
                               memory_order_relaxed);
     atomic_store_explicit(&job->progress.progressing, false, memory_order_release);
-    if (moved > 0) {
-        order_doorbell();
-        eventcount_signal(&job->inbox->doorbell.waiters);
-    }
-    return moved;
+    return wake_waiters(job, moved);
 }
 
 void progress_let_finish(far_job *job)
@@ -89,7 +98,19 @@ bool progress_is_due_here(const far_job *job)
            atomic_load(&job->liveness.deaths) != atomic_load(&job->progress.deaths_handled);
 }
 
+/* A thread that is already inside may be ending a transfer further up its stack. */
+static NOINLINE int end_own_transfers(far_job *job)
+{
+    if (!card_is_present(job) || network_is_left_to_agent(job) || quiesce_is_inside() ||
+        !quiesce_try_enter())
+        return PROGRESS_REFUSED;
+    int moved = network_end_transfers(job, this_thread.card_ports);
+    quiesce_leave();
+    return wake_waiters(job, moved);
+}
+
 int progress_if_due(far_job *job)
 {
-    return job->network || progress_is_due_here(job) ? progress(job) : 0;
+    int moved = job->network || progress_is_due_here(job) ? progress(job) : 0;
+    return moved == PROGRESS_REFUSED && this_thread.card_ports ? end_own_transfers(job) : moved;
 }

@@ -21,7 +21,8 @@ enum { PROGRESS_REFUSED = -1 };
 
 /* Receives messages and retries deferred work. Returns how many things advanced. */
 int progress(far_job *job);
-/* Calls progress only if a read-only check finds work, which is cheaper for threads that spin. */
+/* Calls progress only if a read-only check finds work, which is cheaper for threads that spin.
+ * While another thread makes progress, it ends the card's transfers on this thread's own ports. */
 int progress_if_due(far_job *job);
 /* Returns once no progress that began before this call is still going on. */
 void progress_let_finish(far_job *job);

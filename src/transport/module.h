@@ -40,7 +40,10 @@ struct port {
      * regions stay registered, and every port may transfer. */
     bool has_card;
     bool more_follows; /* set by net/ during a send: the peer's next message is about to be sent */
-    bool closes_soon;  /* set by net/: from now on `is_sending` must count every message */
+    /* Set by net/ for a poll of a port with a card, while another thread may be reading the last
+     * messages. Those stay valid, and new ones are kept for a later poll and count as STIRRED. */
+    bool holds_messages;
+    bool closes_soon; /* set by net/: from now on `is_sending` must count every message */
 };
 
 /* Who reads or writes registered memory. A port over TCP is given only the first two. */

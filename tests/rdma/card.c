@@ -123,6 +123,57 @@ static void the_same_bytes_keep_their_order(void)
         CHECK_EQUAL(pthread_join(threads[i], NULL), 0);
 }
 
+static _Atomic int callback_has_begun, threads_finished;
+
+static void hold_up_progress(const far_event *event, void *argument)
+{
+    (void)event;
+    (void)argument;
+    callback_has_begun = true;
+    AWAIT(threads_finished == THREADS);
+}
+
+/* The first thread to send has the port at which messages arrive. The later ones have others. */
+static void *transfer_meanwhile(void *argument)
+{
+    size_t offset = (size_t)argument * MIB;
+    far_counter *counter;
+    CHECK_OK(far_counter_create(job, &counter));
+    AWAIT(callback_has_begun);
+    for (size_t i = 0; i < 4; i++) {
+        memset(source + offset, 1 + (int)i, sizes[i]);
+        CHECK_OK(far_put(NULL, region, 1, offset, source + offset, sizes[i], FAR_BY_FLUSH));
+        CHECK_OK(far_flush(NULL, world, 1));
+        CHECK_OK(far_get(NULL, region, 1, offset, fetched + offset, sizes[i],
+                         &(far_completion){.counter = counter}));
+        CHECK_OK(far_counter_wait(counter, 1 + i, -1));
+        expect(fetched + offset, sizes[i], 1 + (int)i);
+    }
+    CHECK_OK(far_counter_destroy(counter));
+    threads_finished++;
+    return NULL;
+}
+
+/* The agent runs the callback of a reply, which lasts until every thread has finished. */
+static void threads_end_their_own_transfers(void)
+{
+    pthread_t threads[THREADS];
+    far_context *other;
+    uint64_t before;
+    if (rank != 0)
+        return;
+    put_and_get(region, 0, SIZE, 9);
+    CHECK_OK(far_context_create(job, 0, &other));
+    CHECK_OK(far_atomic(other, region, 1, SIZE - WORD, FAR_UINT64, FAR_SUM, &(uint64_t){1}, &before,
+                        &(far_completion){.callback = hold_up_progress}));
+    for (size_t i = 1; i < THREADS; i++)
+        CHECK_EQUAL(pthread_create(&threads[i], NULL, transfer_meanwhile, (void *)i), 0);
+    transfer_meanwhile(NULL);
+    for (size_t i = 1; i < THREADS; i++)
+        CHECK_EQUAL(pthread_join(threads[i], NULL), 0);
+    CHECK_OK(far_context_destroy(other));
+}
+
 /* The members are forks, so `pages` is the same address in both. */
 static char *pages;
 static FILE *file;
@@ -220,9 +271,10 @@ static void start(void)
 static void all_is_well(void)
 {
     static void (*const cases[])(void) = {
-        the_target_is_stopped,          a_flag_follows_its_payload, the_same_bytes_keep_their_order,
-        a_key_ends_with_its_attachment, a_key_ends_with_its_region, the_source_is_read_only,
-        a_file_is_written_by_its_owner};
+        the_target_is_stopped,           a_flag_follows_its_payload,
+        the_same_bytes_keep_their_order, a_key_ends_with_its_attachment,
+        a_key_ends_with_its_region,      the_source_is_read_only,
+        a_file_is_written_by_its_owner,  threads_end_their_own_transfers};
     start();
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         cases[i]();

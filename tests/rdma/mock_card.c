@@ -176,7 +176,7 @@ static bool carry_out(const struct posted *posted)
 
 static int poll_port(struct port *port, struct port_event *events, int limit)
 {
-    int count = real.poll(port, events, limit);
+    int count = port->holds_messages ? 0 : real.poll(port, events, limit);
     pthread_mutex_lock(&lock);
     for (struct link *item = all_posted.previous; item != &all_posted && count < limit;) {
         struct posted *posted = CONTAINER_OF(item, struct posted, link);

@@ -84,7 +84,7 @@ void lanes_shed_memory(far_context *context);
 
 /* For lane_queue.c. lane_skip ends the open batch, advances the lane by `weight` with no command,
  * and returns the position before that. It may drop the lock to wait for room. lane_complete_to is
- * for the progressing thread, and may drop it too. */
+ * for one thread at a time, and may drop it too. */
 uint64_t lane_skip(struct lane *lane, uint64_t weight);
 void lane_complete_to(struct lane *lane, uint64_t position);
 void lane_notice_death(const struct lane *lane);

@@ -74,27 +74,26 @@ void lane_queue_advance(struct lane *lane)
     }
 }
 
-/* Transfers may end in any order, but a lane completes in the order of posting. */
+/* Transfers may end in any order and on any thread, but a lane completes in the order of posting.
+ * Reports drop the lock, so a transfer heads the queue until it has been reported. That holds back
+ * batches, whose replies would complete the lane further, and stops other threads in this loop. */
 static void end_transfer(struct transfer_token *token, int status)
 {
     struct lane_transfer *transfer = CONTAINER_OF(token, struct lane_transfer, card.token);
     struct lane *lane = transfer->lane;
-    uint64_t position = 0;
     spin_lock(&lane->context->lock);
     card_ended(&transfer->card, status);
     if (status == FAR_OK)
         transfer->state = TRANSFER_DONE;
-    LIST_EACH (item, &lane->queue) {
-        struct lane_transfer *first = transfer_at(lane, item);
-        if (!first || first->state != TRANSFER_DONE)
-            break;
-        position = first->end;
+    for (struct lane_transfer *first;
+         (first = transfer_at(lane, lane->queue.next)) && first->state == TRANSFER_DONE;) {
+        first->state = TRANSFER_REPORTING;
         key_release(first->key);
-        list_remove(item);
+        lane_complete_to(lane, first->end);
+        list_remove(&first->queued.in_lane);
         free(first);
     }
-    if (position != 0)
-        lane_complete_to(lane, position);
+    lane_queue_advance(lane);
     lane_notice_death(lane);
     spin_unlock(&lane->context->lock);
 }
@@ -107,6 +106,7 @@ void lane_queue_transfer(struct lane *lane, struct lane_transfer *transfer)
     transfer->card.token.end = end_transfer;
     transfer->follows_fence = lane->is_fenced;
     lane->is_fenced = false;
+    this_thread.card_ports |= (uint8_t)(1 << transfer->card.port);
     list_append(&lane->queue, &transfer->queued.in_lane);
     lane_queue_advance(lane);
     lane_notice_death(lane);
@@ -125,7 +125,7 @@ void lane_queue_batch(struct lane *lane, const struct message *batch, size_t siz
 struct lane_transfer *lane_queue_last_transfer(const struct lane *lane, uint64_t position)
 {
     struct lane_transfer *last = transfer_at(lane, lane->queue.previous);
-    return last && last->end == position ? last : NULL;
+    return last && last->end == position && last->state != TRANSFER_REPORTING ? last : NULL;
 }
 
 bool lane_queue_can_abandon(const struct lane *lane)

@@ -2,7 +2,7 @@
  *
  * Either could overtake the other, so they take turns. A transfer starts once the commands before
  * it are complete, and a batch leaves once the transfers before it have ended. What must wait does
- * so in the lane's queue, and the progressing thread moves it on. Successive transfers overlap,
+ * so in the lane's queue, and whoever completes the lane moves it on. Successive transfers overlap,
  * unless a fence lies between them or one writes bytes that the other uses. */
 #ifndef FARSIDE_RMA_ORIGIN_LANE_QUEUE_H
 #define FARSIDE_RMA_ORIGIN_LANE_QUEUE_H
@@ -24,7 +24,7 @@ struct lane_transfer {
     struct lane *lane;
     uint64_t begin, end; /* positions in the lane */
     bool follows_fence;
-    enum { TRANSFER_WAITS, TRANSFER_STARTED, TRANSFER_DONE } state;
+    enum { TRANSFER_WAITS, TRANSFER_STARTED, TRANSFER_DONE, TRANSFER_REPORTING } state;
 };
 
 /* The caller holds the context's lock in all of these. */

@@ -143,6 +143,7 @@ static struct ofi_port *new_port(const struct port_request *request, const struc
         return NULL;
     list_init(&port->idle_sends);
     list_init(&port->unposted);
+    list_init(&port->held);
     list_init(&port->on_heap);
     port->info = fi_dupinfo(info);
     port->peer_plus_one = calloc((size_t)request->processes, sizeof *port->peer_plus_one);

@@ -22,7 +22,8 @@ struct slot {
     enum { SLOT_SEND, SLOT_RECEIVE, SLOT_EXTRA_SEND, SLOT_TRANSFER } kind;
     int process;
     char *buffer;
-    struct link link; /* among the idle sends, the receives to post, or those on the heap */
+    size_t size;      /* of a message that is held */
+    struct link link; /* among the idle sends, the receives to post or held, or those on the heap */
     struct fid_mr *registration;
     void *token;
 };
@@ -44,7 +45,7 @@ struct ofi_port {
     struct fid_mr *buffers_registration;
     void *buffers_descriptor;
     int sends;
-    struct link idle_sends, unposted, on_heap;
+    struct link idle_sends, unposted, held, on_heap;
     struct slot slots[SEND_SLOTS + RECEIVE_SLOTS];
 };
 

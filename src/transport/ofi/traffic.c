@@ -96,6 +96,12 @@ static int complete(struct ofi_port *port, void *context, size_t size, bool fail
     struct slot *slot = CONTAINER_OF(context, struct slot, context);
     switch (slot->kind) {
     case SLOT_RECEIVE:
+        if (port->port.holds_messages && !failed) {
+            slot->size = size;
+            list_append(&port->held, &slot->link);
+            *event = (struct port_event){.kind = PORT_STIRRED};
+            return 1;
+        }
         list_append(&port->unposted, &slot->link);
         *event = (struct port_event){.kind = PORT_ARRIVED, .data = slot->buffer, .size = size};
         return !failed;
@@ -136,7 +142,13 @@ static int poll_port(struct port *any_port, struct port_event *events, int limit
 {
     struct ofi_port *port = ofi_port_of(any_port);
     struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
-    ofi_post_receives(port);
+    if (!any_port->holds_messages)
+        ofi_post_receives(port);
+    if (!any_port->holds_messages && UNLIKELY(!list_is_empty(&port->held))) {
+        struct slot *slot = CONTAINER_OF(port->held.next, struct slot, link);
+        list_remove(&slot->link);
+        return complete(port, &slot->context, slot->size, false, events);
+    }
     ssize_t count =
         fi_cq_read(port->completions, entries, min_size(COMPLETIONS_AT_ONCE, (size_t)limit));
     if (count == -FI_EAVAIL)
@@ -151,7 +163,7 @@ static int arm(struct port *any_port)
 {
     struct ofi_port *port = ofi_port_of(any_port);
     struct fid *completions = &port->completions->fid;
-    if (!list_is_empty(&port->unposted))
+    if (!list_is_empty(&port->unposted) || !list_is_empty(&port->held))
         return FAR_ERR_BUSY;
     if (port->wait_set)
         return fi_wait(port->wait_set, 0) == -FI_ETIMEDOUT ? FAR_OK : FAR_ERR_BUSY;

@@ -103,9 +103,12 @@ static int poll_port(struct port *any_port, struct port_event *events, int limit
 {
     struct ucx_port *port = ucx_port_of(any_port);
     struct report report = {events, events + limit};
-    ucx_free_all(&port->delivered);
-    bool has_stirred = list_is_empty(&port->arrived) && ucp_worker_progress(port->worker) != 0;
-    while (report.next < report.end && !list_is_empty(&port->arrived)) {
+    bool delivers = !any_port->holds_messages;
+    if (delivers)
+        ucx_free_all(&port->delivered);
+    bool has_stirred =
+        (!delivers || list_is_empty(&port->arrived)) && ucp_worker_progress(port->worker) != 0;
+    while (delivers && report.next < report.end && !list_is_empty(&port->arrived)) {
         struct arrival *arrival = CONTAINER_OF(port->arrived.next, struct arrival, link);
         list_remove(&arrival->link);
         list_append(&port->delivered, &arrival->link);
