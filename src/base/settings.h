@@ -43,11 +43,13 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
     X(transport, "FARSIDE_TRANSPORT", CHOICE, "auto|ofi|ucx|tcp", "auto",                     \
       "what joins the nodes; auto takes RDMA hardware, else tcp")                             \
     X(interface, "FARSIDE_INTERFACE", TEXT, "", "",                                           \
-      "the network interface or device to use, such as eth0 or mlx5_0")                       \
+      "the network interface or card to use, such as eth0, or cards, such as mlx5_0,mlx5_2")  \
     X(timeout, "FARSIDE_TIMEOUT", NUMBER, "", "120",                                          \
       "seconds of silence after which a process on another node counts as dead; 0 is never")  \
     X(ports, "FARSIDE_PORTS", NUMBER, "", "4",                                                \
       "how many threads of a process, up to 8, send through a network endpoint of their own") \
+    X(rails, "FARSIDE_RAILS", NUMBER, "", "2",                                                \
+      "over how many equally near cards, up to 4, a large put or get is striped")             \
     X(wire_min, "FARSIDE_WIRE_MIN", SIZE, "", "128k",                                         \
       "the smallest put or get whose own buffer is registered for RMA")                       \
     X(cuda, "FARSIDE_CUDA", CHOICE, "auto|on|off", "auto",                                    \

@@ -19,6 +19,8 @@
     X(bitmap_free)                   \
     X(bitmap_next)                   \
     X(bitmap_or)                     \
+    X(bitmap_set)                    \
+    X(bitmap_weight)                 \
     X(bitmap_intersects)             \
     X(bitmap_isincluded)             \
     X(bitmap_list_snprintf)          \

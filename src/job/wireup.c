@@ -6,6 +6,7 @@
 #include "boot/agree.h"
 #include "job/neighbours.h"
 #include "memory/adopt/share.h"
+#include "transport/cards.h"
 #include "transport/choice.h"
 #include "transport/loader.h"
 #include <errno.h>
@@ -90,7 +91,7 @@ static int prepare(far_job *job, struct peer_info *info, int *listener)
     info->way = (uint8_t)job->settings.way;
     info->transport = (uint8_t)job->settings.transport;
     info->observers = observers_asked_for(&job->settings);
-    info->has_rdma = machine_has_rdma();
+    info->has_rdma = machine_has_rdma() || cards_are_listed(job->settings.interface);
     TRY(identify_machine(&info->machine));
     info->host = identify_host(info->machine);
     info->node = identify_node(job, info->host);

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 
 enum { BOUNCE_BUFFERS = 32 }; /* one for each bit of `bounces_in_use` */
+#define SHORTEST_STRIPE (64 * KIB)
 
 int card_compare_pieces(const void *left, const void *right)
 {
@@ -66,10 +67,10 @@ void card_close(far_job *job)
 
 /* ---- Registration ---- */
 
-void *card_register(far_job *job, struct range bytes, struct remote_buffer *remote)
+void *card_register(far_job *job, int rail, struct range bytes, struct remote_buffer *remote)
 {
     struct registration *registration =
-        registration_open(job, &job->network->ports[0], bytes, PEERS_READ_AND_WRITE, remote);
+        registration_open(job, &job->network->ports[rail], bytes, PEERS_READ_AND_WRITE, remote);
     if (!registration)
         *remote = (struct remote_buffer){0};
     process_count_pins(registration != NULL);
@@ -100,17 +101,23 @@ static COLD void make_bounce_buffers(far_job *job, struct port_state *port_state
     /* Before Linux 5.12, a fork would otherwise part the pinned pages from their addresses. */
     madvise(pages, size, MADV_DONTFORK);
     port_state->bounces = pages;
+    port_state->bounces_in_use = job->network->reads_back; /* every read-back lands in the first */
     port_state->bounce_registration = registration_open_plainly(
         job, port_state, range_at(pages, size), OWN_READS_AND_WRITES, &unused);
+}
+
+static bool has_bounce_buffers(far_job *job, struct port_state *port_state)
+{
+    if (UNLIKELY(!port_state->bounces))
+        make_bounce_buffers(job, port_state);
+    return port_state->bounce_registration != NULL;
 }
 
 bool card_take_bounce_buffer(struct card_transfer *transfer)
 {
     struct port_state *port_state = port_of(transfer);
     port_lock(port_state);
-    if (UNLIKELY(!port_state->bounces))
-        make_bounce_buffers(transfer->job, port_state);
-    if (port_state->bounce_registration && port_state->bounces_in_use != UINT32_MAX) {
+    if (has_bounce_buffers(transfer->job, port_state) && port_state->bounces_in_use != UINT32_MAX) {
         unsigned index = (unsigned)__builtin_ctz(~port_state->bounces_in_use);
         port_state->bounces_in_use |= 1U << index;
         transfer->bounce = port_state->bounces + index * BOUNCE_SIZE;
@@ -121,8 +128,23 @@ bool card_take_bounce_buffer(struct card_transfer *transfer)
     return transfer->bounce != NULL;
 }
 
+static bool needs_read_back(const struct card_transfer *transfer)
+{
+    return transfer->is_put && transfer->job->network->reads_back;
+}
+
+static bool can_read_back(const struct card_transfer *transfer)
+{
+    port_lock(port_of(transfer));
+    bool can = has_bounce_buffers(transfer->job, port_of(transfer));
+    port_unlock(port_of(transfer));
+    return can;
+}
+
 bool card_register_local_buffer(struct card_transfer *transfer)
 {
+    if (needs_read_back(transfer) && !can_read_back(transfer))
+        return false;
     transfer->registration = registration_open(
         transfer->job, port_of(transfer), range_at(transfer->local, transfer->remote.size),
         transfer->is_put ? OWN_READS : OWN_READS_AND_WRITES, NULL);
@@ -145,17 +167,35 @@ static void release_local_buffer(struct card_transfer *transfer)
 
 /* ---- Transfers ---- */
 
+size_t card_stripe_size(const far_job *job, size_t size)
+{
+    size_t rails = (size_t)job->network->rails;
+    if (rails == 1 || size / rails < SHORTEST_STRIPE)
+        return size;
+    size_t rounds = (size - 1) / (rails * CARD_PIECE) + 1;
+    return round_up((size - 1) / (rails * rounds) + 1, 4 * KIB);
+}
+
 /* Returns false if the port is busy. */
 static bool post_locked(struct card_transfer *transfer)
 {
     far_job *job = transfer->job;
     struct port_state *port_state = port_of(transfer);
+    const struct remote_buffer *remote = &transfer->remote;
+    struct remote_buffer last_byte;
+    if (transfer->is_reading_back) {
+        last_byte = *remote;
+        last_byte.address += last_byte.size - 1;
+        last_byte.size = 1;
+        remote = &last_byte;
+    }
+    char *bounce = transfer->is_reading_back ? port_state->bounces : transfer->bounce;
     tsan_ignore_begin();
     int status = job->network->module->transfer(
-        port_state->port, transfer->process, network_address(job->network, transfer->process),
-        transfer->is_put, transfer->bounce ? transfer->bounce : transfer->local,
-        transfer->bounce ? port_state->bounce_registration : transfer->registration->handle,
-        &transfer->remote, &transfer->token);
+        port_state->port, transfer->process, port_peer(job->network, port_state, transfer->process),
+        transfer->is_put && !transfer->is_reading_back, bounce ? bounce : transfer->local,
+        bounce ? port_state->bounce_registration : transfer->registration->handle, remote,
+        &transfer->token);
     tsan_ignore_end();
     transfer->is_posted = status == FAR_OK;
     if (status != FAR_OK && status != FAR_ERR_BUSY)
@@ -163,7 +203,7 @@ static bool post_locked(struct card_transfer *transfer)
     return status != FAR_ERR_BUSY;
 }
 
-void card_start(struct card_transfer *transfer)
+static void post(struct card_transfer *transfer)
 {
     far_job *job = transfer->job;
     struct port_state *port_state = port_of(transfer);
@@ -180,6 +220,28 @@ void card_start(struct card_transfer *transfer)
         doorbell_wake_agent(&job->inbox->doorbell);
     else
         network_alert_agent(job);
+}
+
+/* A card acknowledges a put that may still be on its way to memory. Whatever follows through the
+ * same card stays behind it, but what follows through another need not. A get pushes it there. */
+static void read_back(struct transfer_token *token, int status)
+{
+    struct card_transfer *transfer = CONTAINER_OF(token, struct card_transfer, token);
+    *token = transfer->after_read_back;
+    transfer->is_reading_back = true;
+    if (status == FAR_OK && !job_is_dead(transfer->job, transfer->process))
+        post(transfer);
+    else
+        token->end(token, FAR_ERR_PEER);
+}
+
+void card_start(struct card_transfer *transfer)
+{
+    if (needs_read_back(transfer)) {
+        transfer->after_read_back = transfer->token;
+        transfer->token.end = read_back;
+    }
+    post(transfer);
 }
 
 int card_retry(far_job *job, struct port_state *port_state)

@@ -23,7 +23,9 @@ struct key_message {
     uint64_t origin_serial;
     uint64_t base; /* in a MESSAGE_KEY: the address of offset zero at the target */
     uint32_t origin_region, target_region;
-    struct remote_buffer piece; /* cut after its key; `size` is zero if the card refused it */
+    uint64_t rails; /* on how many the piece is registered: zero if the card refused it */
+    struct remote_buffer
+        piece; /* `key` has one of `key_size` for each rail, and is cut after them */
 };
 
 #define KEY_MESSAGE_HEAD offsetof(struct key_message, piece.key)
@@ -58,7 +60,8 @@ struct card_transfer {
     /* The rest starts as zero. */
     char *bounce;
     struct registration *registration;
-    bool is_posted;
+    bool is_posted, is_reading_back;
+    struct transfer_token after_read_back;
     struct link in_port;
 };
 
@@ -73,8 +76,11 @@ void card_close_registrations(far_job *job);
 void card_close(far_job *job);
 
 /* Registers a piece for peers to read and write. Returns NULL if it cannot. */
-void *card_register(far_job *job, struct range bytes, struct remote_buffer *remote);
+void *card_register(far_job *job, int rail, struct range bytes, struct remote_buffer *remote);
 void card_deregister(far_job *job, void *registration);
+
+/* The length of the stripes of a large transfer, which take the rails in turn. */
+size_t card_stripe_size(const far_job *job, size_t size);
 
 /* One of these comes first. A bounce buffer takes a copy of a put's source, and holds at most
  * BOUNCE_SIZE bytes. They return false if the transfer has to go in commands. */

@@ -26,8 +26,8 @@ int network_send(far_job *job, int process, struct message *message, size_t size
     message->number = *next_out;
     port_state->port->more_follows = message->kind == MESSAGE_TAGGED && message->continues;
     tsan_ignore_begin(); /* any call may move a transfer on */
-    int status = network->module->send(port_state->port, process, network_address(network, process),
-                                       message, size);
+    int status = network->module->send(port_state->port, process,
+                                       port_peer(network, port_state, process), message, size);
     tsan_ignore_end();
     port_state->port->more_follows = false;
     if (status >= FAR_OK)

@@ -7,10 +7,13 @@
 #include "core/job.h"
 #include "core/message.h"
 #include "core/thread.h"
+#include "transport/cards.h"
 #include "transport/module.h"
 
-/* Peers send to the first port. Each thread sends through one of its own, up to this many. */
-enum { MAX_PORTS = 8 };
+/* Peers send to the first port. If large transfers are striped over several cards, called rails,
+ * the next ports are one on each further card, and talk to the peer's port of the same number. The
+ * rest are on the first card, so that each thread can send through one of its own. */
+enum { MAX_PORTS = 8, MAX_RAILS = 4 };
 
 /* Only registration.c uses this. */
 struct registration_cache {
@@ -26,6 +29,7 @@ struct port_state {
     int holder_cancel_state;
     struct port *port;
     struct sparse next_out; /* a uint16_t for each process: the number of the next message to it */
+    size_t address_offset;  /* of its rail's part in each process's address */
     struct registration_cache cache;
     /* Only card.c uses the rest. */
     char *bounces;
@@ -43,8 +47,11 @@ struct network {
     int transport;
     const struct module *module;
     struct port_request request;
-    char *addresses; /* of each process's first port */
+    char *addresses; /* for each process: of its port on each rail */
     size_t address_size;
+    struct cards cards;
+    int rails;
+    bool reads_back; /* a node uses several cards; see read_back in card.c */
     int doorbell;
     _Atomic int port_count;
     int threads_seen; /* guarded by the job's lock */
@@ -113,6 +120,13 @@ static inline _Atomic uint16_t *network_next_in(struct network *network, int pro
 static inline const void *network_address(const struct network *network, int process)
 {
     return network->addresses + (size_t)process * network->address_size;
+}
+
+/* The address at which this port reaches a process. */
+static inline const void *port_peer(const struct network *network,
+                                    const struct port_state *port_state, int process)
+{
+    return (const char *)network_address(network, process) + port_state->address_offset;
 }
 
 /* Wakes the agent after a use of a port that the port's descriptor may not signal. */

@@ -37,7 +37,7 @@ static size_t binding_limit(size_t *pinned)
 
 /* Pieces stay pinned, so they leave a quarter of the limit to new connections and to the host MPI.
  */
-static bool can_afford_to_pin(size_t size)
+bool registration_is_affordable(size_t size)
 {
     size_t pinned;
     size_t limit = binding_limit(&pinned);
@@ -86,7 +86,7 @@ void *registration_open_plainly(far_job *job, struct port_state *port_state, str
 {
     void *handle;
     *remote = (struct remote_buffer){.size = range_size(bytes)};
-    if ((use != PEERS_READ_AND_WRITE || can_afford_to_pin(remote->size)) &&
+    if ((use != PEERS_READ_AND_WRITE || registration_is_affordable(remote->size)) &&
         job->network->module->open_remote_buffer(port_state->port, pointer_to(bytes.begin),
                                                  remote->size, use, remote, &handle) == FAR_OK)
         return handle;

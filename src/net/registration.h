@@ -20,6 +20,9 @@ struct registration {
     struct link in_idle;
 };
 
+/* Whether so many more bytes may stay pinned. */
+bool registration_is_affordable(size_t size);
+
 /* These three take the port's lock. The first returns NULL if the bytes have to go in batches, and
  * SHMEM_DEBUG then says why. It fills in `remote` unless the use is this process's own. */
 struct registration *registration_open(far_job *job, struct port_state *port_state,

@@ -12,13 +12,13 @@
 enum { MODULE_VERSION = 4, MAX_KEY = 512 };
 
 struct port_request {
-    const char *interface; /* the user's choice, or NULL */
+    const char *interface; /* a card or an interface, or NULL for the module's choice */
     bool needs_hardware;   /* fail unless there is an RDMA network */
     bool needs_rma;        /* and unless its RMA can be used; only the UCX module is asked this */
     bool loopback_only;    /* every process is on this host, so nothing else may be listened on */
     int rank, processes;
-    /* NULL when opening the first port, which is the one that peers send to. Later ports only send,
-     * and may share its resources. */
+    /* NULL when opening the first port on a card, which is the one that peers send to. Later ports
+     * only send, and may share its resources. */
     struct port *first;
     /* Sets the message of an error that is about to be returned. */
     PRINTF_LIKE(1, 2) void (*describe)(const char *format, ...);

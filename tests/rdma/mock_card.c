@@ -1,7 +1,12 @@
 /* A module that adds a card to the tcp module, so that the card's path can be tested on any
  * machine. It copies by cross-memory attach, and so needs nothing of the target. It does the worst
  * that module.h allows: transfers are late, overtake each other and the messages, and find the port
- * busy. MOCK_CARD_KEYS limits how many pieces it registers for peers. */
+ * busy. MOCK_CARD_KEYS limits how many pieces it registers for peers.
+ *
+ * FARSIDE_INTERFACE may list cards, each named by a letter. A key is then good only on its own
+ * card, and a put lands only when a get follows it. Card x reaches nothing, and with
+ * MOCK_CARD_APART no card reaches one of another letter. mock_card_bytes counts what each letter
+ * has carried. */
 #include "rdma/mock_card.h"
 
 #include "base/list.h"
@@ -19,6 +24,7 @@ struct registration {
     uint64_t serial; /* zero once it is closed */
     uintptr_t begin, end;
     enum buffer_use use;
+    char card;
 };
 
 struct key {
@@ -32,18 +38,25 @@ struct posted {
     struct port *port;
     int64_t due_ns;
     bool is_put, is_stopped;
+    char card; /* the target's */
     struct iovec local, remote;
     struct key key;
     const struct registration *registration;
     void *token;
 };
 
+/* A card's address is its letter, and then the real address. */
+enum { LETTER_SIZE = 8 };
+
 struct module farside_module;
+_Atomic size_t mock_card_bytes[UCHAR_MAX + 1];
 static struct module real;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct link all_posted = {&all_posted, &all_posted};
+static struct link all_unwritten = {&all_unwritten, &all_unwritten};
 static uint64_t serials, rolls;
+static bool are_apart;
 static long keys_left = LONG_MAX;
 static int open_registrations, open_ports;
 
@@ -59,10 +72,26 @@ static bool read_from(pid_t process, void *to, void *from, size_t size)
                             0) == (ssize_t)size;
 }
 
+static char card_at(const void *address)
+{
+    return *(const char *)address;
+}
+
 static int open_port(const struct port_request *request, struct port **port)
 {
-    int status = real.open(request, port);
+    struct port_request on_loopback = *request;
+    bool is_lettered = request->interface && strlen(request->interface) == 1;
+    if (is_lettered)
+        on_loopback.interface = NULL;
+    int status = real.open(&on_loopback, port);
     if (status == FAR_OK) {
+        char *address = calloc(1, LETTER_SIZE + (*port)->address_size);
+        CHECK(address);
+        if (is_lettered)
+            snprintf((*port)->device, sizeof(*port)->device, "%c", *address = *request->interface);
+        memcpy(address + LETTER_SIZE, (*port)->address, (*port)->address_size);
+        (*port)->address = address;
+        (*port)->address_size += LETTER_SIZE;
         (*port)->is_tcp = false;
         (*port)->has_card = true;
         pthread_mutex_lock(&lock);
@@ -72,31 +101,52 @@ static int open_port(const struct port_request *request, struct port **port)
     return status;
 }
 
-static void close_port(struct port *port)
+static void drop(struct link *list, const struct port *port)
 {
-    pthread_mutex_lock(&lock);
-    LIST_EACH (item, &all_posted)
+    LIST_EACH (item, list)
         if (CONTAINER_OF(item, struct posted, link)->port == port) {
             list_remove(item);
             free(item);
         }
+}
+
+static void close_port(struct port *port)
+{
+    pthread_mutex_lock(&lock);
+    drop(&all_posted, port);
+    drop(&all_unwritten, port);
     CHECK(--open_ports > 0 || open_registrations == 0);
     pthread_mutex_unlock(&lock);
+    free((void *)port->address);
     real.close(port);
+}
+
+static bool reaches(const struct port *port, const void *address)
+{
+    char own = card_at(port->address);
+    return own != 'x' && card_at(address) != 'x' && (own == card_at(address) || !are_apart);
+}
+
+static int send_message(struct port *port, int process, const void *address, const void *message,
+                        size_t size)
+{
+    return reaches(port, address)
+               ? real.send(port, process, (const char *)address + LETTER_SIZE, message, size)
+               : FAR_ERR_BUSY;
 }
 
 /* Like UCX, it refuses read-only memory whatever the use. */
 static int open_remote_buffer(struct port *port, void *base, size_t size, enum buffer_use use,
                               struct remote_buffer *remote, void **handle)
 {
-    (void)port;
     struct registration *made = NULL;
     pthread_mutex_lock(&lock);
     if (word_is_writable(round_down((uintptr_t)base, sizeof(uint32_t))) &&
         (use != PEERS_READ_AND_WRITE || keys_left > 0) && (made = malloc(sizeof *made))) {
         keys_left -= use == PEERS_READ_AND_WRITE;
         open_registrations++;
-        *made = (struct registration){++serials, (uintptr_t)base, (uintptr_t)base + size, use};
+        *made = (struct registration){++serials, (uintptr_t)base, (uintptr_t)base + size, use,
+                                      card_at(port->address)};
         remote->address = made->begin;
         remote->key_size = sizeof(struct key);
         memcpy(remote->key, &(struct key){getpid(), made, made->serial}, sizeof(struct key));
@@ -138,13 +188,14 @@ static int transfer(struct port *port, int process, const void *address, bool is
                     void *registration, const struct remote_buffer *remote, void *token)
 {
     (void)process;
-    (void)address;
+    CHECK(reaches(port, address));
     pthread_mutex_lock(&lock);
     struct posted *posted = roll(8) == 0 ? NULL : malloc(sizeof *posted);
     if (posted) {
         *posted = (struct posted){.port = port,
                                   .due_ns = clock_ns() + roll(2) * roll(LONGEST_DELAY),
                                   .is_put = is_put,
+                                  .card = card_at(address),
                                   .local = {local, remote->size},
                                   .remote = {(void *)(uintptr_t)remote->address, remote->size},
                                   .registration = registration,
@@ -152,6 +203,8 @@ static int transfer(struct port *port, int process, const void *address, bool is
         memcpy(&posted->key, remote->key, sizeof posted->key);
         CHECK(!registration || (holds(registration, posted->local) &&
                                 (is_put || posted->registration->use == OWN_READS_AND_WRITES)));
+        CHECK(!registration || posted->registration->card == card_at(port->address));
+        mock_card_bytes[(unsigned char)card_at(port->address)] += remote->size;
         list_append(&all_posted, &posted->link);
     }
     pthread_mutex_unlock(&lock);
@@ -167,11 +220,32 @@ static bool carry_out(const struct posted *posted)
         !read_from(target, &theirs, posted->key.registration, sizeof theirs) ||
         theirs.serial != posted->key.serial)
         return false;
-    CHECK(holds(&theirs, posted->remote));
+    CHECK(holds(&theirs, posted->remote) && theirs.card == posted->card);
     CHECK(theirs.use == PEERS_READ_AND_WRITE ||
           theirs.use == (posted->is_put ? PEER_WRITES : PEER_READS));
     return (posted->is_put ? process_vm_writev : process_vm_readv)(
                target, &posted->local, 1, &posted->remote, 1, 0) == (ssize_t)posted->local.iov_len;
+}
+
+static bool carry_out_on_a_lettered_card(const struct posted *posted)
+{
+    if (posted->is_put && !posted->is_stopped) {
+        struct posted *copy = malloc(sizeof *copy + posted->local.iov_len);
+        CHECK(copy);
+        *copy = *posted;
+        copy->local.iov_base = memcpy(copy + 1, posted->local.iov_base, posted->local.iov_len);
+        list_append(&all_unwritten, &copy->link);
+        return true;
+    }
+    LIST_EACH (item, &all_unwritten) {
+        struct posted *put = CONTAINER_OF(item, struct posted, link);
+        if (put->key.process_id == posted->key.process_id && put->card == posted->card) {
+            carry_out(put);
+            list_remove(item);
+            free(put);
+        }
+    }
+    return carry_out(posted);
 }
 
 static int poll_port(struct port *port, struct port_event *events, int limit)
@@ -183,10 +257,10 @@ static int poll_port(struct port *port, struct port_event *events, int limit)
         item = item->previous;
         if (posted->port != port || posted->due_ns > clock_ns())
             continue;
-        events[count++] =
-            (struct port_event){.kind = PORT_TRANSFERRED,
-                                .data = posted->token,
-                                .status = carry_out(posted) ? FAR_OK : FAR_ERR_SYSTEM};
+        bool is_done = posted->card ? carry_out_on_a_lettered_card(posted) : carry_out(posted);
+        events[count++] = (struct port_event){.kind = PORT_TRANSFERRED,
+                                              .data = posted->token,
+                                              .status = is_done ? FAR_OK : FAR_ERR_SYSTEM};
         list_remove(&posted->link);
         free(posted);
     }
@@ -225,12 +299,14 @@ __attribute__((constructor)) static void wrap(void)
     const char *keys = getenv("MOCK_CARD_KEYS");
     if (keys)
         keys_left = strtol(keys, NULL, 10);
+    are_apart = getenv("MOCK_CARD_APART") != NULL;
     allow_attaching();
     void *library = dlopen(REAL_MODULE, RTLD_NOW);
     CHECK(library);
     farside_module = real = *(const struct module *)dlsym(library, "farside_module");
     farside_module.open = open_port;
     farside_module.close = close_port;
+    farside_module.send = send_message;
     farside_module.poll = poll_port;
     farside_module.arm = arm;
     farside_module.open_remote_buffer = open_remote_buffer;

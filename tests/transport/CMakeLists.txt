@@ -4,7 +4,7 @@ network_programs(manners strangers choice)
 
 add_executable(transport_ranking ranking.c)
 target_include_directories(transport_ranking PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(transport_ranking PRIVATE farside_base farside_transport)
+target_link_libraries(transport_ranking PRIVATE farside_parts)
 farside_test(transport.ranking COMMAND transport_ranking LABELS network)
 
 # A program that loads one module by itself.
@@ -17,6 +17,11 @@ function(module_program module)
   target_link_libraries(${program} PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(${program} PROPERTIES ENABLE_EXPORTS ON)
 endfunction()
+
+add_executable(transport_cards cards.c)
+target_include_directories(transport_cards PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(transport_cards PRIVATE farside_parts farside_hwloc)
+farside_test(transport.cards COMMAND transport_cards LABELS network)
 
 network_copy_library(bare)
 file(WRITE ${here}/no_fabric/libfabric.so.1 "")

@@ -55,16 +55,17 @@ static struct held_key *find_key(struct operation *operation, far_region *region
 
 /* Returns NULL if there is no memory, or no local buffer that the card can use. */
 static struct lane_transfer *prepare(const struct operation *operation, struct held_key *key,
-                                     bool is_put, struct range offsets, char *local, bool is_large)
+                                     bool is_put, struct range offsets, char *local, bool is_large,
+                                     size_t rail)
 {
-    struct lane_transfer *transfer = key->is_refused ? NULL : malloc(sizeof *transfer);
+    struct lane_transfer *transfer = key->rails == 0 ? NULL : malloc(sizeof *transfer);
     if (!transfer)
         return NULL;
     uint64_t base = key->base;
     *transfer = (struct lane_transfer){
         .card = {.job = operation->job,
                  .process = operation->process,
-                 .port = operation->lane->port,
+                 .port = rail > 0 ? (uint16_t)rail : operation->lane->port,
                  .is_put = is_put,
                  .remote = {.size = range_size(offsets),
                             .address = key->address + (offsets.begin - key->name.offsets.begin),
@@ -72,7 +73,7 @@ static struct lane_transfer *prepare(const struct operation *operation, struct h
         .key = key,
         .at_target = {base + offsets.begin, base + offsets.end}};
     transfer->card.local = local;
-    memcpy(transfer->card.remote.key, key->key, key->key_size);
+    memcpy(transfer->card.remote.key, key->key + rail * key->key_size, key->key_size);
     if ((range_size(offsets) <= BOUNCE_SIZE && card_take_bounce_buffer(&transfer->card)) ||
         (is_large && card_register_local_buffer(&transfer->card)))
         return transfer;
@@ -93,6 +94,7 @@ size_t transfer_by_card(struct operation *operation, far_region *region, enum di
     operation_lock(operation);
     if (!is_large && !pays(operation, size))
         return 0;
+    size_t stripe = is_large ? card_stripe_size(operation->job, size) : size;
     size_t done = 0;
     while (done < size) {
         if (is_large)
@@ -101,10 +103,11 @@ size_t transfer_by_card(struct operation *operation, far_region *region, enum di
         struct held_key *key = find_key(operation, region, offsets, is_large);
         if (!key)
             break;
-        offsets.end =
-            min_size(key->name.offsets.end, offsets.begin + min_size(size - done, largest));
+        size_t length = min_size(min_size(size - done, stripe - done % stripe), largest);
+        size_t rail = key->rails > 1 ? done / stripe % key->rails : 0;
+        offsets.end = min_size(key->name.offsets.end, offsets.begin + length);
         struct lane_transfer *transfer =
-            prepare(operation, key, direction == PUT, offsets, local + done, is_large);
+            prepare(operation, key, direction == PUT, offsets, local + done, is_large, rail);
         if (!transfer) {
             key_release(key);
             break;

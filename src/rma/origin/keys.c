@@ -77,7 +77,8 @@ void keys_take(far_job *job, const struct message *message, size_t size)
 {
     const struct key_message *answer = (const void *)message;
     if (!card_is_present(job) || size < KEY_MESSAGE_HEAD || size > sizeof *answer ||
-        size - KEY_MESSAGE_HEAD != answer->piece.key_size)
+        answer->rails > (uint64_t)job->network->rails || answer->piece.key_size > MAX_KEY ||
+        size - KEY_MESSAGE_HEAD != answer->rails * answer->piece.key_size)
         return;
     if (range_is_empty(answer->offsets)) {
         atomic_fetch_add(&card_peer(job, (int)message->from)->answers, 1);
@@ -86,7 +87,7 @@ void keys_take(far_job *job, const struct message *message, size_t size)
     int rank;
     far_region *region = region_of(job, answer, &rank);
     struct held_key *key = region && region->serial == answer->origin_serial
-                               ? malloc(sizeof *key + answer->piece.key_size)
+                               ? malloc(sizeof *key + size - KEY_MESSAGE_HEAD)
                                : NULL;
     if (!key)
         return;
@@ -95,8 +96,8 @@ void keys_take(far_job *job, const struct message *message, size_t size)
                              .base = answer->base,
                              .address = answer->piece.address,
                              .key_size = answer->piece.key_size,
-                             .is_refused = answer->piece.size == 0};
-    memcpy(key->key, answer->piece.key, key->key_size);
+                             .rails = answer->rails};
+    memcpy(key->key, answer->piece.key, size - KEY_MESSAGE_HEAD);
     spin_lock(&region->keys_lock);
     void **node = tsearch(key, &region->keys, card_compare_pieces);
     bool is_new = node && *node == key;

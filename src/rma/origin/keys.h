@@ -13,8 +13,8 @@ struct held_key {
     bool is_recalled; /* it has left the tree, and its last user returns it */
     uint64_t base;    /* the address of the region's offset zero at the target */
     uint64_t address, key_size;
-    bool is_refused; /* the target could not register the piece */
-    char key[];
+    size_t rails; /* zero if the target could not register the piece */
+    char key[];   /* one of `key_size` for each rail */
 };
 
 /* Returns NULL if no key for this offset is here. Otherwise the key is valid until key_release. */

@@ -14,9 +14,10 @@ struct grant {
     struct link link; /* in the network's `grants` for as long as it is in its region's tree */
     far_region *region;
     bool is_recalled;
-    void *registration;
-    struct remote_buffer piece;
-    uint8_t holders[]; /* a bit for each member */
+    int rails; /* on which it is registered */
+    void *registrations[MAX_RAILS];
+    struct remote_buffer piece; /* as in a key_message */
+    uint8_t holders[];          /* a bit for each member */
 };
 
 static struct range addresses_of(const far_region *region, struct range offsets)
@@ -41,6 +42,31 @@ static struct range piece_at(far_region *region, size_t offset)
                                                offset + (CARD_PIECE - into_piece)});
 }
 
+/* A rail that refuses the piece, or names it in another form, is left out with those after it. */
+static void register_on_rails(struct grant *grant)
+{
+    far_job *job = grant->region->job;
+    struct range bytes = addresses_of(grant->region, grant->name.offsets);
+    struct remote_buffer *piece = &grant->piece;
+    grant->registrations[0] = card_register(job, 0, bytes, piece);
+    if (!grant->registrations[0])
+        return;
+    for (grant->rails = 1; grant->rails < job->network->rails; grant->rails++) {
+        struct remote_buffer further;
+        size_t at = (size_t)grant->rails * piece->key_size;
+        void *registration = card_register(job, grant->rails, bytes, &further);
+        if (!registration)
+            return;
+        if (further.address != piece->address || further.key_size != piece->key_size ||
+            at + further.key_size > MAX_KEY) {
+            card_deregister(job, registration);
+            return;
+        }
+        memcpy(piece->key + at, further.key, further.key_size);
+        grant->registrations[grant->rails] = registration;
+    }
+}
+
 static struct grant *find_or_make(far_region *region, size_t offset)
 {
     struct grant *grant = card_find_piece(&region->grants, 0, (struct range){offset, offset + 1});
@@ -57,7 +83,7 @@ static struct grant *find_or_make(far_region *region, size_t offset)
     }
     grant->region = region;
     list_append(&region->job->network->grants, &grant->link);
-    grant->registration = card_register(region->job, addresses_of(region, offsets), &grant->piece);
+    register_on_rails(grant);
     return grant;
 }
 
@@ -74,8 +100,9 @@ static void grant_all(far_region *region, int rank, struct range wanted, struct 
         answer->offsets = grant->name.offsets;
         answer->base = (uintptr_t)region->base;
         answer->piece = grant->piece;
+        answer->rails = (uint64_t)grant->rails;
         net_send(job, team_process(region->team, rank), &answer->header,
-                 KEY_MESSAGE_HEAD + grant->piece.key_size);
+                 KEY_MESSAGE_HEAD + answer->rails * grant->piece.key_size);
         wanted.begin = grant->name.offsets.end;
     }
     pthread_mutex_unlock(&job->network->grants_lock);
@@ -93,7 +120,7 @@ void grant_take_request(far_job *job, const struct message *message, size_t size
     if (rank >= 0 && !region->device && range_size(answer.offsets) <= LARGEST_KEY_REQUEST)
         grant_all(region, rank, answer.offsets, &answer);
     answer.offsets = (struct range){0, 0};
-    answer.piece.key_size = 0;
+    answer.rails = answer.piece.key_size = 0;
     net_send(job, (int)message->from, &answer.header, KEY_MESSAGE_HEAD);
 }
 
@@ -135,8 +162,8 @@ static void take_out(struct grant *grant)
 
 static void end(struct grant *grant)
 {
-    if (grant->registration)
-        card_deregister(grant->region->job, grant->registration);
+    for (int rail = 0; rail < grant->rails; rail++)
+        card_deregister(grant->region->job, grant->registrations[rail]);
     free(grant);
 }
 
@@ -184,7 +211,7 @@ void grants_withdraw_from_dead(far_job *job)
     pthread_mutex_lock(&network->grants_lock);
     LIST_EACH (item, &network->grants) {
         struct grant *grant = CONTAINER_OF(item, struct grant, link);
-        if (grant->registration && !grant->is_recalled && has_dead_holder(grant)) {
+        if (grant->rails > 0 && !grant->is_recalled && has_dead_holder(grant)) {
             recall(grant);
             network->has_recalled_grants = true;
         }

@@ -19,6 +19,7 @@ struct inbox {
     _Alignas(CACHE_PAIR) _Atomic uint64_t head;
     struct doorbell doorbell;
     _Alignas(CACHE_PAIR) struct write_gate gate;
+    _Atomic uint32_t nearest_cards; /* see net/setup.c */
     _Atomic bool is_helping; /* a neighbour is sharing a copy with this process; see by_cma.c */
     _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */
     uint64_t region_directory;                              /* see core/region.h */
