@@ -10,6 +10,7 @@ enum { WAY_AUTO, WAY_AGENT };
 enum { ADOPT_AUTO, ADOPT_ALWAYS, ADOPT_NEVER };
 enum { LAUNCHER_AUTO, LAUNCHER_NONE, LAUNCHER_OSHRUN, LAUNCHER_PMI, LAUNCHER_PMIX };
 enum { KERNELS_AUTO, KERNELS_PORTABLE };
+enum { ATOMICS_AUTO, ATOMICS_CPU, ATOMICS_CARD };
 enum { USE_CUDA_AUTO, USE_CUDA_ON, USE_CUDA_OFF };
 enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
 
@@ -52,6 +53,8 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
       "over how many equally near cards, up to 4, a large put or get is striped")             \
     X(wire_min, "FARSIDE_WIRE_MIN", SIZE, "", "128k",                                         \
       "the smallest put or get whose own buffer is registered for RMA")                       \
+    X(atomics, "FARSIDE_ATOMICS", CHOICE, "auto|cpu|card", "auto",                            \
+      "whose atomics serve other nodes; auto takes the card's only if they are coherent")     \
     X(cuda, "FARSIDE_CUDA", CHOICE, "auto|on|off", "auto",                                    \
       "whether a pointer may be a GPU's; with auto, once the process has started CUDA")       \
     X(mpi_report, "FARSIDE_MPI_REPORT", PRESENT, "", "",                                      \

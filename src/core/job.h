@@ -77,6 +77,7 @@ struct far_job {
     uint64_t serial;       /* unique in this process */
     uint64_t secret;       /* random; every message carries it */
     bool ordered;          /* the caller asked for more order than a fence gives */
+    uint8_t card_atomics;  /* an enum card_atomics: the kind that all processes have agreed on */
     _Atomic bool leaving;
     struct observer *observer; /* the first of a list, or NULL */
     struct job_face face;

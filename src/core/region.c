@@ -40,7 +40,8 @@ void region_map_adopted(far_region *region, int rank)
     target->pointer = pointer;
     target->direct_offset = offset;
     target->direct_size = size;
-    if (job_allows_direct(job, UNLESS_DEVICES | UNLESS_DEATHS))
+    if (job_allows_direct(job, UNLESS_DEVICES | UNLESS_DEATHS) &&
+        !region_has_exclusive_atomics(region))
         atomic_store(&target->quick_size, size);
     pthread_mutex_unlock(&job->objects.lock);
 }

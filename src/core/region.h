@@ -140,6 +140,23 @@ static ALWAYS_INLINE int region_aim(const far_region *region, int rank, struct c
     return peer == &region->unused && is_neighbour(&region->job->peers, process) ? -1 : process;
 }
 
+/* A card takes no lock. Exclusive atomics also need words that no detach can take away. */
+static inline enum card_atomics region_card_atomics(const far_region *region)
+{
+    enum card_atomics kind = region->job->card_atomics;
+    return kind == CARD_ATOMICS_NONE || region->locks_atomics || region->team->on_one_node ||
+                   (region->is_dynamic && kind == CARD_ATOMICS_EXCLUSIVE)
+               ? CARD_ATOMICS_NONE
+               : kind;
+}
+
+/* If so, an origin must not update its words directly: see rma/target/loopback.h. Narrower elements
+ * stay the processor's, since a card would rewrite the bytes beside them. */
+static inline bool region_has_exclusive_atomics(const far_region *region)
+{
+    return UNLIKELY(region_card_atomics(region) == CARD_ATOMICS_EXCLUSIVE);
+}
+
 /* Returns where the bytes are mapped, or NULL if the slow path is needed, as for any error. */
 static ALWAYS_INLINE char *region_quick(far_region *region, int rank, size_t offset, size_t size)
 {

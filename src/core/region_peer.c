@@ -133,7 +133,7 @@ static bool settle(far_region *region, int rank, struct region_peer *peer)
     bool is_first = atomic_load(slot) == 0;
     if (is_first && peer) {
         if (job_allows_direct(job, UNLESS_ORDERED | UNLESS_OBSERVED | UNLESS_DEVICES) &&
-            !job_is_dead(job, peer->process))
+            !job_is_dead(job, peer->process) && !region_has_exclusive_atomics(region))
             peer->quick_size = peer->direct_size;
         peer->next = region->peers;
         region->peers = peer;

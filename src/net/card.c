@@ -133,8 +133,10 @@ static bool needs_read_back(const struct card_transfer *transfer)
     return transfer->is_put && transfer->job->network->reads_back;
 }
 
-static bool can_read_back(const struct card_transfer *transfer)
+bool card_can_read_back(const struct card_transfer *transfer)
 {
+    if (!needs_read_back(transfer))
+        return true;
     port_lock(port_of(transfer));
     bool can = has_bounce_buffers(transfer->job, port_of(transfer));
     port_unlock(port_of(transfer));
@@ -143,7 +145,7 @@ static bool can_read_back(const struct card_transfer *transfer)
 
 bool card_register_local_buffer(struct card_transfer *transfer)
 {
-    if (needs_read_back(transfer) && !can_read_back(transfer))
+    if (!card_can_read_back(transfer))
         return false;
     transfer->registration = registration_open(
         transfer->job, port_of(transfer), range_at(transfer->local, transfer->remote.size),
@@ -191,11 +193,18 @@ static bool post_locked(struct card_transfer *transfer)
     }
     char *bounce = transfer->is_reading_back ? port_state->bounces : transfer->bounce;
     tsan_ignore_begin();
-    int status = job->network->module->transfer(
-        port_state->port, transfer->process, port_peer(job->network, port_state, transfer->process),
-        transfer->is_put && !transfer->is_reading_back, bounce ? bounce : transfer->local,
-        bounce ? port_state->bounce_registration : transfer->registration->handle, remote,
-        &transfer->token);
+    const struct module *module = job->network->module;
+    const void *address = port_peer(job->network, port_state, transfer->process);
+    int status;
+    if (transfer->is_atomic && !transfer->is_reading_back)
+        status = module->atomic(port_state->port, transfer->process, address, &transfer->atomic,
+                                remote, &transfer->token);
+    else
+        status = module->transfer(
+            port_state->port, transfer->process, address,
+            transfer->is_put && !transfer->is_reading_back, bounce ? bounce : transfer->local,
+            bounce ? port_state->bounce_registration : transfer->registration->handle, remote,
+            &transfer->token);
     tsan_ignore_end();
     transfer->is_posted = status == FAR_OK;
     if (status != FAR_OK && status != FAR_ERR_BUSY)
@@ -263,6 +272,8 @@ void card_ended(struct card_transfer *transfer, int status)
     tsan_ignore_begin();
     if (status == FAR_OK && transfer->bounce && !transfer->is_put)
         memcpy(transfer->local, transfer->bounce, transfer->remote.size);
+    if (status == FAR_OK && transfer->is_atomic && transfer->local)
+        memcpy(transfer->local, &transfer->atomic.old, CARD_WORD);
     tsan_ignore_end();
     release_local_buffer(transfer);
     /* A card fails a transfer only together with its connection. */

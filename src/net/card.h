@@ -54,8 +54,9 @@ struct card_transfer {
     far_job *job;
     int process;
     uint16_t port;
-    bool is_put;
-    char *local;
+    bool is_put, is_atomic; /* an atomic counts as a put, and needs no local buffer */
+    char *local;            /* of an atomic: where the old word goes, or NULL */
+    struct card_atomic atomic;
     struct remote_buffer remote;
     /* The rest starts as zero. */
     char *bounce;
@@ -86,6 +87,8 @@ size_t card_stripe_size(const far_job *job, size_t size);
  * BOUNCE_SIZE bytes. They return false if the transfer has to go in commands. */
 bool card_take_bounce_buffer(struct card_transfer *transfer);
 bool card_register_local_buffer(struct card_transfer *transfer);
+/* For an atomic, in their place. It is true at once unless a node uses several cards. */
+bool card_can_read_back(const struct card_transfer *transfer);
 /* A thread that polls the port will call the token's `end`, unless the target is lost first. */
 void card_start(struct card_transfer *transfer);
 /* Delivers what a get has fetched, and releases the local buffer. After a failure the target counts

@@ -59,7 +59,7 @@ struct network {
     struct sparse rendezvous_peers, card_peers; /* the latter only if the ports have a card */
     pthread_mutex_t grants_lock;                /* guards `grants`, here and in every region */
     struct link grants;                         /* of all regions */
-    bool has_recalled_grants; /* among those; only the progressing thread uses it */
+    bool has_recalled_grants;                   /* among those; the same lock guards it */
     _Atomic int unposted_count, refusals_explained;
     _Atomic uint32_t revocations;
     struct link rendezvous; /* those that peers may name; guarded by the first port's lock */

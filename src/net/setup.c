@@ -19,7 +19,9 @@
 #define ROOM_FOR_A_RAIL (512 * MIB)
 
 struct offer {
-    uint64_t name, address_size;
+    uint64_t name;
+    uint32_t address_size;
+    uint16_t card_atomics, wants_atomics;
 };
 
 static int open_next_port(void *argument)
@@ -80,12 +82,28 @@ int network_pick_port(far_job *job)
     return index;
 }
 
+static int open_first_port(far_job *job)
+{
+    TRY(thread_call_with_stack(open_next_port, job));
+    const struct port *port = job->network->ports[0].port;
+    if (job->settings.atomics == ATOMICS_CARD && port->atomics == CARD_ATOMICS_NONE)
+        return fail(FAR_ERR_UNSUPPORTED,
+                    "FARSIDE_ATOMICS is card, but %s on %s leaves atomics to the processor",
+                    port->name, port->device);
+    bool is_used =
+        job->settings.atomics == ATOMICS_CARD ||
+        (job->settings.atomics == ATOMICS_AUTO && port->atomics == CARD_ATOMICS_COHERENT);
+    job->card_atomics = (uint8_t)(is_used ? port->atomics : CARD_ATOMICS_NONE);
+    return FAR_OK;
+}
+
 /* Collective. */
 static int compare_offers(far_job *job, struct boot *boot)
 {
     struct network *network = job->network;
     const struct port *port = network->ports[0].port;
-    struct offer mine = {hash_add_text(port->has_card, port->name), port->address_size};
+    struct offer mine = {hash_add_text(port->has_card, port->name), (uint32_t)port->address_size,
+                         job->card_atomics, network->request.wants_atomics};
     for (int rail = 1; rail < network->rails; rail++)
         if (network->ports[rail].port->address_size > mine.address_size)
             mine.address_size = (uint32_t)network->ports[rail].port->address_size;
@@ -100,6 +118,11 @@ static int compare_offers(far_job *job, struct boot *boot)
             status =
                 fail(FAR_ERR_UNSUPPORTED, "process %d has %s, and process %d has something else",
                      job->rank, port->name, i);
+        else if (offers[i].wants_atomics != mine.wants_atomics)
+            status = fail(FAR_ERR_SETTING,
+                          "FARSIDE_ATOMICS is card on process %d, but not on process %d",
+                          mine.wants_atomics ? job->rank : i, mine.wants_atomics ? i : job->rank);
+        job->card_atomics = (uint8_t)min_size(job->card_atomics, offers[i].card_atomics);
     }
     free(offers);
     return status;
@@ -128,7 +151,7 @@ static int open_first_rail(far_job *job, struct boot *boot, const char *card)
 {
     job->network->rails = 1;
     job->network->request.interface = card;
-    return boot_agree(boot, thread_call_with_stack(open_next_port, job));
+    return boot_agree(boot, open_first_port(job));
 }
 
 static int open_next_rail(far_job *job, const char *card)
@@ -259,7 +282,7 @@ static int choose(far_job *job, struct boot *boot)
         int status = try_choice(job, boot, choice);
         if (status == FAR_OK && job->settings.debug)
             explain_choice(job, choice);
-        if (status == FAR_OK || status == FAR_ERR_PEER)
+        if (status == FAR_OK || status == FAR_ERR_PEER || status == FAR_ERR_SETTING)
             return status;
         keep_rails(network, 0);
     }
@@ -279,6 +302,7 @@ static int prepare(far_job *job)
         cards_find(CLASSES, interface && *interface ? interface : NULL, &network->cards);
     network->request = (struct port_request){
         .loopback_only = job->peers.on_one_host,
+        .wants_atomics = job->settings.atomics == ATOMICS_CARD,
         .rank = job->rank,
         .processes = job->size,
         .describe = error_describe,

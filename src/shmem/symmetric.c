@@ -71,8 +71,9 @@ static int map_other_statics(const far_job *job, const struct area *area)
 
 static void publish_tables(const far_job *job)
 {
-    face.table.pes =
-        job_allows_direct(job, UNLESS_OBSERVED | UNLESS_DEVICES) ? (unsigned)job->size : 0;
+    if (job_allows_direct(job, UNLESS_OBSERVED | UNLESS_DEVICES) &&
+        !region_has_exclusive_atomics(areas[HEAP].region))
+        face.table.pes = (unsigned)job->size;
     /* In the library, a PE that spins can give way to the one that it waits for. */
     face.table.polled_pes = job->peers.oversubscribed ? 0 : face.table.pes;
     if (job->settings.inline_calls && !interposer_is_present())
@@ -170,7 +171,8 @@ static const struct area *area_holding(const void *address, size_t size)
 bool stream_word(shmem_ctx_t ctx, const void *address, int pe, struct command command,
                  uint64_t value)
 {
-    /* The table is empty while there are observers or devices, and outside the job. */
+    /* The table is empty while there are observers, devices or exclusive atomics, and outside the
+     * job. */
     unsigned index = (unsigned)far_shmem_world_pe(ctx, pe);
     const struct area *area = area_holding(address, command.size);
     if (UNLIKELY(index >= face.table.pes || !area ||

@@ -16,6 +16,7 @@ struct port_request {
     bool needs_hardware;   /* fail unless there is an RDMA network */
     bool needs_rma;        /* and unless its RMA can be used; only the UCX module is asked this */
     bool loopback_only;    /* every process is on this host, so nothing else may be listened on */
+    bool wants_atomics;    /* the card's atomics will be used even if they are exclusive */
     int rank, processes;
     /* NULL when opening the first port on a card, which is the one that peers send to. Later ports
      * only send, and may share its resources. */
@@ -39,6 +40,7 @@ struct port {
     /* A card carries out transfers and checks their keys, with no help from the peer's process. So
      * regions stay registered, and every port may transfer. */
     bool has_card;
+    enum card_atomics atomics; /* NONE if the library would emulate them on a processor */
     bool more_follows; /* set by net/ during a send: the peer's next message is about to be sent */
     /* Set by net/ for a poll of a port with a card, while another thread may be reading the last
      * messages. Those stay valid, and new ones are kept for a later poll and count as STIRRED. */
@@ -54,6 +56,12 @@ enum buffer_use { PEER_READS, PEER_WRITES, PEERS_READ_AND_WRITE, OWN_READS, OWN_
 struct remote_buffer {
     uint64_t size, address, key_size;
     char key[MAX_KEY];
+};
+
+/* A fetch-and-add of `operand`, or a compare-and-swap that stores it. */
+struct card_atomic {
+    bool compares;
+    uint64_t operand, expected, old;
 };
 
 struct port_event {
@@ -107,6 +115,10 @@ struct module {
     /* Optional, for a port with a card: returns whether the transfers to a dead process will now
      * end soon. If not, a transfer is stopped by closing its `registration`, and need never end. */
     bool (*disconnect)(struct port *port, int process);
+    /* Optional, for a port with `atomics`: like `transfer`, on a remote buffer of one word, which
+     * may be this process's own. `*atomic` is the module's until the event, and then has `old`. */
+    int (*atomic)(struct port *port, int process, const void *address, struct card_atomic *atomic,
+                  const struct remote_buffer *remote, void *token);
 };
 
 #endif

@@ -1,10 +1,16 @@
-/* What the ring and the network modules have in common: the messages that they carry. */
+/* What the ring and the network modules have in common: the messages that they carry, and
+ * the kinds of atomic that a card may have. */
 #ifndef FARSIDE_TRANSPORT_TRANSPORT_H
 #define FARSIDE_TRANSPORT_TRANSPORT_H
 
 #include "base/compiler.h"
 
 enum { MAX_MESSAGE = 16000 };
+
+/* A card's atomics are on aligned words of this size. Exclusive ones are atomic only with each
+ * other, and coherent ones with the processor's too. */
+enum { CARD_WORD = 8 };
+enum card_atomics { CARD_ATOMICS_NONE, CARD_ATOMICS_EXCLUSIVE, CARD_ATOMICS_COHERENT };
 
 /* `message` is aligned to 8 bytes, and valid only during the call, which may send. */
 typedef void deliver_fn(void *owner, const void *message, size_t size);

@@ -1,7 +1,8 @@
 /* A module that adds a card to the tcp module, so that the card's path can be tested on any
  * machine. It copies by cross-memory attach, and so needs nothing of the target. It does the worst
  * that module.h allows: transfers are late, overtake each other and the messages, and find the port
- * busy. MOCK_CARD_KEYS limits how many pieces it registers for peers.
+ * busy. MOCK_CARD_KEYS limits how many pieces it registers for peers. Its atomics are not atomic
+ * with the processor's, even if MOCK_CARD_COHERENT makes it say so.
  *
  * FARSIDE_INTERFACE may list cards, each named by a letter. A key is then good only on its own
  * card, and a put lands only when a get follows it. Card x reaches nothing, and with
@@ -13,8 +14,11 @@
 #include "base/sleep.h"
 #include "support/check.h"
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
@@ -42,6 +46,7 @@ struct posted {
     struct iovec local, remote;
     struct key key;
     const struct registration *registration;
+    struct card_atomic *atomic;
     void *token;
 };
 
@@ -94,6 +99,8 @@ static int open_port(const struct port_request *request, struct port **port)
         (*port)->address_size += LETTER_SIZE;
         (*port)->is_tcp = false;
         (*port)->has_card = true;
+        (*port)->atomics =
+            getenv("MOCK_CARD_COHERENT") ? CARD_ATOMICS_COHERENT : CARD_ATOMICS_EXCLUSIVE;
         pthread_mutex_lock(&lock);
         open_ports++;
         pthread_mutex_unlock(&lock);
@@ -184,11 +191,9 @@ static bool holds(const struct registration *registration, struct iovec bytes)
     return begin >= registration->begin && begin + bytes.iov_len <= registration->end;
 }
 
-static int transfer(struct port *port, int process, const void *address, bool is_put, void *local,
-                    void *registration, const struct remote_buffer *remote, void *token)
+static int post(struct port *port, bool is_put, void *local, void *registration,
+                struct card_atomic *atomic, const struct remote_buffer *remote, void *token)
 {
-    (void)process;
-    CHECK(reaches(port, address));
     pthread_mutex_lock(&lock);
     struct posted *posted = roll(8) == 0 ? NULL : malloc(sizeof *posted);
     if (posted) {
@@ -199,6 +204,7 @@ static int transfer(struct port *port, int process, const void *address, bool is
                                   .local = {local, remote->size},
                                   .remote = {(void *)(uintptr_t)remote->address, remote->size},
                                   .registration = registration,
+                                  .atomic = atomic,
                                   .token = token};
         memcpy(&posted->key, remote->key, sizeof posted->key);
         CHECK(!registration || (holds(registration, posted->local) &&
@@ -209,6 +215,45 @@ static int transfer(struct port *port, int process, const void *address, bool is
     }
     pthread_mutex_unlock(&lock);
     return posted ? FAR_OK : FAR_ERR_BUSY;
+}
+
+static int transfer(struct port *port, int process, const void *address, bool is_put, void *local,
+                    void *registration, const struct remote_buffer *remote, void *token)
+{
+    (void)process;
+    CHECK(reaches(port, address));
+    return post(port, is_put, local, registration, NULL, remote, token);
+}
+
+static int post_atomic(struct port *port, int process, const void *address,
+                       struct card_atomic *atomic, const struct remote_buffer *remote, void *token)
+{
+    (void)process;
+    CHECK(reaches(port, address));
+    CHECK(remote->size == CARD_WORD && remote->address % CARD_WORD == 0);
+    return post(port, true, NULL, NULL, atomic, remote, token);
+}
+
+/* The target's folder in /proc serves as its card's lock. The pause lets a processor's update fall
+ * between the read and the write. */
+static bool update_word(pid_t target, const struct iovec *word, struct card_atomic *atomic)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", (int)target);
+    int card = open(path, O_RDONLY | O_CLOEXEC);
+    if (card < 0)
+        return false;
+    while (flock(card, LOCK_EX) != 0)
+        CHECK_EQUAL(errno, EINTR);
+    bool is_done = read_from(target, &atomic->old, word->iov_base, CARD_WORD);
+    if (is_done && (!atomic->compares || atomic->old == atomic->expected)) {
+        uint64_t value = atomic->operand + (atomic->compares ? 0 : atomic->old);
+        sleep_for(10 * MICROSECOND);
+        is_done = process_vm_writev(target, &(struct iovec){&value, CARD_WORD}, 1, word, 1, 0) ==
+                  CARD_WORD;
+    }
+    close(card);
+    return is_done;
 }
 
 /* A dead key fails the transfer, which the library takes for the end of the connection. */
@@ -223,13 +268,15 @@ static bool carry_out(const struct posted *posted)
     CHECK(holds(&theirs, posted->remote) && theirs.card == posted->card);
     CHECK(theirs.use == PEERS_READ_AND_WRITE ||
           theirs.use == (posted->is_put ? PEER_WRITES : PEER_READS));
+    if (posted->atomic)
+        return update_word(target, &posted->remote, posted->atomic);
     return (posted->is_put ? process_vm_writev : process_vm_readv)(
                target, &posted->local, 1, &posted->remote, 1, 0) == (ssize_t)posted->local.iov_len;
 }
 
 static bool carry_out_on_a_lettered_card(const struct posted *posted)
 {
-    if (posted->is_put && !posted->is_stopped) {
+    if (posted->is_put && !posted->atomic && !posted->is_stopped) {
         struct posted *copy = malloc(sizeof *copy + posted->local.iov_len);
         CHECK(copy);
         *copy = *posted;
@@ -312,4 +359,5 @@ __attribute__((constructor)) static void wrap(void)
     farside_module.open_remote_buffer = open_remote_buffer;
     farside_module.close_remote_buffer = close_remote_buffer;
     farside_module.transfer = transfer;
+    farside_module.atomic = post_atomic;
 }

@@ -64,6 +64,10 @@ foreach(demands like_verbs like_efa like_cxi like_omni_path all_modes without_rm
   network_test(traffic.${demands} RUN $<TARGET_FILE:net_traffic> briefly ${strict} STRICT_OFI=${${demands}}
     FI_PROVIDER=tcp,net)
 endforeach()
+network_test(atomics.like_cxi RUN $<TARGET_FILE:rdma_atomics> shared ${strict} STRICT_OFI=${like_cxi}
+  FI_PROVIDER=tcp,ofi_rxm)
+network_test(atomics.like_verbs RUN $<TARGET_FILE:rdma_atomics> refused ${strict} STRICT_OFI=idle,as_verbs
+  FI_PROVIDER=tcp,ofi_rxm)
 function(provider_test demands kind)
   network_test(provider.${demands} RUN ofi_module ${kind} ${strict} STRICT_OFI=idle,${demands}
     FI_PROVIDER=tcp,net FI_CXI_RX_MATCH_MODE=hybrid FI_EFA_ENABLE_SHM_TRANSFER=0 IPATH_NO_BACKTRACE=1)

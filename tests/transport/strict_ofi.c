@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <rdma/fabric.h>
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
@@ -61,6 +62,7 @@ static struct tables {
     struct fi_ops_ep options;
     struct fi_ops_msg msg;
     struct fi_ops_rma rma;
+    struct fi_ops_atomic atomic;
 } real, strict;
 
 #define REPLACE(table, pointer, ...)                \
@@ -302,6 +304,40 @@ static ssize_t write_remote(struct fid_ep *endpoint, const struct fi_msg_rma *as
     return transfer(endpoint, asked, flags, true);
 }
 
+/* The provider's atomics stand in for cxi's. The target may be this process. */
+static ssize_t compare_or_fetch(struct fid_ep *endpoint, const struct fi_msg_atomic *asked,
+                                const struct fi_ioc *expected, void **expected_descriptor,
+                                size_t expected_count, struct fi_ioc *old, void **old_descriptor,
+                                size_t old_count, uint64_t flags)
+{
+    struct fi_rma_ioc remote = *asked->rma_iov;
+    struct fi_msg_atomic message = *asked;
+    const struct registration *window = NULL;
+    CHECK(mr_mode == FI_MR_ENDPOINT + FI_MR_ALLOCATED && flags & FI_DELIVERY_COMPLETE);
+    pthread_mutex_lock(&shared->lock);
+    for (EACH_REGISTRATION(one))
+        if (one->owner != 0 && one->key == remote.key)
+            window = one;
+    CHECK(window);
+    check_covers(window, window->base + remote.addr, sizeof(uint64_t), FI_REMOTE_WRITE);
+    remote.key = window->real_key;
+    pthread_mutex_unlock(&shared->lock);
+    message.rma_iov = &remote;
+    shared->transfers++;
+    ssize_t result =
+        expected
+            ? real.atomic.compwritemsg(endpoint, &message, expected, expected_descriptor,
+                                       expected_count, old, old_descriptor, old_count, flags)
+            : real.atomic.readwritemsg(endpoint, &message, old, old_descriptor, old_count, flags);
+    return post(result, endpoint, NULL, 0, NULL, 0, asked->context);
+}
+
+static ssize_t fetch(struct fid_ep *endpoint, const struct fi_msg_atomic *asked, struct fi_ioc *old,
+                     void **old_descriptor, size_t old_count, uint64_t flags)
+{
+    return compare_or_fetch(endpoint, asked, NULL, NULL, 0, old, old_descriptor, old_count, flags);
+}
+
 static int close_endpoint(struct fid *endpoint)
 {
     pthread_mutex_lock(&shared->lock);
@@ -373,6 +409,9 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
     REPLACE(msg, (*result)->msg, strict.msg.recv = receive, strict.msg.send = send_message);
     REPLACE(rma, (*result)->rma, strict.rma.readmsg = read_remote,
             strict.rma.writemsg = write_remote);
+    if (info->caps & FI_ATOMIC)
+        REPLACE(atomic, (*result)->atomic, strict.atomic.readwritemsg = fetch,
+                strict.atomic.compwritemsg = compare_or_fetch);
     return 0;
 }
 

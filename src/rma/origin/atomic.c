@@ -8,6 +8,7 @@
 #include "core/update.h"
 #include "memory/cuda/copy.h"
 #include "progress/wait.h"
+#include "rma/origin/by_card.h"
 #include "rma/origin/observed.h"
 #include "rma/origin/transfer.h"
 #include <sched.h>
@@ -101,15 +102,28 @@ static COLD int update_staged(struct operation *operation, far_region *region, i
     return status;
 }
 
+static bool needs_staging(const far_region *region, const struct update *update)
+{
+    return devices_in_use() && (region->has_gpu_atomics || is_on_device(update->operands) ||
+                                is_on_device(update->expected) || is_on_device(update->old));
+}
+
+/* Unless the origin's card takes such an update, it is a command for each word, even to this
+ * process. So is a read, which must not overtake those commands. */
+static bool is_for_card_only(const far_region *region, far_type type)
+{
+    return region_has_exclusive_atomics(region) && element_size(type) == CARD_WORD;
+}
+
 static void update_parts(struct operation *operation, far_region *region, int rank, size_t offset,
                          struct update update, size_t size)
 {
     size_t each = element_size(update.type);
-    bool is_staged =
-        devices_in_use() && (region->has_gpu_atomics || is_on_device(update.operands) ||
-                             is_on_device(update.expected) || is_on_device(update.old));
+    bool is_staged = needs_staging(region, &update);
     for (size_t part; size > 0 && operation->failure == FAR_OK; size -= part, offset += part) {
-        struct span span = operation_route(operation, region, rank, offset);
+        struct span span = is_for_card_only(region, update.type)
+                               ? (struct span){offset, offset + each, NULL}
+                               : operation_route(operation, region, rank, offset);
         part = round_down(min_size(size, span.end - offset), each);
         if (UNLIKELY(is_staged)) {
             char *elements = span.pointer && part > 0 ? span.pointer + (offset - span.begin) : NULL;
@@ -153,6 +167,7 @@ static int check_update(struct operation *operation, far_region *region, int ran
                         const struct update *update, size_t count, size_t *size)
 {
     TRY(check_elements(region, rank, offset, update, count, size));
+    operation->needs_lane |= count > 0 && is_for_card_only(region, update->type);
     return operation_check(operation, region, rank, offset, *size);
 }
 
@@ -169,7 +184,9 @@ static NOINLINE int update_slowly(far_context *context, far_region *region, int 
     TRY(operation_begin(&operation, context, region, rank, completion, update->old != NULL));
     TRY(check_update(&operation, region, rank, offset, update, count, &size));
     TRY(operation_start(&operation));
-    update_parts(&operation, region, rank, offset, *update, size);
+    if (count != 1 || needs_staging(region, update) ||
+        !update_by_card(&operation, region, offset, update))
+        update_parts(&operation, region, rank, offset, *update, size);
     return operation_finish(&operation);
 }
 
@@ -297,13 +314,14 @@ static void update_blocks_by_command(struct operation *operation, far_region *re
 }
 
 /* Takes together the blocks that go the same way. One that does not fit a span or a command goes
- * alone, as do all that may involve a device. */
+ * alone, as do all that may involve a device or a card. */
 static void route_blocks(struct operation *operation, far_region *region, size_t offset,
                          const struct update *update, const struct update_strides *strides)
 {
     int rank = operation->rank;
     const far_strides *blocks = &strides->blocks;
-    bool may_use_device = devices_in_use() || region_part(region, rank)->is_device;
+    bool go_alone = is_for_card_only(region, update->type) || devices_in_use() ||
+                    region_part(region, rank)->is_device;
     struct update_strides some = *strides;
     for (size_t done = 0; done < blocks->count; done += max_size(some.blocks.count, 1)) {
         size_t at = offset + done * (size_t)blocks->remote_stride;
@@ -312,7 +330,7 @@ static void route_blocks(struct operation *operation, far_region *region, size_t
         size_t count = min_size(blocks->count - done, blocks_within(span, at, blocks));
         if (!span.pointer)
             count = min_size(count, MAX_COMMAND_SIZE / blocks->block);
-        some.blocks.count = may_use_device ? 0 : count;
+        some.blocks.count = go_alone ? 0 : count;
         if (some.blocks.count == 0)
             update_parts(operation, region, rank, at, rest, blocks->block);
         else if (span.pointer)

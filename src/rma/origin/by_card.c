@@ -1,6 +1,7 @@
-/* When a put or get goes by the card, and how it is cut into transfers. */
+/* When a put, get or atomic goes by the card, and how it is cut into transfers. */
 #include "rma/origin/by_card.h"
 
+#include "base/word.h"
 #include "progress/wait.h"
 #include "rma/origin/lane_queue.h"
 #include <stdlib.h>
@@ -11,14 +12,14 @@
  */
 enum { SMALL_TRANSFERS_PER_WAIT = 2 };
 
-/* For a transfer through bounce buffers, which is too short to be worth a wait for commands. */
-static bool pays(const struct operation *operation, size_t size)
+/* For a transfer that is too short to be worth a wait for commands. */
+static bool pays(const struct operation *operation, bool batches_are_slower)
 {
     struct lane *lane = operation->lane;
     bool is_idle = lane->answered == lane->posted;
     if (operation->has_parts)
         return false;
-    if (size > LARGEST_BATCHED)
+    if (batches_are_slower)
         return is_idle || lane_queue_last_transfer(lane, lane->posted);
     if (!is_idle)
         return false;
@@ -53,10 +54,10 @@ static struct held_key *find_key(struct operation *operation, far_region *region
     return key_acquire(region, operation->rank, offsets.begin);
 }
 
-/* Returns NULL if there is no memory, or no local buffer that the card can use. */
-static struct lane_transfer *prepare(const struct operation *operation, struct held_key *key,
-                                     bool is_put, struct range offsets, char *local, bool is_large,
-                                     size_t rail)
+/* Returns NULL if there is no memory, or the piece is not registered. */
+static struct lane_transfer *new_transfer(const struct operation *operation, struct held_key *key,
+                                          bool is_put, struct range offsets, char *local,
+                                          size_t rail)
 {
     struct lane_transfer *transfer = key->rails == 0 ? NULL : malloc(sizeof *transfer);
     if (!transfer)
@@ -74,7 +75,17 @@ static struct lane_transfer *prepare(const struct operation *operation, struct h
         .at_target = {base + offsets.begin, base + offsets.end}};
     transfer->card.local = local;
     memcpy(transfer->card.remote.key, key->key + rail * key->key_size, key->key_size);
-    if ((range_size(offsets) <= BOUNCE_SIZE && card_take_bounce_buffer(&transfer->card)) ||
+    return transfer;
+}
+
+/* Also returns NULL if there is no local buffer that the card can use. */
+static struct lane_transfer *prepare(const struct operation *operation, struct held_key *key,
+                                     bool is_put, struct range offsets, char *local, bool is_large,
+                                     size_t rail)
+{
+    struct lane_transfer *transfer = new_transfer(operation, key, is_put, offsets, local, rail);
+    if (!transfer ||
+        (range_size(offsets) <= BOUNCE_SIZE && card_take_bounce_buffer(&transfer->card)) ||
         (is_large && card_register_local_buffer(&transfer->card)))
         return transfer;
     free(transfer);
@@ -92,7 +103,7 @@ size_t transfer_by_card(struct operation *operation, far_region *region, enum di
         (is_large && !operation->completion && completion_in_callback()))
         return 0;
     operation_lock(operation);
-    if (!is_large && !pays(operation, size))
+    if (!is_large && !pays(operation, size > LARGEST_BATCHED))
         return 0;
     size_t stripe = is_large ? card_stripe_size(operation->job, size) : size;
     size_t done = 0;
@@ -118,4 +129,52 @@ size_t transfer_by_card(struct operation *operation, far_region *region, enum di
         done += range_size(offsets);
     }
     return done;
+}
+
+/* A read is a compare-and-swap that cannot change the word. It expects an unlikely value, because
+ * an exclusive atomic that writes the word back may undo a store by the word's owner. */
+static bool translate(const struct update *update, struct card_atomic *atomic)
+{
+    const uint64_t unlikely = UINT64_C(0xd1b54a32d192ed03);
+    if (element_size(update->type) != CARD_WORD)
+        return false;
+    *atomic = (struct card_atomic){.compares = true, .operand = unlikely, .expected = unlikely};
+    if (update->op == FAR_READ)
+        return true;
+    atomic->operand = word_from(update->operands, CARD_WORD);
+    atomic->compares = update->expected != NULL;
+    if (update->expected)
+        atomic->expected = word_from(update->expected, CARD_WORD);
+    return update->expected || (update->op == FAR_SUM && element_is_integer(update->type));
+}
+
+/* Atomics take the first rail, since those of different cards are not atomic with each other. */
+bool update_by_card(struct operation *operation, far_region *region, size_t offset,
+                    const struct update *update)
+{
+    struct card_atomic atomic;
+    struct range offsets = {offset, offset + CARD_WORD};
+    if (region_card_atomics(region) == CARD_ATOMICS_NONE || !operation->lane ||
+        !card_is_candidate(operation, region) || !translate(update, &atomic))
+        return false;
+    operation_lock(operation);
+    struct held_key *key = pays(operation, region_has_exclusive_atomics(region))
+                               ? find_key(operation, region, offsets, false)
+                               : NULL;
+    if (!key)
+        return false;
+    struct lane_transfer *transfer =
+        offsets.end <= key->name.offsets.end
+            ? new_transfer(operation, key, true, offsets, update->old, 0)
+            : NULL;
+    if (!transfer || !card_can_read_back(&transfer->card)) {
+        free(transfer);
+        key_release(key);
+        return false;
+    }
+    transfer->card.is_atomic = true;
+    transfer->card.atomic = atomic;
+    operation_use_lane(operation);
+    lane_queue_transfer(operation->lane, transfer);
+    return true;
 }

@@ -1,8 +1,9 @@
-/* Puts and gets that the network card carries out, with no help from the target's processor. */
+/* Puts, gets and atomics that the network card carries out, without the target's processor. */
 #ifndef FARSIDE_RMA_ORIGIN_BY_CARD_H
 #define FARSIDE_RMA_ORIGIN_BY_CARD_H
 
 #include "core/device_ops.h"
+#include "core/update.h"
 #include "net/card.h"
 #include "rma/origin/operation.h"
 
@@ -20,5 +21,8 @@ static inline bool card_is_candidate(const struct operation *operation, const fa
  * in commands. */
 size_t transfer_by_card(struct operation *operation, far_region *region, enum direction direction,
                         size_t offset, char *local, size_t size);
+/* Posts a checked update of one element. Returns false if it has to go in a command. */
+bool update_by_card(struct operation *operation, far_region *region, size_t offset,
+                    const struct update *update);
 
 #endif

@@ -27,7 +27,8 @@ static bool overlap(struct range a, struct range b)
 
 static bool conflict(const struct lane_transfer *a, const struct lane_transfer *b)
 {
-    return ((a->card.is_put || b->card.is_put) && overlap(a->at_target, b->at_target)) ||
+    return a->card.is_atomic != b->card.is_atomic ||
+           ((a->card.is_put || b->card.is_put) && overlap(a->at_target, b->at_target)) ||
            (!a->card.is_put && !b->card.is_put &&
             overlap(range_at(a->card.local, a->card.remote.size),
                     range_at(b->card.local, b->card.remote.size)));

@@ -3,7 +3,8 @@
  * Either could overtake the other, so they take turns. A transfer starts once the commands before
  * it are complete, and a batch leaves once the transfers before it have ended. What must wait does
  * so in the lane's queue, and whoever completes the lane moves it on. Successive transfers overlap,
- * unless a fence lies between them or one writes bytes that the other uses. */
+ * unless a fence lies between them, one writes bytes that the other uses, or only one of them is an
+ * atomic. So an atomic is ordered with puts and gets, as it is in a batch. */
 #ifndef FARSIDE_RMA_ORIGIN_LANE_QUEUE_H
 #define FARSIDE_RMA_ORIGIN_LANE_QUEUE_H
 

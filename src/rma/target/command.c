@@ -9,6 +9,7 @@
 #include "core/update.h"
 #include "net/rendezvous.h"
 #include "rma/target/device_command.h"
+#include "rma/target/loopback.h"
 
 static bool is_well_formed(const struct command *command)
 {
@@ -150,16 +151,22 @@ static int run_strided(far_region *region, const struct command *command, char *
     return FAR_OK;
 }
 
-static int run_atomic(far_region *region, const struct command *command, char *fetched)
+static struct update update_of(const struct command *command, char *fetched)
 {
     const char *payload = (const char *)(command + 1);
-    char *elements = address_of(region, command->offset);
     struct update update = {command->type, command->op, payload, NULL,
                             command->flags & COMMAND_FETCHES ? fetched : NULL};
     if (command->kind == COMMAND_COMPARE_SWAP) {
         update.expected = payload;
         update.operands = payload + command->size;
     }
+    return update;
+}
+
+static int run_atomic(far_region *region, const struct command *command, char *fetched)
+{
+    char *elements = address_of(region, command->offset);
+    struct update update = update_of(command, fetched);
     if (UNLIKELY(region->device))
         return device_command_update(region, elements, &update, command->size);
     if (region->locks_atomics && !update_needs_no_lock(region->header, command->offset, elements,
@@ -246,7 +253,8 @@ size_t command_run_words(far_region *region, const struct command *first, size_t
     const struct command like = *first;
     bool is_put = like.kind == COMMAND_PUT;
     if (!is_word_command(&like) || region->is_dynamic || region->device ||
-        (!is_put && (region->locks_atomics || like.size != element_size(like.type))))
+        (!is_put && (region->locks_atomics || command_is_for_card(region, &like) ||
+                     like.size != element_size(like.type))))
         return 0;
     const char *bytes = (const char *)first;
     size_t done = 0;
@@ -287,6 +295,19 @@ int command_run_rendezvous(far_region *region, int origin, const struct command 
     return rendezvous_start(region->job, &region->transfers, origin,
                             command->kind == COMMAND_RENDEZVOUS_GET,
                             address_of(region, command->offset), &exposed, transfer);
+}
+
+int command_run_by_card(far_region *region, const struct command *command, char *fetched,
+                        struct loopback **loopback)
+{
+    struct update update = update_of(command, fetched);
+    if (command->kind == COMMAND_ACCUMULATE_STRIDED || command->size != CARD_WORD)
+        return FAR_ERR_UNSUPPORTED; /* origins send one command for each word */
+    if (!holds(region, command->offset, CARD_WORD))
+        return FAR_ERR_RANGE;
+    TRY(check_lock_free(update.type, (uintptr_t)address_of(region, command->offset)));
+    order_payload_before_flag();
+    return loopback_update(region, command->offset, &update, loopback);
 }
 
 int command_run(far_region *region, int origin, const struct command *command, char *fetched)

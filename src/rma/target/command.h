@@ -2,6 +2,7 @@
 #ifndef FARSIDE_RMA_TARGET_COMMAND_H
 #define FARSIDE_RMA_TARGET_COMMAND_H
 
+#include "base/element.h"
 #include "core/region.h"
 
 /* Whether the batch holds only valid commands, and their answers fit one reply. */
@@ -15,6 +16,22 @@ int command_run(far_region *region, int origin, const struct command *command, c
 struct rendezvous_transfer;
 int command_run_rendezvous(far_region *region, int origin, const struct command *command,
                            struct rendezvous_transfer **transfer);
+
+/* Whether it is an update that the processor may not simply carry out. */
+static inline bool command_is_for_card(const far_region *region, const struct command *command)
+{
+    bool updates =
+        command->kind == COMMAND_COMPARE_SWAP ||
+        ((command->kind == COMMAND_ACCUMULATE || command->kind == COMMAND_ACCUMULATE_STRIDED) &&
+         command->op != FAR_READ);
+    return region_has_exclusive_atomics(region) && updates && !region->device &&
+           element_size(command->type) == CARD_WORD;
+}
+
+/* Like command_run, for such an update. `loopback` is as for loopback_update. */
+struct loopback;
+int command_run_by_card(far_region *region, const struct command *command, char *fetched,
+                        struct loopback **loopback);
 
 /* Executes the run of similar one-word writes at the start of the `room` bytes. It stops at any
  * that needs an answer or a lock, or would fail. Returns how many bytes it consumed. */

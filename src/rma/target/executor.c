@@ -10,6 +10,7 @@
 #include "progress/progress.h"
 #include "rma/target/command.h"
 #include "rma/target/device_command.h"
+#include "rma/target/loopback.h"
 
 enum { LOOK_AHEAD = 384 }; /* bytes: sixteen small commands */
 
@@ -19,6 +20,7 @@ struct run {
     size_t reply_length;
     struct message *reply;
     struct rendezvous_transfer *transfer; /* of the command at `done` */
+    struct loopback *loopback;            /* the same */
 };
 
 struct deferred {
@@ -62,6 +64,7 @@ void executor_close(far_job *job)
     LIST_EACH (item, &job->executor->deferred) {
         struct deferred *kept = CONTAINER_OF(item, struct deferred, in_executor);
         free(kept->run.transfer); /* the ports are closed */
+        free(kept->run.loopback);
         free(kept);
     }
     LIST_EACH (item, &job->executor->lock_waiters)
@@ -176,14 +179,18 @@ static ALWAYS_INLINE int run_one(struct run *run, far_region *region, int origin
         order_completion();
     if (run->transfer)
         return rendezvous_finish(&run->transfer);
+    char *fetched = (char *)run->reply + run->reply_length + sizeof(int64_t);
+    if (region && command_is_for_card(region, command))
+        return command_run_by_card(region, command, fetched, &run->loopback);
+    if (UNLIKELY(run->loopback) && !loopback_drop(&run->loopback)) /* its region has ended */
+        return FAR_ERR_BUSY;
     if (!region)
         return FAR_ERR_ARGUMENT;
     if (command->kind == COMMAND_LOCK || command->kind == COMMAND_UNLOCK)
         return run_lock(region, origin, command);
     if (command->kind == COMMAND_RENDEZVOUS_PUT || command->kind == COMMAND_RENDEZVOUS_GET)
         return command_run_rendezvous(region, origin, command, &run->transfer);
-    return command_run(region, origin, command,
-                       (char *)run->reply + run->reply_length + sizeof(int64_t));
+    return command_run(region, origin, command, fetched);
 }
 
 static bool run_commands(far_job *job, struct run *run)
@@ -277,7 +284,7 @@ void executor_take(far_job *job, const struct message *batch, size_t size)
     executor->reply.header =
         (struct message){.kind = MESSAGE_REPLY, .tag = batch->tag, .lane = batch->lane};
     struct run run = {batch, size, sizeof *batch, sizeof(struct message), &executor->reply.header,
-                      NULL};
+                      NULL,  NULL};
     if (next_of_lane(executor, &executor->deferred, batch))
         defer(job, &run, false);
     else if (!run_batch(job, &run))
@@ -294,7 +301,9 @@ int executor_retry(far_job *job)
         if (!kept->is_first_of_lane)
             continue;
         if (job_is_dead(job, (int)kept->run.batch->from)
-                ? kept->run.transfer && rendezvous_cancel(job, &kept->run.transfer) == FAR_ERR_BUSY
+                ? !loopback_drop(&kept->run.loopback) ||
+                      (kept->run.transfer &&
+                       rendezvous_cancel(job, &kept->run.transfer) == FAR_ERR_BUSY)
                 : !run_batch(job, &kept->run)) {
             moved += kept->run.done != done_before;
             continue;

@@ -14,6 +14,7 @@ struct grant {
     struct link link; /* in the network's `grants` for as long as it is in its region's tree */
     far_region *region;
     bool is_recalled;
+    int users; /* atomics that this process has given its own card */
     int rails; /* on which it is registered */
     void *registrations[MAX_RAILS];
     struct remote_buffer piece; /* as in a key_message */
@@ -154,35 +155,62 @@ static bool are_all_returned(const far_job *job)
     return true;
 }
 
-static void take_out(struct grant *grant)
+/* A grant stays in its tree until its key ends, since until then a card may update its words.
+ * Returns false if it is still in use. */
+static bool end(struct grant *grant)
 {
+    if (grant->users > 0)
+        return false;
     tdelete(grant, &grant->region->grants, card_compare_pieces);
     list_remove(&grant->link);
-}
-
-static void end(struct grant *grant)
-{
     for (int rail = 0; rail < grant->rails; rail++)
         card_deregister(grant->region->job, grant->registrations[rail]);
     free(grant);
+    return true;
 }
 
 /* Ending them under the lock keeps their regions and attachments from going first. */
 static void end_returned(far_job *job)
 {
     struct network *network = job->network;
-    if (!network->has_recalled_grants || !are_all_returned(job))
-        return;
-    network->has_recalled_grants = false;
     pthread_mutex_lock(&network->grants_lock);
-    LIST_EACH (item, &network->grants) {
-        struct grant *grant = CONTAINER_OF(item, struct grant, link);
-        if (grant->is_recalled) {
-            take_out(grant);
-            end(grant);
+    if (network->has_recalled_grants && are_all_returned(job)) {
+        network->has_recalled_grants = false;
+        LIST_EACH (item, &network->grants) {
+            struct grant *grant = CONTAINER_OF(item, struct grant, link);
+            if (grant->is_recalled && !end(grant))
+                network->has_recalled_grants = true;
         }
     }
     pthread_mutex_unlock(&network->grants_lock);
+}
+
+/* Until all keys are back, a holder may be waiting for this atomic before it returns one. */
+int grant_acquire(far_region *region, struct range offsets, struct grant **grant,
+                  struct remote_buffer *remote)
+{
+    far_job *job = region->job;
+    pthread_mutex_lock(&job->network->grants_lock);
+    struct grant *found = card_find_piece(&region->grants, 0, offsets);
+    bool is_ending = found && found->is_recalled && are_all_returned(job);
+    *grant = found && found->rails > 0 && !is_ending ? found : NULL;
+    if (*grant) {
+        found->users++;
+        *remote = found->piece;
+        remote->address += offsets.begin - found->name.offsets.begin;
+        remote->size = range_size(offsets);
+    }
+    pthread_mutex_unlock(&job->network->grants_lock);
+    return is_ending ? FAR_ERR_BUSY : FAR_OK;
+}
+
+void grant_release(struct grant *grant)
+{
+    far_job *job = grant->region->job;
+    pthread_mutex_lock(&job->network->grants_lock);
+    grant->users--;
+    pthread_mutex_unlock(&job->network->grants_lock);
+    end_returned(job);
 }
 
 void grant_take_return(far_job *job, const struct message *message, size_t size)
@@ -220,29 +248,47 @@ void grants_withdraw_from_dead(far_job *job)
     end_returned(job);
 }
 
+static struct grant *find_in(far_region *region, struct range offsets)
+{
+    return range_is_empty(offsets) ? NULL : card_find_piece(&region->grants, 0, offsets);
+}
+
+static void recall_all(far_region *region, struct range offsets)
+{
+    for (struct grant *grant; (grant = find_in(region, offsets));) {
+        if (!grant->is_recalled)
+            recall(grant);
+        recall_all(region, (struct range){offsets.begin, grant->name.offsets.begin});
+        offsets.begin = grant->name.offsets.end;
+    }
+}
+
+/* Returns true once no grant is left there. */
+static bool end_all(far_region *region, struct range offsets, bool are_recalled)
+{
+    struct grant *grant;
+    pthread_mutex_lock(&region->job->network->grants_lock);
+    bool may_end = !are_recalled || are_all_returned(region->job);
+    while ((grant = find_in(region, offsets)) && may_end && end(grant))
+        continue;
+    pthread_mutex_unlock(&region->job->network->grants_lock);
+    return !grant;
+}
+
 static void withdraw(far_region *region, struct range offsets, bool recalls)
 {
     far_job *job = region->job;
-    struct link withdrawn;
     if (!card_is_present(job))
         return;
-    list_init(&withdrawn);
     pthread_mutex_lock(&job->network->grants_lock);
     region->grant_suspensions++;
-    for (struct grant *grant;
-         !range_is_empty(offsets) && (grant = card_find_piece(&region->grants, 0, offsets));) {
-        take_out(grant);
-        list_append(&withdrawn, &grant->link);
-        if (recalls && !grant->is_recalled)
-            recall(grant);
-    }
+    if (recalls)
+        recall_all(region, offsets);
     pthread_mutex_unlock(&job->network->grants_lock);
     int status;
-    WAIT_UNTIL(status, !recalls || list_is_empty(&withdrawn) || are_all_returned(job), .job = job,
+    WAIT_UNTIL(status, end_all(region, offsets, recalls), .job = job,
                .what = "peers to return their keys");
     (void)status;
-    LIST_EACH (item, &withdrawn)
-        end(CONTAINER_OF(item, struct grant, link));
 }
 
 void grants_suspend(far_region *region, struct range offsets)

@@ -16,6 +16,15 @@ void grant_take_return(far_job *job, const struct message *message, size_t size)
  * waiting, and each ends once the living have returned it. */
 void grants_withdraw_from_dead(far_job *job);
 
+/* For the progressing thread, which alone makes grants: names some bytes of one piece to this
+ * process's own card, until grant_release. `*grant` is NULL if they are not registered. It returns
+ * FAR_ERR_BUSY while their key is about to end. */
+struct grant;
+struct remote_buffer;
+int grant_acquire(far_region *region, struct range offsets, struct grant **grant,
+                  struct remote_buffer *remote);
+void grant_release(struct grant *grant);
+
 /* Recalls and ends the keys for these offsets, which may wait for their holders' agents. The region
  * grants no key until grants_resume. */
 void grants_suspend(far_region *region, struct range offsets);

@@ -125,6 +125,7 @@ static int open_endpoint(struct ofi_port *port, const char **step)
     port->port.address_size = address_size;
     port->port.is_tcp = provider_is_tcp(port->info);
     port->port.has_card = has_rma && provider_has_card(port->info, port->endpoint);
+    port->port.atomics = ofi_find_atomics(port);
     /* Nothing could stop a transfer that any other provider has begun in software. */
     if (port->port.has_card || (has_rma && port->port.is_tcp))
         port->port.largest_transfer = port->info->ep_attr->max_msg_size;

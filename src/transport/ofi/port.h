@@ -62,6 +62,11 @@ int ofi_register(struct ofi_port *port, void *base, size_t size, uint64_t access
                  struct fid_mr **registration);
 void ofi_post_receives(struct ofi_port *port);
 
+enum card_atomics ofi_find_atomics(struct ofi_port *port);
+/* Returns libfabric's code. */
+ssize_t ofi_post_atomic(struct ofi_port *port, struct slot *slot, fi_addr_t peer,
+                        struct card_atomic *atomic, const struct remote_buffer *remote);
+
 /* The providers that meet the request, best first, as a list for fi_freeinfo. */
 int providers_find(const struct port_request *request, struct fi_info **found);
 bool provider_has_rma(const struct fi_info *info);
@@ -69,6 +74,7 @@ bool provider_is_tcp(const struct fi_info *info);
 bool provider_has_card(const struct fi_info *info, struct fid_ep *endpoint);
 /* Whether a transfer to a dead peer ends by itself, and cannot be stopped sooner. */
 bool provider_ends_transfers(const struct fi_info *info);
+bool provider_has_atomics(const struct fi_info *info);
 bool provider_can_wake(const struct fi_info *info);
 
 #endif

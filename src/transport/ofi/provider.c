@@ -73,6 +73,13 @@ bool provider_ends_transfers(const struct fi_info *info)
     return has_core(info->fabric_attr->prov_name, "cxi");
 }
 
+/* Every other provider of reliable messages has the target's processor carry out its atomics. That
+ * includes verbs, because rxm does not pass them on to the card. */
+bool provider_has_atomics(const struct fi_info *info)
+{
+    return info->caps & FI_ATOMIC && has_core(info->fabric_attr->prov_name, "cxi");
+}
+
 /* These two give a descriptor. Traffic never makes that of sockets readable, and psm3 signals its
  * own only while it is being polled. */
 bool provider_can_wake(const struct fi_info *info)
@@ -186,9 +193,10 @@ static struct fi_info *rank(struct fi_info *list, const struct port_request *req
 int providers_find(const struct port_request *request, struct fi_info **found)
 {
     /* Without RMA, large transfers go in messages. */
-    static const uint64_t wishes[] = {MESSAGE_CAPS | RMA_CAPS, MESSAGE_CAPS};
+    static const uint64_t wishes[] = {MESSAGE_CAPS | RMA_CAPS | FI_ATOMIC, MESSAGE_CAPS | RMA_CAPS,
+                                      MESSAGE_CAPS};
     *found = NULL;
-    for (size_t i = 0; !*found && i < COUNT_OF(wishes); i++) {
+    for (size_t i = request->wants_atomics ? 0 : 1; !*found && i < COUNT_OF(wishes); i++) {
         struct fi_info *list = NULL;
         if (ask(wishes[i], &list) == 0)
             *found = rank(list, request);

@@ -225,6 +225,16 @@ static int start_transfer(struct ofi_port *port, struct slot *slot, fi_addr_t pe
                : fi_readmsg(port->endpoint, &message, FI_COMPLETION));
 }
 
+static struct slot *new_transfer(struct ofi_port *port, int process, void *token)
+{
+    struct slot *slot = malloc(sizeof *slot);
+    if (!slot)
+        return NULL;
+    *slot = (struct slot){.kind = SLOT_TRANSFER, .process = process, .token = token};
+    list_append(&port->on_heap, &slot->link);
+    return slot;
+}
+
 static int transfer(struct port *any_port, int process, const void *address, bool is_put,
                     void *local, void *registration, const struct remote_buffer *remote,
                     void *token)
@@ -233,12 +243,26 @@ static int transfer(struct port *any_port, int process, const void *address, boo
     fi_addr_t peer;
     if (!find_peer(port, process, address, &peer))
         return FAR_ERR_PEER;
-    struct slot *slot = malloc(sizeof *slot);
+    struct slot *slot = new_transfer(port, process, token);
     if (!slot)
         return FAR_ERR_BUSY;
-    *slot = (struct slot){.kind = SLOT_TRANSFER, .process = process, .token = token};
-    list_append(&port->on_heap, &slot->link);
     int status = start_transfer(port, slot, peer, is_put, local, registration, remote);
+    if (status != FAR_OK)
+        free_slot(slot);
+    return status;
+}
+
+static int start_atomic(struct port *any_port, int process, const void *address,
+                        struct card_atomic *atomic, const struct remote_buffer *remote, void *token)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    fi_addr_t peer;
+    if (!find_peer(port, process, address, &peer))
+        return FAR_ERR_PEER;
+    struct slot *slot = new_transfer(port, process, token);
+    if (!slot)
+        return FAR_ERR_BUSY;
+    int status = status_of(ofi_post_atomic(port, slot, peer, atomic, remote));
     if (status != FAR_OK)
         free_slot(slot);
     return status;
@@ -262,4 +286,5 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .close_remote_buffer = close_remote_buffer,
     .transfer = transfer,
     .disconnect = disconnect,
+    .atomic = start_atomic,
 };

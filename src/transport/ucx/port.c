@@ -146,7 +146,8 @@ static ucs_status_t open_context(const struct port_request *request, struct ucx_
     ucp_params_t wishes = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED |
                       UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
-        .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP |
+                    (request->wants_atomics ? UCP_FEATURE_AMO64 : 0),
         .mt_workers_shared = 1,
         .estimated_num_eps = (size_t)request->processes,
     };
@@ -161,6 +162,8 @@ static ucs_status_t open_context(const struct port_request *request, struct ucx_
      * are shorter than this threshold. */
     if (status == UCS_OK && !getenv("UCX_ZCOPY_THRESH"))
         status = ucp_config_modify(configuration, "ZCOPY_THRESH", "16k");
+    if (status == UCS_OK && request->wants_atomics) /* all through one card */
+        status = ucp_config_modify(configuration, "ATOMIC_MODE", "device");
     if (status == UCS_OK)
         status = init_with_defaults(&wishes, configuration, &port->context);
     ucp_config_release(configuration);
@@ -247,6 +250,8 @@ static int set_up(const struct port_request *request, struct ucx_port *port)
         status = UCS_ERR_NO_DEVICE;
     if (status == UCS_OK)
         status = open_worker(port);
+    if (status == UCS_OK && request->wants_atomics)
+        port->port.atomics = ucx_find_atomics(port);
     if (status == UCS_OK)
         return FAR_OK;
     const char *filter = getenv("UCX_TLS");

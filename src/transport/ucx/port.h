@@ -13,7 +13,7 @@ struct peer {
     struct ucx_port *port;
     ucp_ep_h endpoint;
     int process, send_count;
-    bool has_failed;
+    bool has_failed, has_atomic_lane;
 };
 
 /* A send or a transfer that UCX did not finish at once. `poll` tests it rather than using a
@@ -58,6 +58,11 @@ static inline struct ucx_port *ucx_port_of(struct port *port)
 int ucx_open(const struct port_request *request, struct port **result);
 void ucx_close(struct port *port);
 bool ucx_disconnect(struct port *port, int process);
+
+/* For a port that has its worker. It finds none unless they were wanted. */
+enum card_atomics ucx_find_atomics(const struct ucx_port *port);
+int ucx_atomic(struct port *port, int process, const void *address, struct card_atomic *atomic,
+               const struct remote_buffer *remote, void *token);
 
 /* Connects on first use. */
 int ucx_find_peer(struct ucx_port *port, int process, const void *address, struct peer **found);

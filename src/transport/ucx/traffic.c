@@ -276,4 +276,5 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .close_remote_buffer = close_remote_buffer,
     .transfer = start_transfer,
     .disconnect = ucx_disconnect,
+    .atomic = ucx_atomic,
 };
