@@ -191,9 +191,11 @@ static bool holds(const struct registration *registration, struct iovec bytes)
     return begin >= registration->begin && begin + bytes.iov_len <= registration->end;
 }
 
-static int post(struct port *port, bool is_put, void *local, void *registration,
-                struct card_atomic *atomic, const struct remote_buffer *remote, void *token)
+static int post(struct port *port, const void *address, bool is_put, void *local,
+                void *registration, struct card_atomic *atomic, const struct remote_buffer *remote,
+                void *token)
 {
+    CHECK(reaches(port, address));
     pthread_mutex_lock(&lock);
     struct posted *posted = roll(8) == 0 ? NULL : malloc(sizeof *posted);
     if (posted) {
@@ -221,17 +223,15 @@ static int transfer(struct port *port, int process, const void *address, bool is
                     void *registration, const struct remote_buffer *remote, void *token)
 {
     (void)process;
-    CHECK(reaches(port, address));
-    return post(port, is_put, local, registration, NULL, remote, token);
+    return post(port, address, is_put, local, registration, NULL, remote, token);
 }
 
 static int post_atomic(struct port *port, int process, const void *address,
                        struct card_atomic *atomic, const struct remote_buffer *remote, void *token)
 {
     (void)process;
-    CHECK(reaches(port, address));
     CHECK(remote->size == CARD_WORD && remote->address % CARD_WORD == 0);
-    return post(port, true, NULL, NULL, atomic, remote, token);
+    return post(port, address, true, NULL, NULL, atomic, remote, token);
 }
 
 /* The target's folder in /proc serves as its card's lock. The pause lets a processor's update fall
