@@ -30,7 +30,7 @@ SETPGID_WARNING = re.compile(r".*plm:[rs]sh: Warning: setpgid.*\n")
 ON_HOST = 'hostname "$0" && exec "$@"'
 
 
-class TwoHosts:
+class Hosts:
     def setUp(self):
         self.launcher.require(self)
         if not all(shutil.which(program) for program in ("ip", "unshare", "hostname")):
@@ -110,6 +110,8 @@ class TwoHosts:
         self.assertRegex(line, r"^1 is \d+$", line or job.stderr.read())
         return job, int(line.split()[2])
 
+
+class TwoHosts(Hosts):
     def test_the_launcher_itself(self):
         slots = ",".join(f"{host}:2" for host in self.hosts)
         self.expect_two_on_each(self.launcher.path, "-n", "4", *self.options, slots)
@@ -158,6 +160,21 @@ class Hydra(TwoHosts, Case):
 class OpenMpi(TwoHosts, Case):
     launcher = OPEN_MPI
     options = ["-x", "FARSIDE_INTERFACE", "--map-by", "slot", "--host"]
+
+
+class Bench(Hosts, Case):
+    launcher = HYDRA
+
+    def test_the_rows_cross_the_link(self):
+        job = self.begin("env", "-C", self.folder, SOURCE / "bench/compare", BUILD, "--hosts",
+                         ",".join(self.hosts), "--no-system-peers", "--rounds", "1", "put_4m")
+        result = self.finish(job)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        self.assertRegex(result.stdout, r"ns, 2 hosts .*\nput_4m +[\d,.]+ ")
+        received = run("ip", "netns", "exec", self.hosts[1], "cat",
+                       "/sys/class/net/data/statistics/rx_bytes")
+        self.assertGreater(int(received.stdout), 4 << 20)
+        self.assertEqual(list(self.folder.iterdir()), [])
 
 
 main()
