@@ -36,13 +36,20 @@ if(capability MATCHES "^([7-9]|[1-9][0-9])\\.([0-9])")
 endif()
 set(FARSIDE_CUDA_ARCH ${arch} CACHE STRING "nvcc's -arch")
 
+# With no GPU, the tests' device code is only compiled, so it need not be optimised.
+set(FARSIDE_CUDA_HASTE "" CACHE INTERNAL "")
+execute_process(COMMAND ${FARSIDE_NVCC} --help OUTPUT_VARIABLE options ERROR_QUIET)
+if(NOT capability MATCHES "^[0-9]" AND NOT FARSIDE_TEST_GPU_ONLY AND options MATCHES --Ofast-compile)
+  set(FARSIDE_CUDA_HASTE --Ofast-compile=max CACHE INTERNAL "")
+endif()
+
 # with_nvcc(OUTPUT SOURCE FLAGS...)
 function(with_nvcc output source)
   set(strict $<$<BOOL:${FARSIDE_WERROR}>:-Werror=all-warnings>)
   file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/include/*.h)
   add_custom_command(OUTPUT ${output} DEPENDS ${source} ${headers}
     COMMAND ${FARSIDE_NVCC} -std=c++17 -arch=${FARSIDE_CUDA_ARCH} -Xcompiler=-Wall,-Wextra ${strict}
-            -I${PROJECT_SOURCE_DIR}/include ${source} ${ARGN} -o ${output}
+            ${FARSIDE_CUDA_HASTE} -I${PROJECT_SOURCE_DIR}/include ${source} ${ARGN} -o ${output}
     COMMAND_EXPAND_LISTS VERBATIM)
 endfunction()
 

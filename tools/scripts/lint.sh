@@ -39,9 +39,12 @@ scripts py python3 | grep -v '^tests/' |
     xargs -r mypy --strict --scripts-are-modules --cache-dir "$build/mypy" || failed="$failed mypy"
 
 # The extra arguments serve programs that tests compile for themselves, and quiet clang's tally.
+# With its default budget of 225,000 steps for each function, the analyser takes three times as long.
 echo "clang-tidy"
 sources -name '*.c' -o -name '*.cpp' |
     xargs -r -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics \
+        --extra-arg=-Xclang --extra-arg=-analyzer-config \
+        --extra-arg=-Xclang --extra-arg=max-nodes=40000 \
         --extra-arg="-I$PWD/include" --extra-arg="-I$PWD/tests" || failed="$failed clang-tidy"
 
 if [ -n "$failed" ]; then

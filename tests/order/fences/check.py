@@ -63,8 +63,9 @@ def unnoticed_barriers(architecture, tools, compiler, objects):
         emptied = re.sub(rf"({barrier}\(void\)\n{{\n).*?^}}", r"\1}", whole, flags=re.M | re.S)
         with tempfile.TemporaryDirectory() as folder:
             code = Code(rebuild(compiler, objects, source, emptied, Path(folder)), *tools)
+        code.entries = {function: code.entries[function]}
         found = [breach for breach in breaches(code, RULES["library"])
-                 if breach.startswith(f"{function}:") and breach.endswith(f"Missing: {kind}")]
+                 if breach.endswith(f"Missing: {kind}")]
         if not found:
             yield f"{function} keeps the rules without {barrier}"
         for breach in found:

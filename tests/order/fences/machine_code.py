@@ -74,6 +74,17 @@ class Code:
         addresses = [int(address, 16) for address, _ in lines]
         self.texts = dict(zip(addresses, (text for _, text in lines)))
         self.after = dict(zip(addresses, addresses[1:]))
+        self.skip_plain_instructions()
+
+    def skip_plain_instructions(self):
+        """Paths go straight to the next instruction that orders memory, or that can lead elsewhere."""
+        machine = self.architecture
+        matters = re.compile("|".join([*(pattern for pattern, _ in machine.kinds), machine.call,
+                                       machine.jump, machine.branch, machine.leave, machine.ret]))
+        for address, after in reversed(list(self.after.items())):
+            if (after in self.after and self.starts.isdisjoint((after, self.after[after]))
+                    and not matters.match(self.texts[after].replace("\t", " "))):
+                self.after[address] = self.after[after]
 
     def read_symbols(self, table):
         """A static function is named FILE:NAME. Linkers list the other local ones under no file."""
