@@ -11,7 +11,7 @@
 #   make lint               formatters, analysers, and warnings as errors with gcc and clang
 #   make sanitize           the tests under the address, undefined and thread sanitizers
 #   make fuzz               fuzz the parsers briefly; FUZZ_FLAGS=-max_total_time=600 does it at length
-#   make bench              compare with the other libraries on this machine
+#   make bench              compare with the other libraries: here, or between HOSTS=a,b
 #   make install PREFIX=DIR
 #   make clean
 
@@ -33,8 +33,9 @@ cmake -S . -B "$(1)" --log-level=WARNING $(2) $(CMAKE_FLAGS) \
 cmake --build "$(1)" --parallel $(JOBS) $(if $(3),--target $(3))
 endef
 
-# $(call run_tests,FOLDER,CTEST FLAGS)
-run_tests = cd "$(1)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
+# $(call run_tests,FOLDER,CTEST FLAGS). One test more than cores runs, since many wait for time-outs.
+run_tests = cd "$(1)" && ctest --parallel $$(($(JOBS) + ($(JOBS) > 1))) \
+	--output-on-failure --no-tests=error $(2) $(CTEST_FLAGS)
 
 .PHONY: all demo smoke test test-gpu test-rdma test-rdma-quick test-aarch64 lint sanitize \
 	sanitize-address sanitize-thread fuzz bench install clean
@@ -92,17 +93,17 @@ lint:
 
 sanitize: sanitize-address sanitize-thread
 
-# Nodes of two processes use both the ring and the network, so nodes of one are left out.
+# tests/sanitized.cmake says which tests are left out. No MPI is built for the thread sanitizer.
 ADDRESS_AND_UNDEFINED = address,undefined
 sanitize-address:
 	@$(NEED) build test
 	@$(call compile,$(BUILD)-asan,-DBUILD_TESTING=ON -DFARSIDE_SANITIZE=$(ADDRESS_AND_UNDEFINED))
-	@$(call run_tests,$(BUILD)-asan,-LE 'no-sanitizer|ofi1|ucx1')
+	@$(call run_tests,$(BUILD)-asan,-LE no-sanitizer)
 
 sanitize-thread:
 	@$(NEED) build test
-	@$(call compile,$(BUILD)-tsan,-DBUILD_TESTING=ON -DFARSIDE_SANITIZE=thread)
-	@$(call run_tests,$(BUILD)-tsan,-LE 'no-sanitizer|no-tsan|ofi1|ucx1')
+	@$(call compile,$(BUILD)-tsan,-DBUILD_TESTING=ON -DFARSIDE_SANITIZE=thread -DFARSIDE_MPI_SEARCH=OFF)
+	@$(call run_tests,$(BUILD)-tsan,-LE 'no-sanitizer|no-tsan')
 
 FUZZING = -DCMAKE_BUILD_TYPE=None -DFARSIDE_SANITIZE=fuzzer-no-link,$(ADDRESS_AND_UNDEFINED)
 fuzz:
@@ -110,10 +111,14 @@ fuzz:
 	@export CC=clang CXX=clang++; $(call compile,$(BUILD)-fuzz,-DBUILD_TESTING=ON $(FUZZING),fuzzers)
 	python3 tests/fuzz/run.py "$(BUILD)-fuzz/tests/bin" $(FUZZ_FLAGS)
 
+# In a Slurm allocation of several nodes, the first two.
+IS_ALLOCATION = $(filter-out 1,$(SLURM_JOB_NUM_NODES))
+HOSTS ?= $(if $(IS_ALLOCATION),$(shell scontrol show hostnames | head -n 2 | paste -s -d , -))
 bench: all
 	@$(NEED) bench
 	for suite in shmem mpi-allocate mpi-create mpi-dynamic; do \
-		echo "$$suite:" && bench/compare "$(BUILD)" --suite $$suite || exit 1; \
+		echo "$$suite:" && \
+		bench/compare "$(BUILD)" --suite $$suite $(if $(HOSTS),--hosts "$(HOSTS)") || exit 1; \
 	done
 
 install: all

@@ -13,12 +13,9 @@ limit_test(crowded_pes_give_way PES 16 WAYS direct agent LABELS no-sanitizer)
 
 # Each PE takes 4 GiB. One is enough for this face's arithmetic; tests/rma has that of the ways.
 limit_test(past_32_bits PES 1 WAYS direct TIMEOUT 300 LABELS no-sanitizer)
-set_tests_properties(shmem.past_32_bits.direct.1 PROPERTIES RUN_SERIAL ON)
 if(FARSIDE_TEST_EVERYTHING)
   limit_test(everybody_meets_everybody PES 256 WAYS agent LABELS no-sanitizer)
   limit_test(past_32_bits PES 2 WAYS direct agent TIMEOUT 300 LABELS no-sanitizer)
-  set_tests_properties(shmem.past_32_bits.direct.2 shmem.past_32_bits.agent.2
-    PROPERTIES RUN_SERIAL ON)
 endif()
 
 set(limits $<TARGET_FILE:shmem_limits>)

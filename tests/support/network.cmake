@@ -50,11 +50,9 @@ set(sockets ${ofi} FI_PROVIDER=sockets PROVIDER_IS_OPTIONAL=1 LSAN_OPTIONS=print
 set(rxd ${ofi} FI_PROVIDER=udp,ofi_rxd PROVIDER_IS_OPTIONAL=1)
 set(ucx NEEDS ucx ENV FARSIDE_TRANSPORT=ucx UCX_TLS=tcp,self)
 
-# The semicolon would not survive a function's arguments. These run the same code of ours as on the
-# default provider, and far more slowly under the thread sanitizer.
+# The semicolon would not survive a function's arguments.
 function(network_use_rxm)
   foreach(test ${ARGN})
     set_property(TEST ${suite_name}.${test}.rxm APPEND PROPERTY ENVIRONMENT "FI_PROVIDER=tcp\\;ofi_rxm")
-    set_property(TEST ${suite_name}.${test}.rxm APPEND PROPERTY LABELS no-tsan)
   endforeach()
 endfunction()

@@ -64,6 +64,8 @@ survey() {
         for name in qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers; do
             need $name has_package $name
         done
+        # The guest's kernel is downloaded, by any user, in the version that apt's lists name.
+        has_fresh_lists || { can_install && apt_get update; } || true
         ;;
     ci)
         need make has make
@@ -107,6 +109,10 @@ has_package() {
 
 has_libfuzzer() {
     echo 'int LLVMFuzzerTestOneInput;' | clang -fsanitize=fuzzer -x c -o /dev/null - >/dev/null 2>&1
+}
+
+has_fresh_lists() {
+    [ -n "$(find /var/lib/apt/lists -name '*Packages*' -cmin -1440 2>/dev/null)" ]
 }
 
 has_pmix() {
