@@ -92,9 +92,8 @@ int reach_count_rails(far_job *job, struct boot *boot)
         status = boot_agree(boot, trial.arrivals[rails] >= senders
                                       ? FAR_OK
                                       : fail(FAR_ERR_TIMEOUT,
-                                             "nothing from process %d has reached its card %s",
-                                             (job->rank + job->size - 1) % job->size,
-                                             job->network->ports[rails].port->device));
+                                             "a trial message has not reached process %d on %s",
+                                             job->rank, job->network->ports[rails].port->device));
         rails += status == FAR_OK;
     }
     if (is_started) {

@@ -171,8 +171,21 @@ static int open_next_rail(far_job *job, const char *card)
     return port->has_card && strcmp(port->name, first->name) == 0 ? FAR_OK : FAR_ERR_UNSUPPORTED;
 }
 
+/* Collective. Returns FAR_ERR_TIMEOUT if not even the first rail joins all processes. */
+static int keep_reaching_rails(far_job *job, struct boot *boot)
+{
+    struct network *network = job->network;
+    int reached = reach_count_rails(job, boot);
+    TRY(reached);
+    if (reached < network->rails && job->rank == 0)
+        say("warning: over %s, %s. FARSIDE_INTERFACE can name the cards to use",
+            transport_name(network->transport), far_error_message());
+    keep_rails(network, reached);
+    return reached > 0 ? FAR_OK : FAR_ERR_TIMEOUT;
+}
+
 /* Collective. Takes the set's cards from `turn` on, and keeps as many rails as work on every
- * process. Returns FAR_ERR_TIMEOUT if not even the first cards reach each other. */
+ * process. */
 static int open_rails(far_job *job, struct boot *boot, uint32_t set, int turn)
 {
     struct network *network = job->network;
@@ -191,13 +204,7 @@ static int open_rails(far_job *job, struct boot *boot, uint32_t set, int turn)
     keep_rails(network, rails);
     TRY(compare_offers(job, boot));
     TRY(exchange_addresses(job, boot));
-    int reached = reach_count_rails(job, boot);
-    TRY(reached);
-    if (reached < rails && job->rank == 0)
-        say("warning: over %s, %s. FARSIDE_INTERFACE can name the cards to use",
-            transport_name(network->transport), far_error_message());
-    keep_rails(network, reached);
-    return reached > 0 ? FAR_OK : FAR_ERR_TIMEOUT;
+    return keep_reaching_rails(job, boot);
 }
 
 /* UCX chooses among cards and stripes by itself if it is told to. */
@@ -254,7 +261,9 @@ static int try_choice(far_job *job, struct boot *boot, const struct transport_ch
     network->request.needs_hardware = choice->needs_hardware;
     TRY(open_first_rail(job, boot, network->cards.are_listed ? network->cards.names[0] : NULL));
     TRY(compare_offers(job, boot));
-    return exchange_addresses(job, boot);
+    TRY(exchange_addresses(job, boot));
+    /* The module may well have chosen cards that have just failed. */
+    return status == FAR_ERR_TIMEOUT ? keep_reaching_rails(job, boot) : FAR_OK;
 }
 
 static void explain_choice(const far_job *job, const struct transport_choice *choice)
@@ -265,7 +274,8 @@ static void explain_choice(const far_job *job, const struct transport_choice *ch
         say("%d nodes, joined by %s (%s on %s), because %s", job->peers.map.node_count,
             transport_name(choice->transport), ports[0].port->name, ports[0].port->device,
             choice->why);
-    for (int rail = 0; network->cards.count > 1 && rail < network->rails; rail++)
+    for (int rail = 0; network->cards.count > 1 && ports->port->has_card && rail < network->rails;
+         rail++)
         say("process %d has rail %d on %s", job->rank, rail, ports[rail].port->device);
 }
 

@@ -3,7 +3,8 @@
 include(../support/network.cmake)
 network_programs(card buffers rails atomics)
 target_include_directories(rdma_buffers PRIVATE ${PROJECT_SOURCE_DIR}/src)
-set_target_properties(rdma_buffers PROPERTIES ENABLE_EXPORTS ON)
+target_include_directories(rdma_rails PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(rdma_buffers rdma_rails PROPERTIES ENABLE_EXPORTS ON)
 farside_test_program(rdma_atomics_shmem atomics_shmem.c)
 farside_test_program(rdma_pages pages.c)
 farside_test_program(rdma_stopped_shmem stopped_shmem.c)
@@ -35,6 +36,8 @@ else()
   # A trial of cards that do not reach each other lasts a quarter of the time-out.
   network_test(rails.cut_off RUN rails 1 a,a ${tcp} ${mock} FARSIDE_INTERFACE=a,x FARSIDE_TIMEOUT=6)
   network_test(rails.apart RUN rails 2 ab,ab,ab,ab ${striped} MOCK_CARD_APART=1 FARSIDE_TIMEOUT=6)
+  network_test(rails.none_reach RUN $<TARGET_FILE:transport_choice> refused "has not reached"
+    ${tcp} ${mock} FARSIDE_INTERFACE=x,x FARSIDE_TIMEOUT=1)
   set(on_mock WAYS tcp1 ENV ${mock} LABELS network)
   farside_job_test(rdma.stopped.shmem PROGRAM rdma_stopped_shmem PES 2 ${on_mock})
   farside_job_test(rdma.pages PROGRAM rdma_pages PES 2 ${on_mock})

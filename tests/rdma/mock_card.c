@@ -6,13 +6,13 @@
  *
  * FARSIDE_INTERFACE may list cards, each named by a letter. A key is then good only on its own
  * card, and a put lands only when a get follows it. Card x reaches nothing, and with
- * MOCK_CARD_APART no card reaches one of another letter. mock_card_bytes counts what each letter
- * has carried. */
+ * MOCK_CARD_APART no card reaches one of another letter. */
 #include "rdma/mock_card.h"
 
 #include "base/list.h"
 #include "base/sleep.h"
 #include "support/check.h"
+#include <ctype.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -54,7 +54,6 @@ struct posted {
 enum { LETTER_SIZE = 8 };
 
 struct module farside_module;
-_Atomic size_t mock_card_bytes[UCHAR_MAX + 1];
 static struct module real;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -85,7 +84,8 @@ static char card_at(const void *address)
 static int open_port(const struct port_request *request, struct port **port)
 {
     struct port_request on_loopback = *request;
-    bool is_lettered = request->interface && strlen(request->interface) == 1;
+    bool is_lettered =
+        request->interface && strlen(request->interface) == 1 && islower(*request->interface);
     if (is_lettered)
         on_loopback.interface = NULL;
     int status = real.open(&on_loopback, port);
@@ -212,7 +212,8 @@ static int post(struct port *port, const void *address, bool is_put, void *local
         CHECK(!registration || (holds(registration, posted->local) &&
                                 (is_put || posted->registration->use == OWN_READS_AND_WRITES)));
         CHECK(!registration || posted->registration->card == card_at(port->address));
-        mock_card_bytes[(unsigned char)card_at(port->address)] += remote->size;
+        if (&mock_card_counts && card_at(port->address))
+            mock_card_counts.bytes[card_at(port->address) - 'a'] += remote->size;
         list_append(&all_posted, &posted->link);
     }
     pthread_mutex_unlock(&lock);

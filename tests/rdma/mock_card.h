@@ -7,6 +7,7 @@
 struct mock_card_counts {
     _Atomic int asked[OWN_READS_AND_WRITES + 1]; /* registrations of each use, refused ones too */
     _Atomic int own_open;                        /* those of local buffers that are open now */
+    _Atomic size_t bytes[26]; /* that each lettered card has been given to transfer */
 };
 
 extern struct mock_card_counts mock_card_counts __attribute__((weak, visibility("default")));

@@ -5,38 +5,27 @@
  * Soft-RoCE device, whose counter sees all processes, so they take turns. */
 #include "support/troupe.h"
 
-#include <dlfcn.h>
-#include <link.h>
+#include "rdma/mock_card.h"
+
 #include <string.h>
 
 #define SIZE (5 * MIB)
 /* Soft-RoCE's largest payload. Both ends of a transfer within one device count as its packets. */
 #define PACKET (4 * KIB)
 
+struct mock_card_counts mock_card_counts;
+
 static far_region *region;
 static char *memory;
 static char source[SIZE], fetched[SIZE];
 static const char *shares;
 
-static int find_mock(struct dl_phdr_info *library, size_t size, void *counts)
-{
-    (void)size;
-    void *handle = strstr(library->dlpi_name, "/farside/tcp.so")
-                       ? dlopen(library->dlpi_name, RTLD_NOW | RTLD_NOLOAD)
-                       : NULL;
-    void *symbol = handle ? dlsym(handle, "mock_card_bytes") : NULL;
-    if (symbol)
-        *(void **)counts = symbol;
-    return 0;
-}
-
 static size_t carried_by(char card)
 {
     char path[128];
-    _Atomic size_t *counts = NULL;
-    dl_iterate_phdr(find_mock, (void *)&counts);
-    if (counts)
-        return counts[(unsigned char)card];
+    if (card >= 'a')
+        return mock_card_counts.bytes[card - 'a'];
+    sleep_ms(20); /* the kernel shows a count that is up to a tick old */
     snprintf(path, sizeof path, "/sys/class/infiniband/rxe%c/ports/1/hw_counters/sent_pkts", card);
     return (size_t)read_field(path, "") * PACKET;
 }
