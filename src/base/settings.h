@@ -45,6 +45,8 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
       "what joins the nodes; auto takes RDMA hardware, else tcp")                             \
     X(interface, "FARSIDE_INTERFACE", TEXT, "", "",                                           \
       "the network interface or card to use, such as eth0, or cards, such as mlx5_0,mlx5_2")  \
+    X(address_table, "FARSIDE_ADDRESS_TABLE", SIZE, "", "4m",                                 \
+      "the largest table of addresses under PMIx; beyond it each is fetched on first use")    \
     X(timeout, "FARSIDE_TIMEOUT", NUMBER, "", "120",                                          \
       "seconds of silence after which a process on another node counts as dead; 0 is never")  \
     X(ports, "FARSIDE_PORTS", NUMBER, "", "4",                                                \

@@ -1,4 +1,4 @@
-/* Naming Unix sockets, making room for descriptors, and sending on a stream socket. */
+/* Naming Unix sockets, making room for descriptors, and using a stream socket. */
 #ifndef FARSIDE_BASE_SOCKET_H
 #define FARSIDE_BASE_SOCKET_H
 
@@ -40,6 +40,28 @@ static inline bool socket_send(int connection, const void *bytes, size_t size)
         done += (size_t)part;
     }
     return true;
+}
+
+/* Returns false, with errno, unless all of the bytes came. */
+static inline bool socket_receive(int connection, void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t part = TEMP_FAILURE_RETRY(recv(connection, (char *)bytes + done, size - done, 0));
+        if (part == 0)
+            errno = ECONNRESET;
+        if (part <= 0)
+            return false;
+        done += (size_t)part;
+    }
+    return true;
+}
+
+static inline bool socket_peer_is_same_user(int connection)
+{
+    struct ucred peer;
+    socklen_t length = sizeof peer;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+           peer.uid == geteuid();
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* Bootstrap: this process's rank, the job's size, and an all-gather that needs no transport. */
+/* Bootstrap: this process's rank, the job's size, and a way to exchange that needs no transport. */
 #ifndef FARSIDE_BOOT_BOOT_H
 #define FARSIDE_BOOT_BOOT_H
 
@@ -16,10 +16,29 @@ struct wait_record {
     char text[128], path[1024];
 };
 
-/* Every function but `allgather` may be NULL. */
+/* The key-value store of a cluster's launcher. A process may put one value before each fence. */
+struct boot_store {
+    /* The same in all processes of the launch, and in no other. It changes with each fence. */
+    uint64_t (*name)(void);
+    int (*put)(const void *bytes, size_t size);
+    int (*fence)(void);
+    /* What the process has put before the latest fence. The caller frees it. */
+    int (*get)(int process, void **bytes, size_t *size);
+
+    /* Direct fetch, which may be absent. If can_publish is true before a fence, a process that puts
+     * nothing from then on may later publish one value. No fence is needed for that. */
+    bool (*can_publish)(void);
+    int (*publish)(uint64_t tag, const void *bytes, size_t size);
+    /* Returns NULL until the value has come; it then stays until exit. Any thread may call this,
+     * and it never waits. */
+    const void *(*fetch)(uint64_t tag, int process);
+};
+
+/* There is either a `store` or an `allgather`. Every other function may be NULL. */
 struct boot {
     const char *name;
     int rank, size;
+    const struct boot_store *store;
     /* Gives every process the `size` bytes of each, in rank order. Fails if one has ended. */
     int (*allgather)(struct boot *boot, const void *mine, void *all, size_t size);
     /* This process has joined (+1) or left (-1) a job. Ending inside one is a failure. */

@@ -66,7 +66,7 @@ static void admit(struct hub *hub, int listener)
     }
     hub_set_patience(connection, REQUEST_S);
     if (socket_send(connection, &hub->id.greeting, sizeof hub->id.greeting) &&
-        hub_receive(connection, &request, sizeof request) &&
+        socket_receive(connection, &request, sizeof request) &&
         memcmp(request.secret, hub->id.secret, sizeof request.secret) == 0 && request.rank >= 0 &&
         request.rank < request.size)
         enrol(hub, connection, &request);
@@ -102,13 +102,13 @@ static bool relay(const struct hub *hub)
     bool is_whole = true;
     for (int rank = 0; is_whole && rank < hub->size; rank++) {
         uint64_t size = 0;
-        is_whole = hub_receive(hub->members[rank].fd, &size, sizeof size);
+        is_whole = socket_receive(hub->members[rank].fd, &size, sizeof size);
         if (is_whole && rank == 0) {
             each = size;
             all = calloc((size_t)hub->size, each);
         }
         is_whole = is_whole && all && size == each &&
-                   hub_receive(hub->members[rank].fd, all + (size_t)rank * each, each);
+                   socket_receive(hub->members[rank].fd, all + (size_t)rank * each, each);
     }
     for (int rank = 0; is_whole && rank < hub->size; rank++)
         is_whole = socket_send(hub->members[rank].fd, all, (size_t)hub->size * each);

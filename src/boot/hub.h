@@ -37,8 +37,6 @@ struct hub_member {
 int hub_connect(struct hub_member *member, const struct hub_id *id, int rank, int size,
                 far_job_options *options);
 
-/* Returns false unless all of the bytes have arrived. */
-bool hub_receive(int connection, void *bytes, size_t size);
 /* Sets the time-out of each later call on the socket. Zero means none. */
 void hub_set_patience(int connection, int seconds);
 

@@ -10,19 +10,6 @@
 
 enum { CONNECTING_S = 5, MOST_ATTEMPTS = 5 };
 
-bool hub_receive(int connection, void *bytes, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t part = TEMP_FAILURE_RETRY(recv(connection, (char *)bytes + done, size - done, 0));
-        if (part == 0)
-            errno = ECONNRESET;
-        if (part <= 0)
-            return false;
-        done += (size_t)part;
-    }
-    return true;
-}
-
 void hub_set_patience(int connection, int seconds)
 {
     struct timeval limit = {.tv_sec = seconds};
@@ -47,7 +34,7 @@ static int reach(const struct hub_id *id, int family, const void *address, sockl
         return -1;
     hub_set_patience(connection, CONNECTING_S);
     if (is_connected(connection, address, length) &&
-        hub_receive(connection, &greeting, sizeof greeting) && greeting == id->greeting)
+        socket_receive(connection, &greeting, sizeof greeting) && greeting == id->greeting)
         return connection;
     close(connection);
     return -1;
@@ -71,7 +58,7 @@ static int allgather(const void *mine, void *all, size_t size, void *argument)
     const struct hub_member *member = argument;
     return !(socket_send(member->connection, &(uint64_t){size}, sizeof(uint64_t)) &&
              socket_send(member->connection, mine, size) &&
-             hub_receive(member->connection, all, size * (size_t)member->size));
+             socket_receive(member->connection, all, size * (size_t)member->size));
 }
 
 int hub_connect(struct hub_member *member, const struct hub_id *id, int rank, int size,
@@ -92,7 +79,7 @@ int hub_connect(struct hub_member *member, const struct hub_id *id, int rank, in
                                         "the id has been used already");
         hub_set_patience(member->connection, 0);
         if (socket_send(member->connection, &request, sizeof request) &&
-            hub_receive(member->connection, &verdict, sizeof verdict))
+            socket_receive(member->connection, &verdict, sizeof verdict))
             break;
         if (attempts == MOST_ATTEMPTS)
             return fail_errno("the process that made the unique id does not admit this one");

@@ -1,6 +1,7 @@
 /* A process that Hydra or `srun --mpi=pmi2` started: speaks PMI-1 over the socket it inherited.
  * MPICH may use the same socket between these calls, since every request has one reply. */
 #include "base/allocate.h"
+#include "base/hash.h"
 #include "base/number.h"
 #include "base/sleep.h"
 #include "base/socket.h"
@@ -26,13 +27,13 @@ enum {
     KEY_SIZE = 48,
     LONGEST_VALUE = LONGEST_REQUEST - KEY_SIZE - sizeof "cmd=put kvsname= key= value=\n",
     SHORTEST_USEFUL_VALUE = 16,
-    /* Packing costs another barrier, which pays only from this many PEs on. */
-    FEWEST_TO_PACK = 16,
     PATIENCE_MS = 60000
 };
 
 const char *const pmi_variables[] = {"PMI_FD", "PMI_RANK", "PMI_SIZE", NULL};
 
+static const struct boot *client;
+static unsigned fences;
 static int connection = -1;
 static char store[NAME_SIZE];
 static size_t value_bytes; /* that fit in one value */
@@ -94,94 +95,86 @@ static PRINTF_LIKE(2, 3) int request(const char *expected, const char *format, .
 }
 
 /* These launchers wait forever for a process that exited before connecting, so warn the user. */
-static int barrier(const struct boot *boot)
+static int fence(void)
 {
+    fences++;
     TRY(send_line("cmd=barrier_in\n"));
     struct pollfd answer = {.fd = connection, .events = POLLIN};
-    if (boot->rank < 2 && poll(&answer, 1, PATIENCE_MS) == 0)
-        say("PE %d has waited %d seconds for all %d PEs to join the job, and waits on", boot->rank,
-            PATIENCE_MS / 1000, boot->size);
+    if (client->rank < 2 && poll(&answer, 1, PATIENCE_MS) == 0)
+        say("PE %d has waited %d seconds for all %d PEs to join the job, and waits on",
+            client->rank, PATIENCE_MS / 1000, client->size);
     return receive_reply("barrier_out");
 }
 
-/* The part of an all-gather that fits in one PMI value for each PE. */
-struct exchange {
-    const struct boot *boot;
-    unsigned round, part;
-    size_t size;    /* bytes from each PE */
-    char *gathered; /* `size` bytes of each PE, contiguous */
-};
-
-/* A key names the PEs whose bytes its value holds: `count` of them, from `first` on. */
-static void make_key(const struct exchange *exchange, size_t first, size_t count, char *key)
+static uint64_t name_launch(void)
 {
-    snprintf(key, KEY_SIZE, "far%x-%x-%zx-%zx", exchange->round, exchange->part, first, count);
+    return hash_add_text(fences, store);
 }
 
-static int put(const struct exchange *exchange, size_t first, size_t count)
+/* A value is its size and then its bytes, cut into as many parts as it takes. */
+static void make_key(unsigned round, int process, size_t at, char *key)
 {
-    char key[KEY_SIZE];
-    char value[LONGEST_VALUE + 1];
-    make_key(exchange, first, count, key);
-    pmi_spell(exchange->gathered + first * exchange->size, count * exchange->size, value);
-    return request("put_result", "cmd=put kvsname=%s key=%s value=%s\n", store, key, value);
+    snprintf(key, KEY_SIZE, "far%x-%x-%zx", round, (unsigned)process, at / value_bytes);
 }
 
-static int get(const struct exchange *exchange, size_t first, size_t count)
+static int put(const void *bytes, size_t size)
 {
-    char key[KEY_SIZE];
-    make_key(exchange, first, count, key);
-    TRY(request("get_result", "cmd=get kvsname=%s key=%s\n", store, key));
-    if (!reply.value || !pmi_unspell(reply.value, exchange->gathered + first * exchange->size,
-                                     count * exchange->size))
-        return fail(FAR_ERR_STATE, "PE %zu did not exchange %zu bytes at start-up, as PE %d did",
-                    first, exchange->size, exchange->boot->rank);
-    return FAR_OK;
-}
-
-/* Each get is a round trip to the one server of the node. So the first PE of each group packs the
- * group's bytes into one full value, and everybody fetches those. */
-static int run_exchange(const struct exchange *exchange)
-{
-    size_t pes = (size_t)exchange->boot->size;
-    size_t self = (size_t)exchange->boot->rank;
-    size_t group = pes < FEWEST_TO_PACK ? 1 : value_bytes / exchange->size;
-    TRY(put(exchange, self, 1));
-    TRY(barrier(exchange->boot));
-    if (group > 1) {
-        size_t members = self % group == 0 ? min_size(group, pes - self) : 0;
-        for (size_t member = 1; member < members; member++)
-            TRY(get(exchange, self + member, 1));
-        if (members > 1)
-            TRY(put(exchange, self, members));
-        TRY(barrier(exchange->boot));
-    }
-    for (size_t first = 0; first < pes; first += group) {
-        if (first != self)
-            TRY(get(exchange, first, min_size(group, pes - first)));
-    }
-    return FAR_OK;
-}
-
-static int allgather(const struct boot *boot, unsigned round, const void *mine, void *all,
-                     size_t size)
-{
-    if (size == 0)
-        return barrier(boot);
-    size_t pes = (size_t)boot->size;
-    struct exchange exchange = {.boot = boot,
-                                .round = round,
-                                .gathered = allocate_or_wait(pes * min_size(size, value_bytes))};
+    size_t total = sizeof(uint32_t) + size;
+    char *whole = memcpy(allocate_or_wait(total), &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
+    memcpy(whole + sizeof(uint32_t), bytes, size);
     int status = FAR_OK;
-    for (size_t at = 0; at < size && status == FAR_OK; at += value_bytes, exchange.part++) {
-        size_t part = exchange.size = min_size(size - at, value_bytes);
-        memcpy(exchange.gathered + (size_t)boot->rank * part, (const char *)mine + at, part);
-        status = run_exchange(&exchange);
-        for (size_t pe = 0; pe < pes && status == FAR_OK; pe++)
-            memcpy((char *)all + pe * size + at, exchange.gathered + pe * part, part);
+    for (size_t at = 0; at < total && status == FAR_OK; at += value_bytes) {
+        char key[KEY_SIZE];
+        char value[LONGEST_VALUE + 1];
+        make_key(fences, client->rank, at, key);
+        pmi_spell(whole + at, min_size(value_bytes, total - at), value);
+        status = request("put_result", "cmd=put kvsname=%s key=%s value=%s\n", store, key, value);
     }
-    free(exchange.gathered);
+    free(whole);
     return status;
+}
+
+static int fail_garbled(int process)
+{
+    return fail(FAR_ERR_STATE, "the launcher has garbled what PE %d gave it at start-up", process);
+}
+
+/* Returns the size of the part, which `part` has room for. */
+static int get_part(int process, size_t at, char *part)
+{
+    char key[KEY_SIZE];
+    make_key(fences - 1, process, at, key);
+    TRY(request("get_result", "cmd=get kvsname=%s key=%s\n", store, key));
+    size_t size = reply.value ? strlen(reply.value) * 3 / 4 : 0;
+    if (size == 0 || size > value_bytes || !pmi_unspell(reply.value, part, size))
+        return fail_garbled(process);
+    return (int)size;
+}
+
+static int get(int process, void **bytes, size_t *size)
+{
+    char part[LONGEST_VALUE] = "";
+    uint32_t length;
+    int got = get_part(process, 0, part);
+    TRY(got);
+    memcpy(&length, part, sizeof length);
+    size_t total = sizeof length + length;
+    char *whole = malloc(total);
+    if (!whole)
+        return fail_memory("what the launcher has sent");
+    for (size_t at = 0; at < total && got >= 0; at += value_bytes) {
+        got = at > 0 ? get_part(process, at, part) : got;
+        if (got >= 0 && (size_t)got != min_size(value_bytes, total - at))
+            got = fail_garbled(process);
+        if (got >= 0)
+            memcpy(whole + at, part, (size_t)got);
+    }
+    if (got < 0) {
+        free(whole);
+        return got;
+    }
+    *bytes = memmove(whole, whole + sizeof length, *size = length);
+    return FAR_OK;
 }
 
 static void abort_job(int status)
@@ -245,7 +238,8 @@ static pid_t launcher_behind(int descriptor)
 
 int boot_try_pmi(struct boot **boot)
 {
-    static const struct pmi_protocol protocol = {allgather, abort_job, finalize};
+    static const struct pmi_protocol protocol = {
+        {.name = name_launch, .put = put, .fence = fence, .get = get}, abort_job, finalize};
     int inherited;
     int rank;
     int size;
@@ -273,6 +267,6 @@ int boot_try_pmi(struct boot **boot)
     }
     /* Otherwise a child of this PE would keep the socket open, and hide the PE's death. */
     fcntl(inherited, F_SETFD, FD_CLOEXEC);
-    *boot = pmi_client_start("pmi", rank, size, &protocol);
+    client = *boot = pmi_client_start("pmi", rank, size, &protocol);
     return FAR_OK;
 }

@@ -6,7 +6,6 @@
 #include "base/sleep.h"
 #include "boot/ancestors.h"
 #include "boot/mpi_probe.h"
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -21,16 +20,6 @@ static int exit_status;
 /* These are sequentially consistent, and publish no other data. */
 static _Atomic int jobs;
 static atomic_bool aborted;
-
-static int allgather(struct boot *boot, const void *mine, void *all, size_t size)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static unsigned rounds;
-    pthread_mutex_lock(&lock);
-    int status = spoken->allgather(boot, rounds++, mine, all, size);
-    pthread_mutex_unlock(&lock);
-    return status;
-}
 
 static void count_job(struct boot *boot, int change)
 {
@@ -92,7 +81,7 @@ struct boot *pmi_client_start(const char *name, int rank, int size,
     client = (struct boot){.name = name,
                            .rank = rank,
                            .size = size,
-                           .allgather = allgather,
+                           .store = &protocol->store,
                            .count_job = count_job,
                            .end_all = end_all};
     spoken = protocol;

@@ -6,10 +6,8 @@
 #include "boot/boot.h"
 
 struct pmi_protocol {
-    /* Called by one thread at a time. `round` differs in each call, so that keys are unique. */
-    int (*allgather)(const struct boot *boot, unsigned round, const void *mine, void *all,
-                     size_t size);
-    /* May be called from any thread, even during an all-gather. */
+    struct boot_store store;
+    /* May be called from any thread, even during a fence. */
     void (*abort)(int status);
     /* Called at exit, if the process has left every job. */
     void (*finalize)(void);

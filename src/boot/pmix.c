@@ -1,7 +1,9 @@
 /* The PMIx client, for Open MPI's mpirun and `srun --mpi=pmix`. libpmix counts references, so an
  * MPI in the same process may initialize and finalize at any time. */
-#include "base/error.h"
+#include "base/allocate.h"
+#include "base/hash.h"
 #include "base/signals.h"
+#include "base/sparse.h"
 #include "base/text.h"
 #include "boot/ancestors.h"
 #include "boot/mpi_probe.h"
@@ -12,6 +14,7 @@ const char *const pmix_variables[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
 #ifdef PMIX_LIBRARY
 
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <pmix.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +23,8 @@ const char *const pmix_variables[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
 
 /* Every release since 2.0 exports these. Avoid the header's macros, which call other functions. */
 #define PMIX_CALLS(X) \
-    X(Init) X(Initialized) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
+    X(Init)           \
+    X(Initialized) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Get_nb) X(Error_string)
 #define POINTER_TO(name) __typeof__(PMIx_##name) *(name);
 
 static struct {
@@ -28,6 +32,8 @@ static struct {
 } pmix;
 static pmix_proc_t self;
 static int references;
+static unsigned fences;
+static struct sparse fetches;
 
 static int load(void)
 {
@@ -58,43 +64,109 @@ static int get(pmix_rank_t rank, const char *key, pmix_value_t **value)
     return check("PMIx_Get", pmix.Get(&process, key, NULL, 0, value));
 }
 
-static int get_bytes(int pe, const char *key, void *bytes, size_t size)
+static uint64_t name_launch(void)
 {
-    pmix_value_t *value;
-    TRY(get((pmix_rank_t)pe, key, &value));
-    bool fits = value->type == PMIX_BYTE_OBJECT && value->data.bo.size == size;
-    if (fits)
-        memcpy(bytes, value->data.bo.bytes, size);
-    if (value->type == PMIX_BYTE_OBJECT)
-        free(value->data.bo.bytes);
-    free(value);
-    if (!fits)
-        return fail(FAR_ERR_STATE, "PE %d did not exchange %zu bytes at start-up, as PE %u did", pe,
-                    size, self.rank);
-    return FAR_OK;
+    return hash_add_text(fences, self.nspace);
 }
 
-/* The fence brings everybody's bytes to every node, so that no get crosses the network. */
-static int allgather(const struct boot *boot, unsigned round, const void *mine, void *all,
-                     size_t size)
+static int commit(const char *key, const void *bytes, size_t size)
+{
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, size}};
+    TRY(check("PMIx_Put", pmix.Put(PMIX_GLOBAL, key, &value)));
+    return check("PMIx_Commit", pmix.Commit());
+}
+
+static int put(const void *bytes, size_t size)
+{
+    pmix_key_t key;
+    snprintf(key, sizeof key, "farside.%u", fences);
+    return commit(key, bytes, size);
+}
+
+/* The fence brings all that was put to every node, so that no get crosses the network. */
+static int fence(void)
 {
     static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
                                         .value = {.type = PMIX_BOOL, .data.flag = true}};
-    if (size == 0)
-        return check("PMIx_Fence", pmix.Fence(NULL, 0, NULL, 0));
+    fences++;
+    return check("PMIx_Fence", pmix.Fence(NULL, 0, &collect, 1));
+}
+
+static int get_bytes(int process, void **bytes, size_t *size)
+{
     pmix_key_t key;
-    snprintf(key, sizeof key, "farside.%u", round);
-    char *own = memmove((char *)all + (size_t)boot->rank * size, mine, size);
-    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = own, .size = size}};
-    TRY(check("PMIx_Put", pmix.Put(PMIX_GLOBAL, key, &value)));
-    TRY(check("PMIx_Commit", pmix.Commit()));
-    TRY(check("PMIx_Fence", pmix.Fence(NULL, 0, &collect, 1)));
-    for (int pe = 0; pe < boot->size; pe++) {
-        if (pe != boot->rank)
-            TRY(get_bytes(pe, key, (char *)all + (size_t)pe * size, size));
-    }
+    pmix_value_t *value;
+    snprintf(key, sizeof key, "farside.%u", fences - 1);
+    TRY(get((pmix_rank_t)process, key, &value));
+    bool is_bytes = value->type == PMIX_BYTE_OBJECT;
+    *bytes = is_bytes ? value->data.bo.bytes : NULL;
+    *size = is_bytes ? value->data.bo.size : 0;
+    free(value);
     return FAR_OK;
 }
+
+/* ---- Direct fetch ---- */
+
+#define FETCH_AGAIN (50 * MILLISECOND)
+
+/* The release of `value`, on libpmix's thread, pairs with the load in fetch. */
+struct fetch {
+    void *_Atomic value;
+    _Atomic int64_t due_ns; /* when it may be asked for; never, while a request is outstanding */
+    pmix_proc_t *process;   /* the arguments of that request */
+};
+
+/* A server holds a request for a process's data back until its first commit. Afterwards it may
+ * answer with whatever it has at the time, and keep that. An MPI in this process commits too. */
+static bool can_publish(void)
+{
+    return fences == 0 && !program_has("PMPI_Init");
+}
+
+static void name_published(uint64_t tag, char *key)
+{
+    snprintf(key, sizeof(pmix_key_t), "farside.%016" PRIx64, tag);
+}
+
+static int publish(uint64_t tag, const void *bytes, size_t size)
+{
+    pmix_key_t key;
+    name_published(tag, key);
+    return commit(key, bytes, size);
+}
+
+/* A failure is only retried. If the process is gone, the heartbeat says so. */
+static void take_fetched(pmix_status_t status, pmix_value_t *value, void *argument)
+{
+    struct fetch *request = argument;
+    free(request->process);
+    if (status == PMIX_SUCCESS && value && value->type == PMIX_BYTE_OBJECT) {
+        size_t size = value->data.bo.size;
+        atomic_store(&request->value, memcpy(allocate_or_wait(size), value->data.bo.bytes, size));
+    } else {
+        atomic_store(&request->due_ns, clock_ns() + FETCH_AGAIN);
+    }
+}
+
+static const void *fetch(uint64_t tag, int process)
+{
+    struct fetch *request = sparse_get(&fetches, process, allocate_or_wait);
+    const void *value = atomic_load(&request->value);
+    int64_t due_ns = atomic_load(&request->due_ns);
+    if (value || due_ns > clock_ns() ||
+        !atomic_compare_exchange_strong(&request->due_ns, &due_ns, INT64_MAX))
+        return value;
+    pmix_proc_t *name = request->process = allocate_or_wait(sizeof *name + sizeof(pmix_key_t));
+    *name = self;
+    name->rank = (pmix_rank_t)process;
+    name_published(tag, (char *)(name + 1));
+    pmix_status_t status = pmix.Get_nb(name, (char *)(name + 1), NULL, 0, take_fetched, request);
+    if (status != PMIX_SUCCESS)
+        take_fetched(status, NULL, request);
+    return NULL;
+}
+
+/* ---- Starting and ending ---- */
 
 static void abort_job(int status)
 {
@@ -151,7 +223,8 @@ static int initialize_for_open_mpi(void)
 
 static int start(struct boot **boot)
 {
-    static const struct pmi_protocol protocol = {allgather, abort_job, finalize};
+    static const struct pmi_protocol protocol = {
+        {name_launch, put, fence, get_bytes, can_publish, publish, fetch}, abort_job, finalize};
     pmix_value_t *value;
     TRY(load());
     TRY(connect_to_server());
@@ -161,6 +234,7 @@ static int start(struct boot **boot)
     free(value);
     if (self.rank >= size || size > INT32_MAX)
         return fail(FAR_ERR_SYSTEM, "PMIx gives rank %u in a job of size %u", self.rank, size);
+    sparse_init(&fetches, (int)size, sizeof(struct fetch));
     *boot = pmi_client_start("pmix", (int)self.rank, (int)size, &protocol);
     return FAR_OK;
 }

@@ -13,9 +13,9 @@ static const int *starts(const struct node_map *map)
     return members(map) + map->processes;
 }
 
-size_t node_map_size(int processes)
+size_t node_map_size(int processes, int nodes)
 {
-    return (4 * (size_t)processes + 1) * sizeof(int);
+    return (3 * (size_t)processes + (size_t)nodes + 1) * sizeof(int);
 }
 
 static bool follows_rule(const struct node_map *map, const int *nodes)

@@ -16,8 +16,8 @@ struct node_map {
     const int *tables;
 };
 
-/* The bytes that `tables` may need. */
-size_t node_map_size(int processes);
+/* The bytes that `tables` needs. */
+size_t node_map_size(int processes, int nodes);
 /* On entry `tables` begins with the first process of each process's node. The map keeps using that
  * memory only if it finds no rule. */
 void node_map_make(struct node_map *map, int processes, int *tables);

@@ -2,7 +2,7 @@
 #ifndef FARSIDE_CORE_PEERS_H
 #define FARSIDE_CORE_PEERS_H
 
-#include "core/node_map.h"
+#include "core/directory.h"
 #include "memory/commit.h"
 #include "memory/view.h"
 #include "transport/shm/ring.h"
@@ -22,6 +22,7 @@ struct peers {
     bool on_one_host, all_have_rdma, any_has_rdma;
     int64_t segment; /* this process's for XPMEM, or zero */
     struct node_map map;
+    struct directory directory;
     int node, self; /* this process's node, and its index in `neighbours` */
     int neighbour_count;
     int first_neighbour; /* -1 unless the neighbours' ranks are consecutive */

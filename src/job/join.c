@@ -1,6 +1,5 @@
 /* Joining and leaving a job. */
 #include "base/allocate.h"
-#include "boot/agree.h"
 #include "core/liveness.h"
 #include "core/observer.h"
 #include "core/queue.h"
@@ -184,15 +183,7 @@ static int init_job(far_job *job)
     TRY(departures_open(job));
     TRY(tagged_open(job));
     TRY(executor_open(job));
-    TRY(make_teams(job));
     return net_open(job);
-}
-
-static int connect_nodes(far_job *job, struct boot *boot)
-{
-    TRY(network_open(job, boot));
-    int status = heartbeat_connect(job, boot);
-    return boot_agree(boot, status == FAR_OK ? agent_start(job) : status);
 }
 
 int far_job_join(const far_job_options *options, far_job **job)
@@ -211,17 +202,17 @@ int far_job_join(const far_job_options *options, far_job **job)
     if (boot->count_job)
         boot->count_job(boot, 1);
     far_job *made = new_job(boot, options);
-    bool must_agree;
+    bool is_agreed;
     int status = wireup_run(made, boot, made ? configure(made, options) : fail_memory("the job"),
-                            &must_agree);
-    if (must_agree)
-        status = boot_agree(boot, status == FAR_OK ? init_job(made) : status);
-    if (status == FAR_OK && made && made->peers.map.node_count > 1)
-        status = connect_nodes(made, boot);
+                            init_job, &is_agreed);
+    if (status == FAR_OK && made)
+        status = make_teams(made);
+    if (status == FAR_OK && made && made->network)
+        status = agent_start(made);
     if (status == FAR_OK && made)
         status = inspect_attach(made);
     if (status != FAR_OK || !made) {
-        free_job(made, true);
+        free_job(made, is_agreed); /* the others must take any other failure for a death */
         if (boot->count_job)
             boot->count_job(boot, -1);
         return status;

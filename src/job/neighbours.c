@@ -8,7 +8,7 @@
 #include "memory/pool.h"
 #include <stdlib.h>
 
-enum { INBOX_FILE, LIVENESS_FILE, FILES };
+enum { INBOX_FILE, LIVENESS_FILE, DIRECTORY_FILE, FILES };
 
 struct inbox_file {
     _Atomic size_t untouched; /* see commit.h */
@@ -22,8 +22,11 @@ static size_t inbox_file_size(const struct peers *peers)
                     page_size());
 }
 
-static int create_files(const struct peers *peers, int *files)
+static int create_files(const struct peers *peers, int *files, int count)
 {
+    if (count > DIRECTORY_FILE &&
+        (files[DIRECTORY_FILE] = memfd_create("farside-directory", MFD_CLOEXEC)) < 0)
+        return fail_errno("cannot make a file for the addresses of the job");
     TRY(files[LIVENESS_FILE] = liveness_create_file(peers->neighbour_count));
     files[INBOX_FILE] = memfd_create("farside-inboxes", MFD_CLOEXEC);
     if (files[INBOX_FILE] < 0)
@@ -58,15 +61,17 @@ static int map_inboxes(far_job *job, int descriptor)
     return FAR_OK;
 }
 
-int neighbours_connect(far_job *job, const struct fd_exchange *exchange)
+int neighbours_connect(far_job *job, const struct fd_exchange *exchange, int *directory_file)
 {
-    int files[FILES] = {-1, -1};
+    int files[FILES] = {-1, -1, -1};
+    int count = exchange->count < job->size ? FILES : DIRECTORY_FILE;
     int pool = pool_descriptor();
-    int status = pool >= 0 && exchange->self == 0 ? create_files(&job->peers, files) : pool;
+    int status = pool >= 0 && exchange->self == 0 ? create_files(&job->peers, files, count) : pool;
     if (status >= 0)
-        status = fd_exchange_run(exchange, pool, files, FILES, &job->peers.pools);
+        status = fd_exchange_run(exchange, pool, files, count, &job->peers.pools);
     else
         close(exchange->listener);
+    *directory_file = files[DIRECTORY_FILE];
     if (status == FAR_OK)
         status = map_inboxes(job, files[INBOX_FILE]);
     if (files[INBOX_FILE] >= 0)

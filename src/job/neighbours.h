@@ -5,8 +5,9 @@
 #include "core/job.h"
 
 /* Collective on the node. Gives the job the neighbours' pools and inboxes, and the file of
- * liveness.c. Closes the listener. */
-int neighbours_connect(far_job *job, const struct fd_exchange *exchange);
+ * liveness.c. If there are other nodes, the caller also gets an empty file for the directory.
+ * Closes the listener. */
+int neighbours_connect(far_job *job, const struct fd_exchange *exchange, int *directory_file);
 /* Undoes as much as has been done. */
 void neighbours_close(far_job *job);
 

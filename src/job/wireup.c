@@ -1,182 +1,62 @@
-/* Each process tells all the others who and where it is; neighbours then map each other's inbox. */
+/* The steps of start-up. All that is likely to fail lies between the two exchanges, so that the
+ * second settles whether the job exists. A node therefore opens its network before it has heard
+ * from the others, and the second exchange is repeated only if nodes turn out to differ, or cards
+ * have to be tried. */
 #include "job/wireup.h"
 
 #include "base/allocate.h"
 #include "base/hash.h"
-#include "boot/agree.h"
+#include "job/exchange.h"
 #include "job/neighbours.h"
 #include "memory/adopt/share.h"
-#include "transport/cards.h"
-#include "transport/choice.h"
-#include "transport/loader.h"
-#include <errno.h>
-#include <sched.h>
-#include <sys/random.h>
-#include <sys/stat.h>
+#include "net/heartbeat.h"
+#include "net/setup.h"
+#include "progress/agent.h"
 
-struct peer_info {
-    int32_t status;
-    uint8_t way, transport, has_rdma, observers;
-    uint64_t machine; /* processes on one machine share cores */
-    uint64_t host;    /* those on one host share a loopback interface too */
-    uint64_t node;    /* and those on one node can share memory */
-    uint64_t socket_name, secret;
-    int64_t segment;
-    cpu_set_t cores;
-};
-
-/* Each observer must be on in every process or in none. These are the bits of `observers`. */
-static const char *const observer_variables[] = {"FARSIDE_CHECK", "FARSIDE_LAZY", "FARSIDE_PROFILE",
-                                                 "FARSIDE_TRACE"};
-
-static uint8_t observers_asked_for(const struct settings *settings)
-{
-    return (uint8_t)(settings->check | settings_ask_for_lazy(settings) << 1 |
-                     (*settings->profile != '\0') << 2 | (*settings->trace != '\0') << 3);
-}
-
-static int compare_observers(const struct peer_info *infos, int count)
-{
-    for (int i = 1; i < count; i++) {
-        unsigned differences = infos[i].observers ^ infos[0].observers;
-        if (differences == 0)
-            continue;
-        int bit = __builtin_ctz(differences);
-        int asker = infos[0].observers >> bit & 1 ? 0 : i;
-        return fail(FAR_ERR_SETTING,
-                    "%s is given to process %d, but not to process %d: give it to all or to none",
-                    observer_variables[bit], asker, i - asker);
-    }
-    return FAR_OK;
-}
-
-static int identify_machine(uint64_t *machine)
-{
-    char text[256] = "";
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    /* Falling back after a transient error would put this process on a node of its own. */
-    if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
-        return fail_errno("cannot read this machine's identity");
-    if (!file || !fgets(text, sizeof text, file))
-        gethostname(text, sizeof text - 1);
-    if (file)
-        fclose(file);
-    *machine = hash_add_text(0, text);
-    return FAR_OK;
-}
-
-static uint64_t identify_host(uint64_t machine)
-{
-    struct stat network;
-    return stat("/proc/self/ns/net", &network) == 0 ? hash_add(machine, network.st_ino) : machine;
-}
-
-/* The sockets of fd_exchange work within one network namespace, and admit only one user. */
-static uint64_t identify_node(const far_job *job, uint64_t host)
-{
-    int size = job->settings.node_size;
-    return hash_add(hash_add(host, geteuid()), size > 0 ? (uint64_t)(job->rank / size) : 0);
-}
-
-static int prepare(far_job *job, struct peer_info *info, int *listener)
+static int prepare(far_job *job, struct greeting *own, int *listener)
 {
     if (!allocate_reserve())
         return fail_memory("the job's processes");
-
-    uint64_t random[2];
-    if (getentropy(random, sizeof random) != 0)
-        return fail_errno("cannot get random bytes");
-    info->socket_name = random[0];
-    info->secret = random[1];
-    info->way = (uint8_t)job->settings.way;
-    info->transport = (uint8_t)job->settings.transport;
-    info->observers = observers_asked_for(&job->settings);
-    info->has_rdma = machine_has_rdma() || cards_are_listed(job->settings.interface);
-    TRY(identify_machine(&info->machine));
-    info->host = identify_host(info->machine);
-    info->node = identify_node(job, info->host);
+    TRY(greeting_make(job, own));
     if (job->settings.xpmem && job->size > 1)
-        info->segment = job->peers.segment = segment_make(&(const char *){NULL});
-    if (sched_getaffinity(0, sizeof info->cores, &info->cores) != 0)
-        memset(&info->cores, 0xff, sizeof info->cores);
-    *listener = fd_exchange_listen(info->socket_name);
+        own->segment = job->peers.segment = segment_make(&(const char *){NULL});
+    *listener = fd_exchange_listen(own->socket_name);
     return *listener < 0 ? *listener : FAR_OK;
 }
 
-static int compare_by_node(const void *left, const void *right, void *everybody)
+static void list_neighbours(struct peers *peers, const struct exchange *exchange, uint64_t *names,
+                            int *processes)
 {
-    const struct peer_info *infos = everybody;
-    int a = *(const int *)left;
-    int b = *(const int *)right;
-    if (infos[a].node != infos[b].node)
-        return infos[a].node < infos[b].node ? -1 : 1;
-    return a - b;
+    int count = 0;
+    for (const struct greeting *one = exchange->greetings; count < peers->neighbour_count; one++) {
+        if (one->node != exchange->own.node)
+            continue;
+        if (one->process == exchange->own.process)
+            peers->self = count;
+        peers->neighbours[count].process = processes[count] = one->process;
+        names[count++] = one->socket_name;
+    }
+    peers->first_neighbour = processes[count - 1] - processes[0] + 1 == count ? processes[0] : -1;
 }
 
-static void number_nodes(far_job *job, struct peer_info *infos)
+/* Closes the listener. */
+static int connect_neighbours(far_job *job, struct exchange *exchange, int listener)
 {
     struct peers *peers = &job->peers;
-    int *tables = allocate_or_wait(node_map_size(job->size));
-    int *sorted = tables + job->size; /* borrowed until node_map_make fills it */
-    for (int i = 0; i < job->size; i++)
-        sorted[i] = i;
-    qsort_r(sorted, (size_t)job->size, sizeof *sorted, compare_by_node, infos);
-    for (int i = 0, first = sorted[0]; i < job->size; i++) {
-        if (infos[sorted[i]].node != infos[first].node)
-            first = sorted[i];
-        tables[sorted[i]] = first;
-    }
-    node_map_make(&peers->map, job->size, tables);
-    if (!peers->map.tables)
-        free(tables);
-    peers->node = node_of(&peers->map, job->rank);
-    peers->self = index_in_node(&peers->map, job->rank);
-    peers->neighbour_count = node_size(&peers->map, peers->node);
-    int first = node_member(&peers->map, peers->node, 0);
-    int last = node_member(&peers->map, peers->node, peers->neighbour_count - 1);
-    peers->first_neighbour = last - first + 1 == peers->neighbour_count ? first : -1;
-}
-
-static void measure_oversubscription(far_job *job, const struct peer_info *infos)
-{
-    cpu_set_t cores;
-    int processes = 0;
-    CPU_ZERO(&cores);
-    for (int i = 0; i < job->size; i++)
-        if (infos[i].machine == infos[job->rank].machine) {
-            CPU_OR(&cores, &cores, &infos[i].cores);
-            processes++;
-        }
-    job->peers.processes_per_core = (processes + CPU_COUNT(&cores) - 1) / CPU_COUNT(&cores);
-    job->peers.oversubscribed = job->peers.processes_per_core > 1;
-}
-
-static void note_segment(const far_job *job, struct neighbour *neighbour, int64_t id)
-{
-    if (id == 0 || job->peers.segment == 0 || job->settings.way == WAY_AGENT ||
-        neighbour->process == job->rank)
-        return;
-    share_stop_adopting();
-    neighbour->xpmem = id;
-}
-
-static int connect_neighbours(far_job *job, const struct peer_info *infos, int listener)
-{
-    size_t count = (size_t)job->peers.neighbour_count;
-    job->peers.neighbours = calloc(count, sizeof *job->peers.neighbours);
+    size_t count = 1;
+    for (const struct greeting *one = exchange->greetings;
+         one < exchange->greetings + exchange->count; one++)
+        count += one->node == exchange->own.node && one->process != job->rank;
+    peers->neighbour_count = (int)count;
+    peers->neighbours = calloc(count, sizeof *peers->neighbours);
     uint64_t *names = calloc(count, sizeof *names);
     int *processes = calloc(count, sizeof *processes);
     int status;
-    if (job->peers.neighbours && names && processes) {
-        for (int index = 0; index < (int)count; index++) {
-            int process = node_member(&job->peers.map, job->peers.node, index);
-            job->peers.neighbours[index].process = processes[index] = process;
-            names[index] = infos[process].socket_name;
-            note_segment(job, &job->peers.neighbours[index], infos[process].segment);
-        }
-        struct fd_exchange exchange = {listener,   job->secret, job->peers.self,
-                                       (int)count, names,       processes};
-        status = neighbours_connect(job, &exchange);
+    if (peers->neighbours && names && processes) {
+        list_neighbours(peers, exchange, names, processes);
+        struct fd_exchange descriptors = {listener,   job->secret, peers->self,
+                                          (int)count, names,       processes};
+        status = neighbours_connect(job, &descriptors, &exchange->directory_file);
     } else {
         close(listener);
         status = fail_memory("this node's processes");
@@ -186,59 +66,184 @@ static int connect_neighbours(far_job *job, const struct peer_info *infos, int l
     return status;
 }
 
-static int exchange_infos(struct boot *boot, const struct peer_info *mine, struct peer_info *infos)
+static bool have_all_greeted(const struct exchange *exchange)
 {
-    TRY(boot->allgather(boot, mine, infos, sizeof *mine));
-    for (int i = 0; i < boot->size; i++)
-        if (infos[i].status != FAR_OK)
-            return boot_share_failure(boot, i, infos[i].status);
-    for (int i = 0, asker = -1; i < boot->size; i++) {
-        if (infos[i].transport == TRANSPORT_AUTO)
+    for (int i = 0; i < exchange->count; i++)
+        if (exchange->greetings[i].status != FAR_OK)
+            return false;
+    return true;
+}
+
+static void note_segments(far_job *job, const struct exchange *exchange)
+{
+    if (job->peers.segment == 0 || job->settings.way == WAY_AGENT)
+        return;
+    for (const struct greeting *one = exchange->greetings;
+         one < exchange->greetings + exchange->count; one++) {
+        int index = neighbour_of(&job->peers, one->process);
+        if (index < 0 || one->process == job->rank || one->segment == 0)
             continue;
-        if (asker >= 0 && infos[i].transport != infos[asker].transport)
-            return fail(FAR_ERR_SETTING,
-                        "FARSIDE_TRANSPORT is %s on process %d, but %s on process %d",
-                        transport_name(infos[asker].transport), asker,
-                        transport_name(infos[i].transport), i);
-        asker = i;
-    }
-    return compare_observers(infos, boot->size);
-}
-
-/* A setting that any process asks for applies to all. */
-static void merge_settings(far_job *job, const struct peer_info *infos)
-{
-    job->secret = infos[0].secret;
-    job->peers.on_one_host = job->peers.all_have_rdma = true;
-    for (const struct peer_info *info = infos; info < infos + job->size; info++) {
-        if (info->way == WAY_AGENT)
-            job->settings.way = WAY_AGENT;
-        if (info->transport != TRANSPORT_AUTO)
-            job->settings.transport = info->transport;
-        job->peers.on_one_host = job->peers.on_one_host && info->host == infos[0].host;
-        job->peers.all_have_rdma = job->peers.all_have_rdma && info->has_rdma;
-        job->peers.any_has_rdma = job->peers.any_has_rdma || info->has_rdma;
+        share_stop_adopting();
+        /* A signal handler may record this death, and must then find the entry made. */
+        sparse_get(&job->liveness.peer_states, one->process, allocate_or_wait);
+        job->peers.neighbours[index].xpmem = one->segment;
     }
 }
 
-int wireup_run(far_job *job, struct boot *boot, int status, bool *must_agree)
+/* Makes the second exchange. `status` and the thread's message are this process's on entry. On
+ * return the message is that of any failure in the outcome. */
+static int report(struct exchange *exchange, int status, struct offer offer,
+                  const struct network *network, struct outcome *outcome)
 {
-    struct peer_info mine = {0};
-    int listener = -1;
-    *must_agree = false;
-    struct peer_info *infos = allocate_or_wait((size_t)boot->size * sizeof *infos);
-    mine.status = status == FAR_OK ? prepare(job, &mine, &listener) : status;
-    status = exchange_infos(boot, &mine, infos);
-    if (status == FAR_OK && mine.status == FAR_OK) {
-        *must_agree = true;
-        merge_settings(job, infos);
-        number_nodes(job, infos);
-        measure_oversubscription(job, infos);
-        status = connect_neighbours(job, infos, listener);
-    } else if (listener >= 0) {
+    char own[ERROR_MESSAGE_SIZE];
+    snprintf(own, sizeof own, "%s", status == FAR_OK ? "" : far_error_message());
+    *outcome = (struct outcome){
+        .report = {.status = status,
+                   .culprit = exchange->own.process,
+                   .offer = offer,
+                   .lacks_network = status != FAR_OK && offer.plan != 0,
+                   .address_size = network && status == FAR_OK ? network->entry_size : 0}};
+    snprintf(outcome->message, sizeof outcome->message, "%s", own);
+    TRY(exchange->ops->report(exchange, network ? network->entry : NULL, outcome));
+    if (outcome->report.status != FAR_OK && strcmp(own, outcome->message) == 0)
+        error_describe("%s", own);
+    else if (outcome->report.status != FAR_OK)
+        error_describe("process %d cannot join: %s", outcome->report.culprit, outcome->message);
+    return FAR_OK;
+}
+
+static int open_network(far_job *job, const struct exchange *exchange,
+                        const struct network_search *search, struct offer *offer)
+{
+    TRY(network_open(job, search, offer));
+    int status = directory_reserve(&job->peers.directory, exchange->directory_file, job->size,
+                                   job->network->entry_size);
+    offer->plan = status == FAR_OK ? offer->plan : 0;
+    return status;
+}
+
+static int open_directory(far_job *job, const struct exchange *exchange,
+                          const struct directory_layout *layout)
+{
+    struct peers *peers = &job->peers;
+    struct directory *directory = &peers->directory;
+    peers->map.processes = job->size;
+    TRY(directory_open(directory, exchange->directory_file, layout, &peers->map));
+    peers->node = node_of(&peers->map, job->rank);
+    directory->store = exchange->boot->store;
+    directory->tag = hash_add(job->secret, 0);
+    return FAR_OK;
+}
+
+/* A fence would bring all that is published to every node, so this has to follow the last. */
+static int start_network(far_job *job)
+{
+    const struct directory *directory = &job->peers.directory;
+    if (!directory_stored(directory, &job->peers.map, job->rank))
+        TRY(directory->store->publish(directory->tag, job->network->entry,
+                                      job->network->entry_size));
+    heartbeat_start(job);
+    return FAR_OK;
+}
+
+/* An exchange with no addresses, which leaves the directory alone. */
+static int agree_on_rails(int rails, int status, void *argument)
+{
+    struct exchange *exchange = argument;
+    struct offer offer = {.differs = -1, .plan = 1, .rails = (uint8_t)rails};
+    struct outcome outcome;
+    int file = exchange->directory_file;
+    exchange->directory_file = -1;
+    status = report(exchange, status, offer, NULL, &outcome);
+    exchange->directory_file = file;
+    TRY(status);
+    if (report_is_fatal(&outcome.report))
+        return outcome.report.status;
+    error_describe("%s", outcome.message);
+    return outcome.report.offer.rails;
+}
+
+/* Opens the network, if there are other nodes, and finds out whether every process has succeeded.
+ * Returns FAR_ERR_BUSY if all have to try another network. `job` is NULL after a failed greeting.
+ */
+static int make_round(far_job *job, struct exchange *exchange, int status,
+                      struct network_search *search, bool *is_agreed)
+{
+    bool spans_nodes = job && status == FAR_OK && job->peers.neighbour_count < job->size;
+    struct offer offer = {.process = exchange->own.process, .differs = -1};
+    struct outcome outcome;
+    if (spans_nodes)
+        status = open_network(job, exchange, search, &offer);
+    *is_agreed = false;
+    TRY(report(exchange, status, offer, job ? job->network : NULL, &outcome));
+    *is_agreed = true;
+    if (report_is_fatal(&outcome.report) || !job)
+        return outcome.report.status;
+    exchange->directory_end = outcome.layout.size;
+    TRY(facts_check(&exchange->facts, spans_nodes));
+    facts_apply(&exchange->facts, job);
+    if (spans_nodes)
+        TRY(network_judge(job, &outcome.report.offer, outcome.layout.node_count, search));
+    *is_agreed = false;
+    TRY(open_directory(job, exchange, &outcome.layout));
+    *is_agreed = true;
+    return spans_nodes ? network_confirm(job, search, agree_on_rails, exchange) : FAR_OK;
+}
+
+static int settle(far_job *job, struct exchange *exchange, int status, bool *is_agreed)
+{
+    struct network_search search = {0};
+    if (status == FAR_OK && job->peers.neighbour_count < job->size)
+        status = agent_prepare(job);
+    status = make_round(job, exchange, status, &search, is_agreed);
+    while (status == FAR_ERR_BUSY && job->network) {
+        network_close(job);
+        status = make_round(job, exchange, FAR_OK, &search, is_agreed);
+    }
+    TRY(status);
+    note_segments(job, exchange);
+    status = job->network ? start_network(job) : FAR_OK;
+    *is_agreed = status == FAR_OK;
+    return status;
+}
+
+static int run(far_job *job, struct exchange *exchange, int listener,
+               int (*open_layers)(far_job *job), bool *is_agreed)
+{
+    int greeted = exchange->ops->greet(exchange);
+    int status = first_failure_of(greeted, exchange->own.status);
+    bool may_go_on = status == FAR_OK && have_all_greeted(exchange);
+    if (!may_go_on && listener >= 0)
         close(listener);
-    }
-    free(infos);
+    TRY(greeted);
+    exchange->facts = facts_of(&exchange->own, exchange->greetings, exchange->count);
+    if (!may_go_on) /* the second exchange says why */
+        return make_round(NULL, exchange, status, NULL, is_agreed);
+    facts_apply(&exchange->facts, job);
+    /* Until the other nodes have been heard, only simulated ones are taken to share the host. */
+    if (exchange->count < job->size)
+        job->peers.on_one_host = job->settings.node_size > 0;
+    status = connect_neighbours(job, exchange, listener);
+    return settle(job, exchange, status == FAR_OK ? open_layers(job) : status, is_agreed);
+}
+
+int wireup_run(far_job *job, struct boot *boot, int status, int (*open_layers)(far_job *job),
+               bool *is_agreed)
+{
+    struct exchange exchange = {.boot = boot,
+                                .ops = boot->store ? &exchange_by_store : &exchange_by_allgather,
+                                .own.process = boot->rank,
+                                .directory_file = -1,
+                                .largest_table = job ? job->settings.address_table : 0,
+                                .star = {.leader = -1, .listener = -1}};
+    int listener = -1;
+    *is_agreed = false;
+    exchange.own.status = status == FAR_OK ? prepare(job, &exchange.own, &listener) : status;
+    status = run(job, &exchange, listener, open_layers, is_agreed);
+    if (exchange.directory_file >= 0)
+        close(exchange.directory_file);
+    star_close(&exchange.star);
+    free(exchange.greetings);
     return status;
 }
 
@@ -246,6 +251,6 @@ void wireup_close(far_job *job)
 {
     neighbours_close(job);
     segment_remove(job->peers.segment);
+    directory_close(&job->peers.directory);
     free(job->peers.neighbours);
-    free((void *)job->peers.map.tables);
 }

@@ -66,14 +66,6 @@ static int connect_to(uint64_t name, int flags)
     return -1;
 }
 
-static bool is_same_user(int connection)
-{
-    struct ucred peer;
-    socklen_t length = sizeof peer;
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-           peer.uid == geteuid();
-}
-
 static bool send_rights(int connection, struct greeting greeting, const int *descriptors,
                         size_t count)
 {
@@ -187,7 +179,8 @@ static int admit(const struct tree *tree)
     struct greeting greeting = {0};
     int descriptor = -1;
     errno = 0;
-    if (is_same_user(connection) && receive_rights(connection, 0, &greeting, &descriptor, 1) &&
+    if (socket_peer_is_same_user(connection) &&
+        receive_rights(connection, 0, &greeting, &descriptor, 1) &&
         greeting.secret == exchange->secret && greeting.slot < (uint64_t)tree->slots &&
         child_in(tree, (int)greeting.slot) >= 0 && tree->offers[greeting.slot] < 0) {
         tree->connections[greeting.slot] = connection;
@@ -243,7 +236,7 @@ static int ask_parent(const struct tree *tree, int offer, int *all, size_t total
     int connection = connect_to(exchange->names[parent], 0);
     if (connection < 0)
         return fail_with(exchange, parent);
-    bool is_trusted = is_same_user(connection);
+    bool is_trusted = socket_peer_is_same_user(connection);
     bool is_done = is_trusted && send_rights(connection, greeting, &offer, 1);
     for (size_t at = 0; is_done && at < total; at += MOST_AT_ONCE)
         is_done =

@@ -194,7 +194,7 @@ static bool post_locked(struct card_transfer *transfer)
     char *bounce = transfer->is_reading_back ? port_state->bounces : transfer->bounce;
     tsan_ignore_begin();
     const struct module *module = job->network->module;
-    const void *address = port_peer(job->network, port_state, transfer->process);
+    const void *address = port_peer(job, port_state, transfer->process);
     int status;
     if (transfer->is_atomic && !transfer->is_reading_back)
         status = module->atomic(port_state->port, transfer->process, address, &transfer->atomic,

@@ -43,9 +43,14 @@ static void answer_probe(far_job *job, int asker, struct probe_answer *answer)
     }
 }
 
-int heartbeat_connect(far_job *job, struct boot *boot)
+int heartbeat_listen(far_job *job, struct contact *contact)
 {
-    return probe_open(job, boot, answer_probe, &job->network->heartbeat->probe);
+    return probe_open(job, answer_probe, contact, &job->network->heartbeat->probe);
+}
+
+void heartbeat_start(far_job *job)
+{
+    probe_try_out(job->network->heartbeat->probe);
 }
 
 void heartbeat_close(far_job *job)

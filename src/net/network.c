@@ -22,12 +22,16 @@ int network_send(far_job *job, int process, struct message *message, size_t size
     port_lock(port_state);
     if (message->kind != MESSAGE_PING && message->kind != MESSAGE_PONG)
         heartbeat_expect(job, message->port, process);
+    const void *address = port_peer(job, port_state, process);
+    if (UNLIKELY(!address)) {
+        port_unlock(port_state);
+        return FAR_ERR_BUSY;
+    }
     uint16_t *next_out = sparse_get(&port_state->next_out, process, allocate_or_wait);
     message->number = *next_out;
     port_state->port->more_follows = message->kind == MESSAGE_TAGGED && message->continues;
     tsan_ignore_begin(); /* any call may move a transfer on */
-    int status = network->module->send(port_state->port, process,
-                                       port_peer(network, port_state, process), message, size);
+    int status = network->module->send(port_state->port, process, address, message, size);
     tsan_ignore_end();
     port_state->port->more_follows = false;
     if (status >= FAR_OK)
@@ -66,6 +70,21 @@ static COLD void deliver_early_ones(far_job *job, deliver_fn *deliver)
     }
 }
 
+static void keep_early(struct network *network, const struct message *message, size_t size)
+{
+    struct early_message *early = allocate_or_wait(sizeof *early + size);
+    early->size = size;
+    memcpy(early->message, message, size);
+    list_append(&network->early, &early->in_network);
+}
+
+void network_keep_for_later(far_job *job, const struct message *message, size_t size)
+{
+    if (message->port < MAX_PORTS)
+        keep_early(job->network, message, size);
+    job->network->has_kept = true;
+}
+
 static void arrive(far_job *job, const struct message *message, size_t size, deliver_fn *deliver)
 {
     struct network *network = job->network;
@@ -81,10 +100,7 @@ static void arrive(far_job *job, const struct message *message, size_t size, del
         return;
     }
     heartbeat_expect(job, 0, (int)message->from); /* the missing message may be a lost reply */
-    struct early_message *early = allocate_or_wait(sizeof *early + size);
-    early->size = size;
-    memcpy(early->message, message, size);
-    list_append(&network->early, &early->in_network);
+    keep_early(network, message, size);
 }
 
 /* Without `deliver`, the module keeps the messages for a later poll. */
@@ -126,7 +142,11 @@ static int poll_port(far_job *job, struct port_state *port_state, deliver_fn *de
 
 int network_receive(far_job *job, deliver_fn *deliver)
 {
-    int happened = 0;
+    int happened = job->network->has_kept;
+    if (UNLIKELY(happened)) {
+        job->network->has_kept = false;
+        deliver_early_ones(job, deliver);
+    }
     for (int i = 0; i < atomic_load(&job->network->port_count); i++)
         happened += poll_port(job, &job->network->ports[i], deliver);
     return happened;

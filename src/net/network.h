@@ -23,4 +23,7 @@ bool network_is_sending(far_job *job);
  * to do, or FAR_ERR_UNSUPPORTED if a port has no descriptor. */
 int network_arm(far_job *job, struct pollfd descriptors[MAX_PORTS]);
 
+/* For a message that arrives while the job is still being joined. The first poll delivers it. */
+void network_keep_for_later(far_job *job, const struct message *message, size_t size);
+
 #endif

@@ -7,6 +7,7 @@
 #include "core/job.h"
 #include "core/message.h"
 #include "core/thread.h"
+#include "net/contact.h"
 #include "transport/cards.h"
 #include "transport/module.h"
 
@@ -29,7 +30,7 @@ struct port_state {
     int holder_cancel_state;
     struct port *port;
     struct sparse next_out; /* a uint16_t for each process: the number of the next message to it */
-    size_t address_offset;  /* of its rail's part in each process's address */
+    int rail;
     struct registration_cache cache;
     /* Only card.c uses the rest. */
     char *bounces;
@@ -47,8 +48,8 @@ struct network {
     int transport;
     const struct module *module;
     struct port_request request;
-    char *addresses; /* for each process: of its port on each rail */
-    size_t address_size;
+    char *entry; /* this process's for the directory */
+    uint32_t entry_size;
     struct cards cards;
     int rails;
     bool reads_back; /* a node uses several cards; see read_back in card.c */
@@ -65,8 +66,9 @@ struct network {
     struct link rendezvous; /* those that peers may name; guarded by the first port's lock */
     _Atomic bool is_monopolised;
 
-    /* Only the progressing thread writes these two. */
+    /* Only the progressing thread writes these three. */
     struct sparse next_in; /* see network_next_in; the heartbeat reads it too */
+    bool has_kept;         /* see network_keep_for_later */
     struct link early;     /* messages that have overtaken another */
 
     /* If an application thread has polled lately, the agent need not. While the agent watches the
@@ -117,16 +119,25 @@ static inline _Atomic uint16_t *network_next_in(struct network *network, int pro
     return (_Atomic uint16_t *)sparse_get(&network->next_in, process, allocate_or_wait) + port;
 }
 
-static inline const void *network_address(const struct network *network, int process)
+/* These three return NULL while the launcher fetches the entry, but never for this process, or for
+ * one that a message has been sent to. */
+static inline const void *network_entry(const far_job *job, int process)
 {
-    return network->addresses + (size_t)process * network->address_size;
+    return process == job->rank ? job->network->entry
+                                : directory_find(&job->peers.directory, &job->peers.map, process);
 }
 
 /* The address at which this port reaches a process. */
-static inline const void *port_peer(const struct network *network,
-                                    const struct port_state *port_state, int process)
+static inline const void *port_peer(const far_job *job, const struct port_state *port_state,
+                                    int process)
 {
-    return (const char *)network_address(network, process) + port_state->address_offset;
+    const void *entry = network_entry(job, process);
+    return LIKELY(entry) ? contact_address(entry, port_state->rail) : NULL;
+}
+
+static inline const void *network_address(const far_job *job, int process)
+{
+    return port_peer(job, &job->network->ports[0], process);
 }
 
 /* Wakes the agent after a use of a port that the port's descriptor may not signal. */

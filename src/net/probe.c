@@ -12,11 +12,6 @@
 
 enum { TRIAL_PROBES = 10, TRIAL_PROBE_MS = 50 };
 
-struct contact {
-    uint64_t token; /* random; a probe without it gets no answer */
-    union ip_address address;
-};
-
 /* A probe comes back with its answer filled in, or quoted in an ICMP refusal. */
 struct datagram {
     uint64_t token;
@@ -30,9 +25,13 @@ struct probe {
     probe_answer_fn *answer;
     int answering, asking; /* sockets */
     pthread_t thread;
-    bool has_thread, believes_refusals;
+    bool has_thread;
+    /* A firewall or a wrong address also causes refusals. So a refusal means a death only if it
+     * comes from a process that has answered before, or over a loopback interface that works. */
+    bool believes_all;
+    struct sparse has_answered;
     _Atomic bool stopping;
-    struct contact own, *contacts;
+    uint64_t token;
 };
 
 /* ---- A forked child would keep the answering socket open, and so hide its parent's death ---- */
@@ -80,7 +79,7 @@ static void *answer_probes(void *argument)
             recvfrom(probe->answering, &datagram, sizeof datagram, 0, &asker.any, &length);
         if (size < 0 && errno != EINTR)
             break;
-        if (size == sizeof datagram && datagram.token == probe->own.token &&
+        if (size == sizeof datagram && datagram.token == probe->token &&
             datagram.from < (uint32_t)probe->job->size) {
             probe->answer(probe->job, (int)datagram.from, &datagram.answer);
             sendto(probe->answering, &datagram, sizeof datagram, MSG_DONTWAIT, &asker.any, length);
@@ -91,18 +90,37 @@ static void *answer_probes(void *argument)
 
 /* ---- Asking ---- */
 
+/* The contact is of no kind while the process's entry is being fetched, or if it takes no probes.
+ */
+static struct contact contact_of(const struct probe *probe, int process)
+{
+    struct contact contact = {0};
+    const void *entry = network_entry(probe->job, process);
+    if (entry)
+        memcpy(&contact, entry, contact_size(entry));
+    return contact;
+}
+
 void probe_send(struct probe *probe, int process)
 {
-    const struct contact *contact = &probe->contacts[process];
+    struct contact contact = contact_of(probe, process);
+    union ip_address to = {.v6 = {.sin6_family = contact.kind == CONTACT_IPV4 ? AF_INET : AF_INET6,
+                                  .sin6_port = (in_port_t)contact.port}};
+    if (contact.kind == CONTACT_IPV4)
+        memcpy(&to.v4.sin_addr, contact.ip, sizeof to.v4.sin_addr);
+    else if (contact.kind == CONTACT_IPV6)
+        memcpy(&to.v6.sin6_addr, contact.ip, sizeof to.v6.sin6_addr);
+    else
+        return;
     struct datagram datagram;
     memset(&datagram, 0, sizeof datagram);
-    datagram.token = contact->token;
+    datagram.token = contact.token;
     datagram.from = (uint32_t)probe->job->rank;
     datagram.to = (uint32_t)process;
     /* The refusal of an earlier probe fails the next sendto, whatever its destination. */
     for (int attempt = 0; attempt < 2; attempt++)
-        if (sendto(probe->asking, &datagram, sizeof datagram, MSG_DONTWAIT, &contact->address.any,
-                   ip_size(&contact->address.any)) >= 0)
+        if (sendto(probe->asking, &datagram, sizeof datagram, MSG_DONTWAIT, &to.any,
+                   ip_size(&to.any)) >= 0)
             return;
 }
 
@@ -132,9 +150,14 @@ enum probe_outcome probe_receive(struct probe *probe, int *process, struct probe
         bool is_answer = size < 0;
         if (is_answer && (size = recv(probe->asking, &datagram, sizeof datagram, MSG_DONTWAIT)) < 0)
             return PROBE_NOTHING;
-        if (size == sizeof datagram && datagram.to < (uint32_t)probe->job->size &&
-            datagram.token == probe->contacts[datagram.to].token &&
-            (is_answer || (is_refusal && probe->believes_refusals))) {
+        if (size != sizeof datagram || datagram.to >= (uint32_t)probe->job->size)
+            continue;
+        struct contact contact = contact_of(probe, (int)datagram.to);
+        if (contact.kind == CONTACT_NONE || datagram.token != contact.token)
+            continue;
+        bool *has_answered = sparse_get(&probe->has_answered, (int)datagram.to, allocate_or_wait);
+        *has_answered |= is_answer;
+        if (is_answer || (is_refusal && (*has_answered || probe->believes_all))) {
             *process = (int)datagram.to;
             *answer = datagram.answer;
             return is_answer ? PROBE_ANSWERED : PROBE_REFUSED;
@@ -177,11 +200,12 @@ static bool choose_address(const far_job *job, union ip_address *address)
 }
 
 /* A host with no usable address runs without probes. */
-static int start(struct probe *probe)
+static int start(struct probe *probe, struct contact *contact)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct sockaddr *address = &probe->own.address.any;
-    if (!choose_address(probe->job, &probe->own.address))
+    union ip_address own = {0};
+    struct sockaddr *address = &own.any;
+    if (!choose_address(probe->job, &own))
         return FAR_OK;
     pthread_once(&once, watch_forks);
     lock_probes();
@@ -196,8 +220,15 @@ static int start(struct probe *probe)
                    is_v4 ? IP_RECVERR : IPV6_RECVERR, &(int){1}, sizeof(int)) != 0 ||
         bind(probe->answering, address, length) != 0 ||
         getsockname(probe->answering, address, &length) != 0 ||
-        getentropy(&probe->own.token, sizeof probe->own.token) != 0)
+        getentropy(&probe->token, sizeof probe->token) != 0)
         return fail_errno("cannot make the sockets for probing other nodes");
+    contact->token = probe->token;
+    contact->kind = is_v4 ? CONTACT_IPV4 : CONTACT_IPV6;
+    contact->port = is_v4 ? own.v4.sin_port : own.v6.sin6_port;
+    if (is_v4)
+        memcpy(contact->ip, &own.v4.sin_addr, sizeof own.v4.sin_addr);
+    else
+        memcpy(contact->ip, &own.v6.sin6_addr, sizeof own.v6.sin6_addr);
     TRY(thread_start(&probe->thread, answer_probes, probe));
     probe->has_thread = true;
     return FAR_OK;
@@ -215,33 +246,28 @@ static bool answers_at_once(struct probe *probe, int process)
     return false;
 }
 
-/* Collective. A firewall or a wrong address also causes refusals, so a refusal means a death only
- * if every node has been seen to answer another. */
-static int try_out(struct probe *probe, struct boot *boot)
+/* The next rank is the one that this process watches, so it has to have answered. */
+void probe_try_out(struct probe *probe)
 {
     const far_job *job = probe->job;
     int next = (job->rank + 1) % job->size;
-    char is_reached = is_neighbour(&job->peers, next) || answers_at_once(probe, next) ? 1 : 0;
-    char *all = allocate_or_wait((size_t)job->size);
-    int status = boot->allgather(boot, &is_reached, all, sizeof is_reached);
-    probe->believes_refusals = status == FAR_OK && !memchr(all, 0, (size_t)job->size);
-    free(all);
-    if (!probe->believes_refusals && job->settings.debug && job->rank == 0)
-        say("UDP does not pass between all nodes, so a death may take FARSIDE_TIMEOUT to show");
-    return status;
+    if (job->peers.on_one_host)
+        probe->believes_all = answers_at_once(probe, job->rank);
+    else if (!is_neighbour(&job->peers, next) && !answers_at_once(probe, next) &&
+             job->settings.debug)
+        say("UDP does not pass from process %d to %d, so a death may take FARSIDE_TIMEOUT to show",
+            job->rank, next);
 }
 
-int probe_open(far_job *job, struct boot *boot, probe_answer_fn *answer, struct probe **made)
+int probe_open(far_job *job, probe_answer_fn *answer, struct contact *own, struct probe **made)
 {
     struct probe *probe = *made = allocate_zeroed(sizeof *probe);
     list_init(&probe->in_process);
     probe->job = job;
     probe->answer = answer;
     probe->answering = probe->asking = -1;
-    probe->contacts = allocate_or_wait((size_t)job->size * sizeof *probe->contacts);
-    int status = start(probe);
-    TRY(boot->allgather(boot, &probe->own, probe->contacts, sizeof probe->own));
-    return first_failure_of(try_out(probe, boot), status);
+    sparse_init(&probe->has_answered, job->size, sizeof(bool));
+    return start(probe, own);
 }
 
 void probe_close(struct probe *probe)
@@ -261,6 +287,6 @@ void probe_close(struct probe *probe)
     unlock_probes();
     if (probe->asking >= 0)
         close(probe->asking);
-    free(probe->contacts);
+    sparse_free(&probe->has_answered);
     free(probe);
 }

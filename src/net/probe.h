@@ -18,8 +18,10 @@ struct probe_answer {
 /* This callback can run while memory is being adopted, so it may write only to `answer`. */
 typedef void probe_answer_fn(far_job *job, int asker, struct probe_answer *answer);
 
-/* Collective, but it may fail on some processes only. Call probe_close even after a failure. */
-int probe_open(far_job *job, struct boot *boot, probe_answer_fn *answer, struct probe **made);
+/* Fills in `own`, which comes in as zeros. Call probe_close even after a failure. */
+int probe_open(far_job *job, probe_answer_fn *answer, struct contact *own, struct probe **made);
+/* Call this once the directory is open, before the calls below. It may wait for half a second. */
+void probe_try_out(struct probe *probe);
 void probe_close(struct probe *probe);
 
 /* Only one thread at a time may send and receive. */

@@ -1,12 +1,12 @@
-/* On each rail, each process sends one message to the next rank that is on another node. Those
- * messages link all processes, so if they all arrive, the rail's cards are on one network. */
+/* On each rail, each process sends one message to the first process of the next node, whose address
+ * is always in the directory. Those messages link all processes, so if they all arrive, the rail's
+ * cards are on one network. */
 #include "net/reach.h"
 
 #include "base/sleep.h"
-#include "boot/agree.h"
 #include "core/tsan.h"
 #include "memory/quiesce.h"
-#include "net/ports.h"
+#include "net/network.h"
 
 #define LONGEST_TRIAL (10 * SECOND)
 #define BETWEEN_POLLS (200 * MICROSECOND)
@@ -19,44 +19,30 @@ struct trial {
     _Atomic bool is_over;
 };
 
-static int next_on_another_node(const far_job *job)
-{
-    int next = job->rank;
-    while (is_neighbour(&job->peers, next))
-        next = (next + 1) % job->size;
-    return next;
-}
-
-static int count_senders(const far_job *job)
-{
-    const struct node_map *map = &job->peers.map;
-    int last = job->rank + job->size - 1;
-    int node = node_of(map, last % job->size);
-    int count = 0;
-    while (node != job->peers.node && node_of(map, (last - count) % job->size) == node)
-        count++;
-    return count;
-}
-
 static int send_and_poll(struct trial *trial, int rail)
 {
     far_job *job = trial->job;
     struct network *network = job->network;
     struct port_state *port_state = &network->ports[rail];
-    struct message hello = {.secret = job->secret};
+    struct message hello = {.secret = job->secret, .kind = MESSAGE_KINDS};
     struct port_event event;
+    const void *address = port_peer(job, port_state, trial->next);
     if (!trial->is_sent[rail])
-        trial->is_sent[rail] = network->module->send(port_state->port, trial->next,
-                                                     port_peer(network, port_state, trial->next),
-                                                     &hello, sizeof hello) != FAR_ERR_BUSY;
+        trial->is_sent[rail] = network->module->send(port_state->port, trial->next, address, &hello,
+                                                     sizeof hello) != FAR_ERR_BUSY;
     int count = network->module->poll(port_state->port, &event, 1);
-    if (count > 0 && event.kind == PORT_ARRIVED &&
-        message_is_ours(event.data, event.size, job->secret, job->size))
+    if (count == 0 || event.kind != PORT_ARRIVED ||
+        !message_is_ours(event.data, event.size, job->secret, job->size))
+        return count;
+    /* A peer that is the first to hear the outcome may send at once. */
+    if (((const struct message *)event.data)->kind == hello.kind)
         trial->arrivals[rail]++;
+    else
+        network_keep_for_later(job, event.data, event.size);
     return count;
 }
 
-/* A message may need its sender to poll, and the launcher's all-gather polls nothing. */
+/* A message may need its sender to poll, and the launcher's exchange polls nothing. */
 static void *keep_polling(void *argument)
 {
     struct trial *trial = argument;
@@ -76,30 +62,35 @@ static void *keep_polling(void *argument)
     return NULL;
 }
 
-int reach_count_rails(far_job *job, struct boot *boot)
+int reach_count_rails(far_job *job, reach_agree_fn *agree, void *argument)
 {
-    struct trial trial = {.job = job, .next = next_on_another_node(job)};
-    int senders = count_senders(job);
+    const struct node_map *map = &job->peers.map;
+    int node = job->peers.node;
+    int previous = (node + map->node_count - 1) % map->node_count;
+    struct trial trial = {.job = job, .next = node_member(map, (node + 1) % map->node_count, 0)};
+    int senders = job->peers.self == 0 ? node_size(map, previous) : 0;
     int64_t ns = job->settings.timeout * SECOND / 4;
     int64_t deadline = clock_ns() + (ns > 0 && ns < LONGEST_TRIAL ? ns : LONGEST_TRIAL);
     pthread_t thread;
     bool is_started = thread_start(&thread, keep_polling, &trial) == FAR_OK;
-    int status = FAR_OK;
     int rails = 0;
-    while (status == FAR_OK && rails < job->network->rails) {
-        while (is_started && trial.arrivals[rails] < senders && clock_ns() < deadline)
+    while (rails < job->network->rails) {
+        if (trial.arrivals[rails] >= senders)
+            rails++;
+        else if (is_started && clock_ns() < deadline)
             sleep_for(BETWEEN_POLLS);
-        status = boot_agree(boot, trial.arrivals[rails] >= senders
-                                      ? FAR_OK
-                                      : fail(FAR_ERR_TIMEOUT,
-                                             "a trial message has not reached process %d on %s",
-                                             job->rank, job->network->ports[rails].port->device));
-        rails += status == FAR_OK;
+        else
+            break;
     }
+    int status = rails == job->network->rails
+                     ? FAR_OK
+                     : fail(FAR_ERR_TIMEOUT, "a trial message has not reached process %d on %s",
+                            job->rank, job->network->ports[rails].port->device);
+    rails = agree(rails, status, argument);
     if (is_started) {
         quiesce_count_agent(-1);
         trial.is_over = true;
         pthread_join(thread, NULL);
     }
-    return status == FAR_ERR_PEER ? status : rails;
+    return rails;
 }

@@ -2,11 +2,14 @@
 #ifndef FARSIDE_NET_REACH_H
 #define FARSIDE_NET_REACH_H
 
-#include "boot/boot.h"
 #include "core/job.h"
 
-/* Collective, before the agent starts. Returns how many of the first rails join all processes,
- * which may be none, or FAR_ERR_PEER. */
-int reach_count_rails(far_job *job, struct boot *boot);
+/* Collective. Given how many of the first rails have reached this process, returns the least such
+ * number of all, or an error. A `status` says that some have not, and the thread gets the message
+ * of one such process. */
+typedef int reach_agree_fn(int rails, int status, void *argument);
+
+/* Collective, before the agent starts. Returns what `agree` does. */
+int reach_count_rails(far_job *job, reach_agree_fn *agree, void *argument);
 
 #endif

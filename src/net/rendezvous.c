@@ -76,8 +76,7 @@ static bool is_tcp(const far_job *job)
 
 static struct tcp_peer tcp_peer_of(const far_job *job, int process)
 {
-    const struct network *network = job->network;
-    return (struct tcp_peer){network_address(network, job->rank), network_address(network, process),
+    return (struct tcp_peer){network_address(job, job->rank), network_address(job, process),
                              peer_of(job, process)->accepted};
 }
 
@@ -118,6 +117,8 @@ static bool can_be_reset(far_job *job, int process)
 static void reset_connections(far_job *job, int process)
 {
     struct network *network = job->network;
+    if (!network_address(job, process))
+        return;
     int count = atomic_load(&network->port_count);
     for (int i = 0; i < count; i++)
         port_lock(&network->ports[i]);
@@ -131,7 +132,7 @@ bool rendezvous_has_moved(far_job *job, int process)
 {
     struct port_state *port_state = &job->network->ports[0];
     struct rendezvous_peer *peer = peer_of(job, process);
-    if (!is_tcp(job) || peer->users == 0)
+    if (!is_tcp(job) || peer->users == 0 || !network_address(job, process))
         return false;
     port_lock(port_state);
     struct tcp_peer connections = tcp_peer_of(job, process);
@@ -285,7 +286,7 @@ static int start_rma(struct rendezvous_transfer *transfer, const struct remote_b
     }
     port_lock(port_state);
     int status = job->network->module->transfer(
-        port_state->port, transfer->peer, network_address(job->network, transfer->peer),
+        port_state->port, transfer->peer, network_address(job, transfer->peer),
         !transfer->is_written, pointer_to(transfer->local.begin),
         transfer->registration ? transfer->registration->handle : NULL, remote, &transfer->token);
     port_unlock(port_state);
@@ -299,7 +300,7 @@ int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_r
     if (!job->network || exposed->remote.key_size > MAX_KEY ||
         exposed->remote.size > job->network->ports[0].port->largest_transfer)
         return FAR_ERR_ARGUMENT;
-    if (is_tcp(job) && !can_be_reset(job, origin))
+    if (!network_address(job, origin) || (is_tcp(job) && !can_be_reset(job, origin)))
         return FAR_ERR_BUSY;
     struct rendezvous_transfer *made = allocate_or_wait(sizeof *made);
     *made = (struct rendezvous_transfer){.token.end = end_transfer,

@@ -3,11 +3,9 @@
 
 #include "base/allocate.h"
 #include "base/hash.h"
-#include "boot/agree.h"
 #include "core/tsan.h"
 #include "net/card.h"
 #include "net/heartbeat.h"
-#include "net/reach.h"
 #include "net/registration.h"
 #include "net/rendezvous.h"
 #include "transport/choice.h"
@@ -18,11 +16,13 @@
  */
 #define ROOM_FOR_A_RAIL (512 * MIB)
 
-struct offer {
-    uint64_t name;
-    uint32_t address_size;
-    uint16_t card_atomics, wants_atomics;
-};
+#define LONGEST_WAIT_FOR_TURN (10 * SECOND)
+
+/* The attempts with each choice of transport, in order. At first neighbours that have the same
+ * nearest cards take them in turn. If those do not reach each other, the cards may be on separate
+ * networks, so all processes try the same ones, from each of a few on. In the end the module
+ * chooses. */
+enum { NEAREST_CARDS, SAME_CARDS, ANY_CARD = SAME_CARDS + MAX_RAILS, ATTEMPTS_EACH };
 
 static int open_next_port(void *argument)
 {
@@ -32,6 +32,7 @@ static int open_next_port(void *argument)
     struct port_state *port_state = &network->ports[index];
     const struct module *module;
     sparse_init(&port_state->next_out, job->size, sizeof(uint16_t));
+    port_state->rail = index < network->rails ? index : 0;
     network->request.first = index >= network->rails ? network->ports[0].port : NULL;
     tsan_ignore_begin();
     int status =
@@ -82,6 +83,31 @@ int network_pick_port(far_job *job)
     return index;
 }
 
+/* ---- Opening ---- */
+
+static enum rdma_hosts rdma_of(const far_job *job)
+{
+    return job->peers.all_have_rdma  ? RDMA_ON_ALL
+           : job->peers.any_has_rdma ? RDMA_ON_SOME
+                                     : RDMA_NOWHERE;
+}
+
+static int list_choices(const far_job *job, struct transport_choice *choices)
+{
+    return transport_choices(job->settings.transport, rdma_of(job), getenv("UCX_TLS"), choices);
+}
+
+static uint8_t plan_of(const far_job *job)
+{
+    return (uint8_t)(1 | job->peers.on_one_host << 1 | (int)rdma_of(job) << 2 |
+                     job->settings.transport << 4);
+}
+
+static uint64_t name_of(const struct port *port)
+{
+    return hash_add_text(port->has_card, port->name);
+}
+
 static int open_first_port(far_job *job)
 {
     TRY(thread_call_with_stack(open_next_port, job));
@@ -97,68 +123,19 @@ static int open_first_port(far_job *job)
     return FAR_OK;
 }
 
-/* Collective. */
-static int compare_offers(far_job *job, struct boot *boot)
-{
-    struct network *network = job->network;
-    const struct port *port = network->ports[0].port;
-    struct offer mine = {hash_add_text(port->has_card, port->name), (uint32_t)port->address_size,
-                         job->card_atomics, network->request.wants_atomics};
-    for (int rail = 1; rail < network->rails; rail++)
-        if (network->ports[rail].port->address_size > mine.address_size)
-            mine.address_size = (uint32_t)network->ports[rail].port->address_size;
-    struct offer *offers = allocate_or_wait((size_t)job->size * sizeof *offers);
-    int status = boot->allgather(boot, &mine, offers, sizeof mine);
-
-    network->address_size = 0;
-    for (int i = 0; status == FAR_OK && i < job->size; i++) {
-        network->address_size =
-            max_size(network->address_size, round_up(offers[i].address_size, 8));
-        if (offers[i].name != mine.name)
-            status =
-                fail(FAR_ERR_UNSUPPORTED, "process %d has %s, and process %d has something else",
-                     job->rank, port->name, i);
-        else if (offers[i].wants_atomics != mine.wants_atomics)
-            status = fail(FAR_ERR_SETTING,
-                          "FARSIDE_ATOMICS is card on process %d, but not on process %d",
-                          mine.wants_atomics ? job->rank : i, mine.wants_atomics ? i : job->rank);
-        job->card_atomics = (uint8_t)min_size(job->card_atomics, offers[i].card_atomics);
-    }
-    free(offers);
-    return status;
-}
-
-/* Collective. */
-static int exchange_addresses(far_job *job, struct boot *boot)
-{
-    struct network *network = job->network;
-    size_t each = network->address_size;
-    network->address_size *= (size_t)network->rails;
-    char *mine = allocate_zeroed(network->address_size);
-    for (int i = 0; i < MAX_PORTS; i++)
-        network->ports[i].address_offset = i < network->rails ? (size_t)i * each : 0;
-    for (struct port_state *at = network->ports; at < network->ports + network->rails; at++)
-        memcpy(mine + at->address_offset, at->port->address, at->port->address_size);
-    free(network->addresses);
-    network->addresses = allocate_or_wait((size_t)job->size * network->address_size);
-    int status = boot->allgather(boot, mine, network->addresses, network->address_size);
-    free(mine);
-    return status;
-}
-
-/* Collective. `card` may be NULL, which leaves the choice to the module. */
-static int open_first_rail(far_job *job, struct boot *boot, const char *card)
+/* `card` may be NULL, which leaves the choice to the module. */
+static int open_first_rail(far_job *job, const char *card)
 {
     job->network->rails = 1;
     job->network->request.interface = card;
-    return boot_agree(boot, open_first_port(job));
+    return open_first_port(job);
 }
 
 static int open_next_rail(far_job *job, const char *card)
 {
     struct network *network = job->network;
     const struct port *first = network->ports[0].port;
-    if (!card || !first->has_card || network->rails >= job->settings.rails ||
+    if (!first->has_card || network->rails >= job->settings.rails ||
         !registration_is_affordable(ROOM_FOR_A_RAIL))
         return FAR_ERR_UNSUPPORTED;
     const char *first_card = network->request.interface;
@@ -171,40 +148,17 @@ static int open_next_rail(far_job *job, const char *card)
     return port->has_card && strcmp(port->name, first->name) == 0 ? FAR_OK : FAR_ERR_UNSUPPORTED;
 }
 
-/* Collective. Returns FAR_ERR_TIMEOUT if not even the first rail joins all processes. */
-static int keep_reaching_rails(far_job *job, struct boot *boot)
+/* Takes the set's cards from `turn` on, for as many rails as work. */
+static int open_rails(far_job *job, uint32_t set, int turn)
 {
     struct network *network = job->network;
-    int reached = reach_count_rails(job, boot);
-    TRY(reached);
-    if (reached < network->rails && job->rank == 0)
-        say("warning: over %s, %s. FARSIDE_INTERFACE can name the cards to use",
-            transport_name(network->transport), far_error_message());
-    keep_rails(network, reached);
-    return reached > 0 ? FAR_OK : FAR_ERR_TIMEOUT;
-}
-
-/* Collective. Takes the set's cards from `turn` on, and keeps as many rails as work on every
- * process. */
-static int open_rails(far_job *job, struct boot *boot, uint32_t set, int turn)
-{
-    struct network *network = job->network;
-    TRY(open_first_rail(job, boot, card_in_turn(&network->cards, set, turn)));
+    TRY(open_first_rail(job, card_in_turn(&network->cards, set, turn)));
     int rails = 1;
-    for (; rails < MAX_RAILS; rails++) {
-        const char *card = rails < __builtin_popcount(set)
-                               ? card_in_turn(&network->cards, set, turn + rails)
-                               : NULL;
-        int status = boot_agree(boot, open_next_rail(job, card));
-        if (status == FAR_ERR_PEER)
-            return status;
-        if (status != FAR_OK)
-            break;
-    }
+    while (rails < MAX_RAILS && rails < __builtin_popcount(set) &&
+           open_next_rail(job, card_in_turn(&network->cards, set, turn + rails)) == FAR_OK)
+        rails++;
     keep_rails(network, rails);
-    TRY(compare_offers(job, boot));
-    TRY(exchange_addresses(job, boot));
-    return keep_reaching_rails(job, boot);
+    return FAR_OK;
 }
 
 /* UCX chooses among cards and stripes by itself if it is told to. */
@@ -220,85 +174,93 @@ static bool has_cards_to_choose(const far_job *job, const struct transport_choic
     return cards->count > 1 || (cards->count == 1 && job->peers.on_one_host);
 }
 
-/* Collective. Neighbours that have the same nearest cards take them in turn. If those do not reach
- * each other, the cards may be on separate networks, so all processes try the same ones. */
-static int open_cards(far_job *job, struct boot *boot, const struct transport_choice *choice)
+/* Only the balance depends on the result, so a neighbour that never says its cards is left out. */
+static int find_turn(far_job *job)
 {
-    struct network *network = job->network;
-    const struct cards *cards = &network->cards;
-    bool has_choice = has_cards_to_choose(job, choice);
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)
         memset(&cpus, 0xff, sizeof cpus);
-    if (has_choice && job->inbox->nearest_cards == 0)
-        job->inbox->nearest_cards = cards_nearest(CLASSES, cards, &cpus);
-    TRY(boot_agree(boot, has_choice ? FAR_OK : FAR_ERR_UNSUPPORTED));
+    if (job->inbox->nearest_cards == 0)
+        job->inbox->nearest_cards = cards_nearest(CLASSES, &job->network->cards, &cpus);
+    int64_t deadline = clock_ns() + LONGEST_WAIT_FOR_TURN;
     int turn = 0;
-    for (int i = 0; i < job->peers.self; i++)
+    for (int i = 0; i < job->peers.self; i++) {
+        while (job->peers.inboxes[i].nearest_cards == 0 && clock_ns() < deadline)
+            sleep_for(MILLISECOND);
         turn += job->peers.inboxes[i].nearest_cards == job->inbox->nearest_cards;
-    network->request.needs_hardware |= !cards->are_listed;
-    int status = open_rails(job, boot, job->inbox->nearest_cards, turn);
-    network->reads_back = status == FAR_OK && cards->count > 1;
-    for (turn = 0; status == FAR_ERR_TIMEOUT && turn < MAX_RAILS; turn++) {
-        TRY(boot_agree(boot, cards->count > 1 && turn < cards->count ? FAR_OK : FAR_ERR_TIMEOUT));
-        status = open_rails(job, boot, cards_all(cards), turn);
-        network->reads_back = status == FAR_OK && network->rails > 1;
     }
-    return status;
+    return turn;
 }
 
-/* Collective. */
-static int try_choice(far_job *job, struct boot *boot, const struct transport_choice *choice)
+static int make_attempt(far_job *job, const struct transport_choice *choice, int kind)
 {
     struct network *network = job->network;
+    const struct cards *cards = &network->cards;
     network->transport = choice->transport;
     network->request.needs_hardware = choice->needs_hardware;
     network->request.needs_rma = choice->needs_rma;
-    int status = job->peers.all_have_rdma ? open_cards(job, boot, choice) : FAR_ERR_UNSUPPORTED;
-    if (status == FAR_OK || status == FAR_ERR_PEER)
-        return status;
-    keep_rails(network, 0);
-    network->request.needs_hardware = choice->needs_hardware;
-    TRY(open_first_rail(job, boot, network->cards.are_listed ? network->cards.names[0] : NULL));
-    TRY(compare_offers(job, boot));
-    TRY(exchange_addresses(job, boot));
-    /* The module may well have chosen cards that have just failed. */
-    return status == FAR_ERR_TIMEOUT ? keep_reaching_rails(job, boot) : FAR_OK;
+    if (kind == ANY_CARD)
+        return open_first_rail(job, cards->are_listed ? cards->names[0] : NULL);
+    if (!job->peers.all_have_rdma || !has_cards_to_choose(job, choice))
+        return FAR_ERR_UNSUPPORTED;
+    network->request.needs_hardware |= !cards->are_listed;
+    if (kind == NEAREST_CARDS) {
+        int turn = find_turn(job);
+        return open_rails(job, job->inbox->nearest_cards, turn);
+    }
+    int turn = kind - SAME_CARDS;
+    return cards->count > 1 && turn < cards->count ? open_rails(job, cards_all(cards), turn)
+                                                   : FAR_ERR_UNSUPPORTED;
 }
 
-static void explain_choice(const far_job *job, const struct transport_choice *choice)
+/* Other cards are of use only after a failed trial. */
+static int next_attempt(int attempt)
 {
-    const struct network *network = job->network;
-    const struct port_state *ports = network->ports;
-    if (job->rank == 0)
-        say("%d nodes, joined by %s (%s on %s), because %s", job->peers.map.node_count,
-            transport_name(choice->transport), ports[0].port->name, ports[0].port->device,
-            choice->why);
-    for (int rail = 0; network->cards.count > 1 && ports->port->has_card && rail < network->rails;
-         rail++)
-        say("process %d has rail %d on %s", job->rank, rail, ports[rail].port->device);
+    int kind = attempt % ATTEMPTS_EACH;
+    return kind == ANY_CARD ? attempt + 1 : attempt - kind + ANY_CARD;
 }
 
-/* Collective. */
-static int choose(far_job *job, struct boot *boot)
+static int choose(far_job *job, int attempt, struct offer *offer)
 {
     struct network *network = job->network;
     struct transport_choice choices[MAX_TRANSPORT_CHOICES];
-    enum rdma_hosts rdma = job->peers.all_have_rdma  ? RDMA_ON_ALL
-                           : job->peers.any_has_rdma ? RDMA_ON_SOME
-                                                     : RDMA_NOWHERE;
-    int count = transport_choices(job->settings.transport, rdma, getenv("UCX_TLS"), choices);
-    for (const struct transport_choice *choice = choices; choice < choices + count; choice++) {
-        int status = try_choice(job, boot, choice);
-        if (status == FAR_OK && job->settings.debug)
-            explain_choice(job, choice);
-        if (status == FAR_OK || status == FAR_ERR_PEER || status == FAR_ERR_SETTING)
-            return status;
+    int end = list_choices(job, choices) * ATTEMPTS_EACH;
+    for (; attempt < end; attempt = next_attempt(attempt)) {
+        if (make_attempt(job, &choices[attempt / ATTEMPTS_EACH], attempt % ATTEMPTS_EACH) == FAR_OK)
+            break;
         keep_rails(network, 0);
     }
-    return fail(FAR_ERR_UNSUPPORTED,
-                "the job spans %d nodes, and no network is usable. Tried %s: %s",
-                job->peers.map.node_count, transport_name(network->transport), far_error_message());
+    offer->least = offer->most = (uint8_t)attempt;
+    if (attempt == end) {
+        offer->plan = plan_of(job);
+        return FAR_ERR_UNSUPPORTED;
+    }
+    offer->name = name_of(network->ports[0].port);
+    offer->card_atomics = job->card_atomics;
+    offer->rails = (uint8_t)network->rails;
+    return FAR_OK;
+}
+
+static int make_entry(far_job *job)
+{
+    struct network *network = job->network;
+    struct contact contact;
+    memset(&contact, 0, sizeof contact);
+    TRY(heartbeat_listen(job, &contact));
+    size_t each = 0;
+    for (int rail = 0; rail < network->rails; rail++)
+        each = max_size(each, round_up(network->ports[rail].port->address_size, 8));
+    contact.address_words = each / 8 & 0x3fff;
+    if (contact.address_words != each / 8)
+        return fail(FAR_ERR_UNSUPPORTED, "the network's address has %zu bytes", each);
+    size_t head = contact_size(&contact);
+    network->entry_size = (uint32_t)(head + (size_t)network->rails * each);
+    network->entry = memcpy(allocate_zeroed(network->entry_size), &contact, head);
+    for (int rail = 0; rail < network->rails; rail++) {
+        const struct port *port = network->ports[rail].port;
+        memcpy(network->entry + head + (size_t)rail * each, port->address, port->address_size);
+    }
+    return FAR_OK;
 }
 
 static int prepare(far_job *job)
@@ -311,8 +273,8 @@ static int prepare(far_job *job)
     if ((interface && *interface) || job->peers.all_have_rdma)
         cards_find(CLASSES, interface && *interface ? interface : NULL, &network->cards);
     network->request = (struct port_request){
-        .loopback_only = job->peers.on_one_host,
         .wants_atomics = job->settings.atomics == ATOMICS_CARD,
+        .loopback_only = job->peers.on_one_host,
         .rank = job->rank,
         .processes = job->size,
         .describe = error_describe,
@@ -324,11 +286,88 @@ static int prepare(far_job *job)
     return heartbeat_open(job);
 }
 
-int network_open(far_job *job, struct boot *boot)
+int network_open(far_job *job, const struct network_search *search, struct offer *offer)
 {
-    TRY(boot_agree(boot, prepare(job)));
-    TRY(choose(job, boot));
+    TRY(prepare(job));
+    TRY(choose(job, search->first, offer));
     card_open(job);
+    TRY(make_entry(job));
+    offer->plan = plan_of(job);
+    return FAR_OK;
+}
+
+/* ---- Agreeing ---- */
+
+/* The thread's message says why the earlier attempts have failed. */
+static int go_on_from(const far_job *job, int attempt, int nodes, struct network_search *search)
+{
+    struct transport_choice choices[MAX_TRANSPORT_CHOICES];
+    int count = list_choices(job, choices);
+    search->first = attempt;
+    if (attempt < count * ATTEMPTS_EACH)
+        return FAR_ERR_BUSY;
+    return fail(FAR_ERR_UNSUPPORTED,
+                "the job spans %d nodes, and no network is usable. Tried %s: %s", nodes,
+                transport_name(choices[count - 1].transport), far_error_message());
+}
+
+int network_judge(far_job *job, const struct offer *all, int nodes, struct network_search *search)
+{
+    struct network *network = job->network;
+    if (all->plan != plan_of(job))
+        return go_on_from(job, 0, nodes, search);
+    if (all->least < all->most || all->rails == 0)
+        return go_on_from(job, all->most, nodes, search);
+    if (all->differs >= 0) {
+        const struct port *port = network->ports[0].port;
+        error_describe("process %d has %s, and process %d has something else", job->rank,
+                       port->name, name_of(port) == all->name ? all->differs : all->process);
+        return go_on_from(job, next_attempt(all->most), nodes, search);
+    }
+    search->first = all->most;
+    job->card_atomics = all->card_atomics;
+    keep_rails(network, all->rails);
+    return FAR_OK;
+}
+
+static void explain_choice(const far_job *job, int index)
+{
+    const struct network *network = job->network;
+    const struct port_state *ports = network->ports;
+    struct transport_choice choices[MAX_TRANSPORT_CHOICES];
+    list_choices(job, choices);
+    if (job->rank == 0)
+        say("%d nodes, joined by %s (%s on %s), because %s", job->peers.map.node_count,
+            transport_name(network->transport), ports[0].port->name, ports[0].port->device,
+            choices[index].why);
+    for (int rail = 0; network->cards.count > 1 && ports->port->has_card && rail < network->rails;
+         rail++)
+        say("process %d has rail %d on %s", job->rank, rail, ports[rail].port->device);
+}
+
+int network_confirm(far_job *job, struct network_search *search, reach_agree_fn *agree,
+                    void *argument)
+{
+    struct network *network = job->network;
+    int choice = search->first / ATTEMPTS_EACH;
+    int kind = search->first % ATTEMPTS_EACH;
+    /* The module may well have chosen cards that have just failed. */
+    if (kind != ANY_CARD || search->timed_out == 1 + choice) {
+        int reached = reach_count_rails(job, agree, argument);
+        TRY(reached);
+        if (reached < network->rails && job->rank == 0)
+            say("warning: over %s, %s. FARSIDE_INTERFACE can name the cards to use",
+                transport_name(network->transport), far_error_message());
+        if (reached == 0) {
+            search->timed_out = 1 + choice;
+            return go_on_from(job, search->first + 1, job->peers.map.node_count, search);
+        }
+        keep_rails(network, reached);
+    }
+    network->reads_back =
+        kind == NEAREST_CARDS ? network->cards.count > 1 : kind != ANY_CARD && network->rails > 1;
+    if (job->settings.debug)
+        explain_choice(job, choice);
     return FAR_OK;
 }
 
@@ -349,7 +388,7 @@ void network_close(far_job *job)
         close(network->doorbell);
     sparse_free(&network->next_in);
     sparse_free(&network->rendezvous_peers);
-    free(network->addresses);
+    free(network->entry);
     free(network);
     job->network = NULL;
 }

@@ -32,6 +32,7 @@ struct agent {
     int64_t retry_ns;  /* grows while nothing happens */
     int64_t relief_ns; /* how long it stands back from the ring, or zero */
     _Atomic bool stopping;
+    _Atomic uint32_t is_held;
 };
 
 /* The kernel's struct sched_attr, which older C libraries lack. */
@@ -154,6 +155,8 @@ static void *run(void *argument)
     far_job *job = agent->job;
     ask_for_quick_wake_ups();
     pthread_setname_np(pthread_self(), "farside-agent");
+    while (atomic_load(&agent->is_held))
+        sleep_on(&agent->is_held, true, -1);
     quiesce_enter();
     while (!atomic_load(&agent->stopping)) {
         int moved = progress(job);
@@ -177,12 +180,19 @@ static void *run(void *argument)
     return NULL;
 }
 
-static int start_locked(far_job *job)
+static void release(struct agent *agent)
+{
+    if (UNLIKELY(atomic_load(&agent->is_held)) && atomic_exchange(&agent->is_held, false))
+        wake_sleepers(&agent->is_held);
+}
+
+static int start_locked(far_job *job, bool is_held)
 {
     struct agent *agent = calloc(1, sizeof *agent);
     if (!agent)
         return fail_memory("the agent");
     agent->job = job;
+    agent->is_held = is_held;
     agent->stand_back_ns = FIRST_STAND_BACK / 2;
     agent->retry_ns = FIRST_RETRY;
     int status = thread_start(&agent->thread, run, agent);
@@ -194,12 +204,20 @@ static int start_locked(far_job *job)
     return FAR_OK;
 }
 
+int agent_prepare(far_job *job)
+{
+    return start_locked(job, true); /* no other thread knows the job yet */
+}
+
 int agent_start(far_job *job)
 {
-    if (atomic_load(&job->agent))
+    struct agent *agent = atomic_load(&job->agent);
+    if (agent) {
+        release(agent);
         return FAR_OK;
+    }
     pthread_mutex_lock(&job->objects.lock);
-    int status = atomic_load(&job->agent) ? FAR_OK : start_locked(job);
+    int status = atomic_load(&job->agent) ? FAR_OK : start_locked(job, false);
     pthread_mutex_unlock(&job->objects.lock);
     return status;
 }
@@ -226,6 +244,7 @@ void agent_stop(far_job *job)
         return;
     quiesce_count_agent(-1);
     atomic_store(&agent->stopping, true);
+    release(agent);
     doorbell_wake_agent(&job->inbox->doorbell);
     pthread_join(agent->thread, NULL);
     free(agent);

@@ -12,7 +12,7 @@ GOOD = {
     "get_maxes": "cmd=maxes vallen_max=1024",
     "put": "cmd=put_result rc=0",
     "barrier_in": "cmd=barrier_out",
-    "get": "cmd=get_result rc=0 value=gA",  # PE 1's one byte
+    "get": "cmd=get_result rc=0 value=CAAAAECK",  # a size, and PE 1's two bytes
     "finalize": "cmd=finalize_ack",
 }
 
@@ -57,8 +57,9 @@ class Faults(Case):
             ("get_maxes", "cmd=maxes vallen_max=2", "hold only 2 characters"),
             ("put", "cmd=put_result rc=1 msg=store_is_full", "store_is_full"),
             ("barrier_in", None, "is closed"),
-            ("get", "cmd=get_result rc=0 value=g", "PE 1 did not exchange 1 bytes"),
-            ("get", "cmd=get_result rc=0", "PE 1 did not exchange 1 bytes"),
+            ("get", "cmd=get_result rc=0 value=g", "garbled what PE 1 gave"),
+            ("get", "cmd=get_result rc=0 value=CAAAAEC", "garbled what PE 1 gave"),
+            ("get", "cmd=get_result rc=0", "garbled what PE 1 gave"),
         ):
             with self.subTest(cause):
                 self.refused(self.serve("1", **{request: reply}), cause)

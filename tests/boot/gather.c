@@ -1,4 +1,5 @@
-/* Checks the launcher's all-gather with each size that is given. "A/B" gives PE 0 another size. */
+/* Checks the launcher's store with each size that is given. Each PE puts its rank more than that.
+ */
 #include "boot/boot.h"
 #include "support/check.h"
 
@@ -7,39 +8,43 @@ static unsigned char byte_of(int pe, size_t size, size_t at)
     return (unsigned char)((size_t)pe * 31 + size + at * 7 + at / 256);
 }
 
-static void gather(struct boot *boot, size_t size, bool meets_after_failure)
+static void check(int status)
 {
-    unsigned char *mine = malloc(size + 1);
-    unsigned char *all = malloc(size * (size_t)boot->size + 1);
-    CHECK(mine && all);
+    if (status == FAR_OK)
+        return;
+    fprintf(stderr, "%s\n", far_error_message());
+    exit(1);
+}
+
+static void gather(const struct boot *boot, size_t least)
+{
+    size_t size = least + (size_t)boot->rank;
+    unsigned char *bytes = malloc(size);
+    CHECK(bytes && boot->store);
     for (size_t at = 0; at < size; at++)
-        mine[at] = byte_of(boot->rank, size, at);
-    if (boot->allgather(boot, mine, all, size) != FAR_OK) {
-        fprintf(stderr, "%s\n", far_error_message());
-        /* Hydra loses all output if a process exits while another awaits a reply, so synchronise
-         * first. */
-        if (meets_after_failure)
-            (void)boot->allgather(boot, mine, all, 1);
-        exit(1);
-    }
+        bytes[at] = byte_of(boot->rank, size, at);
+    uint64_t name = boot->store->name();
+    check(boot->store->put(bytes, size));
+    free(bytes);
+    check(boot->store->fence());
+    CHECK(boot->store->name() != name);
     for (int pe = 0; pe < boot->size; pe++) {
+        if (pe == boot->rank)
+            continue;
+        check(boot->store->get(pe, (void **)&bytes, &size));
+        CHECK_EQUAL(size, least + (size_t)pe);
         for (size_t at = 0; at < size; at++)
-            CHECK_EQUAL(all[(size_t)pe * size + at], byte_of(pe, size, at));
+            CHECK_EQUAL(bytes[at], byte_of(pe, size, at));
+        free(bytes);
     }
-    free(mine);
-    free(all);
 }
 
 int main(int argc, char **argv)
 {
     struct boot *boot;
     CHECK_OK(boot_from_launcher(&boot));
-    for (int i = 1; i < argc; i++) {
-        char *rest;
-        size_t size = strtoul(argv[i], &rest, 10);
-        gather(boot, *rest == '/' && boot->rank > 0 ? strtoul(rest + 1, NULL, 10) : size,
-               *rest == '/');
-    }
+    for (int i = 1; i < argc; i++)
+        gather(boot, strtoul(argv[i], NULL, 10));
     printf("%d of %d by %s\n", boot->rank, boot->size, boot->name);
     return 0;
 }

@@ -15,13 +15,8 @@ class Jobs:
 
     def test_gathers_any_size_among_few_and_many(self):
         for pes in (1, 3, 17):
-            self.expect(self.launch(pes, GATHER, 0, 1, 4, 43, 200, 700, 2000),
+            self.expect(self.launch(pes, GATHER, 1, 4, 43, 200, 685, 700, 2000),
                         out=[f"{who} by {self.launch.protocol}" for who in everybody(pes)])
-
-    def test_unequal_sizes_are_an_error(self):
-        result = self.launch(2, GATHER, "8/12")
-        self.assertNotEqual(result.returncode, 0)
-        self.assertIn("did not exchange", result.stderr)
 
     def test_a_job_starts_twice_and_leaves_the_surroundings_alone(self):
         self.expect(self.launch(3, *SHELL, MEMBER, "traceless-init", "finalize", *WHO),

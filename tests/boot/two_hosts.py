@@ -161,6 +161,10 @@ class OpenMpi(TwoHosts, Case):
     launcher = OPEN_MPI
     options = ["-x", "FARSIDE_INTERFACE", "--map-by", "slot", "--host"]
 
+    def test_addresses_are_fetched_from_the_other_host(self):
+        hosts = ",".join(f"{host}:2" for host in self.hosts)
+        self.expect_two_on_each(OSHRUN, "-H", hosts, "-x", "FARSIDE_ADDRESS_TABLE=0")
+
 
 class Bench(Hosts, Case):
     launcher = HYDRA

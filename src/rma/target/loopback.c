@@ -54,9 +54,9 @@ static int start_attempt(far_region *region, size_t offset, const struct update 
         (struct loopback){{end_attempt}, grant, plan(region->base + offset, update), FAR_ERR_BUSY};
     struct port_state *port_state = &job->network->ports[0];
     port_lock(port_state);
-    int status = job->network->module->atomic(port_state->port, job->rank,
-                                              network_address(job->network, job->rank),
-                                              &loopback->atomic, &word, &loopback->token);
+    int status =
+        job->network->module->atomic(port_state->port, job->rank, network_address(job, job->rank),
+                                     &loopback->atomic, &word, &loopback->token);
     port_unlock(port_state);
     network_alert_agent(job);
     if (status != FAR_OK) {
