@@ -122,9 +122,9 @@ bool connection_take_hello(struct tcp_port *port, struct connection *connection,
         frame->key != port->address.token || frame->number >= (uint32_t)port->processes)
         return false;
     struct peer *peer = sparse_get(&port->peers, (int)frame->number, malloc);
-    if (!peer)
-        return false;
     connection->process = (int)frame->number;
+    if (!peer) /* dropping the connection would tell the other end that this process is dead */
+        return true;
     /* With both directions on one connection, replies carry TCP's acknowledgements. So if two
      * processes connect to each other at once, both go on with the lower one's connection. */
     if (frame->kind == HELLO && (!peer->connection || connection->process < port->rank))
