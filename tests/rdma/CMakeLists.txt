@@ -61,6 +61,9 @@ else()
     ENV ${mock} FARSIDE_ATOMICS=card LABELS network)
   if(TARGET litmus_core)
     farside_job_test(rdma.litmus PROGRAM litmus_core PES 3 ${on_mock})
+    farside_job_test(rdma.litmus.coherent PROGRAM litmus_core PES 2 ${on_mock} ENV MOCK_CARD_COHERENT=1)
+    farside_job_test(rdma.litmus.exclusive PROGRAM litmus_shmem PES 3 WAYS tcp2
+      ENV ${mock} FARSIDE_ATOMICS=card LABELS network)
   endif()
 endif()
 
@@ -70,6 +73,12 @@ if(test_mpi)
     COMMAND ${test_mpiexec} -n 2 ${PROJECT_BINARY_DIR}/bin/farside mpi
             $<TARGET_FILE:rdma_stopped_mpi_${test_mpi}>
     ENV ${test_mpi_settings} ${way_tcp1} ${mock} LABELS mpi network no-tsan)
+  if(TARGET litmus_mpi)
+    set(litmus COMMAND ${test_mpiexec} -n 2 ${PROJECT_BINARY_DIR}/bin/farside mpi $<TARGET_FILE:litmus_mpi>)
+    set(on_mock LABELS mpi network no-tsan ENV ${test_mpi_settings} ${way_tcp1} ${mock})
+    farside_test(rdma.litmus.mpi ${litmus} ${on_mock})
+    farside_test(rdma.litmus.mpi.exclusive ${litmus} acc_single_intrinsic ${on_mock} FARSIDE_ATOMICS=card)
+  endif()
 endif()
 
 set(open_mpi ${FARSIDE_MPIS})

@@ -31,6 +31,22 @@ static void set(int rank, size_t at, uint64_t value)
                         &value, NULL, NULL));
 }
 
+static void increment(int rank, size_t at)
+{
+    CHECK_OK(far_atomic(NULL, area.region, rank, offset_of(rank, at), FAR_UINT64, FAR_SUM,
+                        &(uint64_t){1}, NULL, NULL));
+}
+
+static void lock(void)
+{
+    CHECK_OK(far_lock(NULL, area.region, members - 1, FAR_LOCK_EXCLUSIVE));
+}
+
+static void unlock(void)
+{
+    CHECK_OK(far_unlock(NULL, area.region, members - 1, FAR_LOCK_EXCLUSIVE));
+}
+
 static void fence(void)
 {
     CHECK_OK(far_fence(NULL, job));
@@ -79,6 +95,9 @@ static struct subject subject = {
     .put = put,
     .get = get,
     .set = set,
+    .increment = increment,
+    .lock = lock,
+    .unlock = unlock,
     .fence = fence,
     .flush = flush,
     .wait = wait_for,

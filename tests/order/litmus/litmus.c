@@ -1,5 +1,6 @@
-/* Message passing, signal after payload and store buffering, between the first member and the last.
- * The clock decides only how many rounds are run. */
+/* Message passing, signal after payload, store buffering, critical sections and the order of
+ * atomics, between the first member and the last. The clock decides only how many rounds are run.
+ */
 #include "litmus.h"
 
 #include "support/check.h"
@@ -61,7 +62,20 @@ static void repeat(void (*burst)(const struct scene *, size_t), const struct sce
     } while (gathered[0]);
 }
 
-static void send_message(const struct scene *scene, uint64_t *payload)
+/* Adds one to each word. With a card, the parts take the card and a batch at the same time. */
+static void put_in_parts(const struct scene *scene, const uint64_t *payload)
+{
+    size_t singles = scene->length > ONE_LINE ? ONE_LINE : 1;
+    size_t bulk = scene->length - singles;
+    subject->increment(scene->home, scene->at.payload + bulk);
+    if (bulk > 0)
+        subject->put(scene->home, scene->at.payload, payload, bulk);
+    for (size_t i = bulk + 1; i < scene->length; i++)
+        subject->put(scene->home, scene->at.payload + i, payload + i, 1);
+}
+
+/* After a burst's first round, the payload and the flag are one less than they will be. */
+static void send_message(const struct scene *scene, uint64_t *payload, size_t round)
 {
     for (size_t i = 0; i < scene->length; i++)
         payload[i] = round_number;
@@ -70,12 +84,17 @@ static void send_message(const struct scene *scene, uint64_t *payload)
                             round_number);
         return;
     }
-    subject->put(scene->home, scene->at.payload, payload, scene->length);
+    if (round % 2 == 1)
+        put_in_parts(scene, payload);
+    else
+        subject->put(scene->home, scene->at.payload, payload, scene->length);
     if (scene->order == BY_FLUSH)
         subject->flush();
     else if (!subject->is_ordered)
         subject->fence();
-    if (scene->order == BY_FENCE_AND_ATOMIC)
+    if (scene->order == BY_FENCE_AND_ATOMIC && round > 0)
+        subject->increment(last, scene->at.flag);
+    else if (scene->order == BY_FENCE_AND_ATOMIC)
         subject->set(last, scene->at.flag, round_number);
     else
         subject->put(last, scene->at.flag, &round_number, 1);
@@ -103,7 +122,7 @@ static void pass_messages(const struct scene *scene, size_t rounds)
     for (size_t i = 0; i < rounds; i++) {
         round_number++;
         if (subject->me == 0) {
-            send_message(scene, buffer);
+            send_message(scene, buffer, i);
             subject->wait(scene->at.flag, round_number);
             subject->flush();
         } else if (subject->me == last) {
@@ -143,6 +162,53 @@ static void buffer_stores(const struct scene *scene, size_t rounds)
     }
 }
 
+/* Under the lock, each side finds all words alike and adds one to them. */
+static void take_turns(const struct scene *scene, size_t rounds)
+{
+    static uint64_t buffer[LONGEST];
+    uint64_t first = round_number;
+    round_number += 2 * rounds;
+    for (size_t i = 0; i < scene->length; i++)
+        buffer[i] = first;
+    if (subject->me == 0)
+        subject->put(last, scene->at.payload, buffer, scene->length);
+    subject->flush();
+    subject->gather(gathered, &first, 1);
+    for (size_t round = 0; round < rounds && (subject->me == 0 || subject->me == last); round++) {
+        subject->lock();
+        subject->get(last, scene->at.payload, buffer, scene->length);
+        uint64_t seen = buffer[0];
+        for (size_t i = 0; i < scene->length; i++)
+            if (buffer[i]++ != seen)
+                FAIL("%s: an unlock overtook word %zu of %zu", subject->name, i, scene->length);
+        put_in_parts(scene, buffer);
+        subject->unlock();
+    }
+    subject->gather(gathered, &first, 1);
+    subject->get(last, scene->at.payload, buffer, 1);
+    if (buffer[0] != round_number)
+        FAIL("%s: an update under a lock was lost", subject->name);
+}
+
+/* With a card, the increments and the fetch may go by it, and the set goes in a batch. */
+static void order_atomics(const struct scene *scene, size_t rounds)
+{
+    size_t at = scene->at.payload;
+    for (size_t i = 0; i < rounds; i++) {
+        round_number += 3;
+        if (subject->me != 0)
+            continue;
+        subject->increment(last, at);
+        subject->set(last, at, round_number - 3);
+        subject->increment(last, at);
+        uint64_t after_set = subject->fetch(last, at);
+        subject->increment(last, at);
+        subject->increment(last, at);
+        if (after_set != round_number - 2 || subject->fetch(last, at) != round_number)
+            FAIL("%s: an atomic overtook another on word %zu", subject->name, at);
+    }
+}
+
 static void run_with_placement(struct placement at)
 {
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
@@ -152,7 +218,11 @@ static void run_with_placement(struct placement at)
         /* Only a flush orders writes to different targets. */
         for (int home = 0; home < last; home++)
             repeat(pass_messages, &(struct scene){at, home, lengths[i], BY_FLUSH}, 1);
+        if (subject->lock)
+            repeat(take_turns, &(struct scene){.at = at, .home = last, .length = lengths[i]}, 1);
     }
+    if (subject->orders_atomics)
+        repeat(order_atomics, &(struct scene){.at = at}, 4);
     for (int home = APART; home <= last; home++)
         repeat(buffer_stores, &(struct scene){.at = at, .home = home}, 4);
 }

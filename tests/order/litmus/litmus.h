@@ -14,16 +14,22 @@ struct subject {
     const char *name;
     int me, members;
     const uint64_t *own;
-    bool is_ordered; /* operations on one target need nothing between them */
+    bool is_ordered;     /* operations on one target need nothing between them */
+    bool orders_atomics; /* that holds for atomics on one word */
 
     /* A source stays as it is until the next flush. */
     void (*put)(int rank, size_t at, const uint64_t *source, size_t count);
     void (*get)(int rank, size_t at, uint64_t *destination, size_t count);
-    void (*set)(int rank, size_t at, uint64_t value); /* an atomic */
+    /* Three atomics. A card can do the last two alone. */
+    void (*set)(int rank, size_t at, uint64_t value);
+    void (*increment)(int rank, size_t at);
+    uint64_t (*fetch)(int rank, size_t at); /* only needed with `orders_atomics` */
     void (*fence)(void);
     void (*flush)(void);
     void (*wait)(size_t at, uint64_t value);
-    /* These two may be NULL. */
+    /* These four may be NULL. There is one lock, which guards the last member's words. */
+    void (*lock)(void);
+    void (*unlock)(void);
     void (*put_signal)(int rank, size_t at, const uint64_t *source, size_t count, size_t signal_at,
                        uint64_t value);
     void (*wait_signal)(size_t at, uint64_t value);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 static uint64_t *words;
+static long guard;
 
 static void put(int pe, size_t at, const uint64_t *source, size_t count)
 {
@@ -25,6 +26,21 @@ static void get(int pe, size_t at, uint64_t *destination, size_t count)
 static void set(int pe, size_t at, uint64_t value)
 {
     shmem_uint64_atomic_set(&words[at], value, pe);
+}
+
+static void increment(int pe, size_t at)
+{
+    shmem_uint64_atomic_inc(&words[at], pe);
+}
+
+static void lock(void)
+{
+    shmem_set_lock(&guard);
+}
+
+static void unlock(void)
+{
+    shmem_clear_lock(&guard);
 }
 
 static void wait_for(size_t at, uint64_t value)
@@ -58,9 +74,22 @@ static void run_on(const char *name, uint64_t *symmetric)
 {
     words = symmetric;
     CHECK(words);
-    litmus_run(&(struct subject){name, shmem_my_pe(), shmem_n_pes(), words, false, put, get, set,
-                                 shmem_fence, shmem_quiet, wait_for, put_signal, wait_signal,
-                                 gather});
+    litmus_run(&(struct subject){.name = name,
+                                 .me = shmem_my_pe(),
+                                 .members = shmem_n_pes(),
+                                 .own = words,
+                                 .put = put,
+                                 .get = get,
+                                 .set = set,
+                                 .increment = increment,
+                                 .fence = shmem_fence,
+                                 .flush = shmem_quiet,
+                                 .wait = wait_for,
+                                 .lock = lock,
+                                 .unlock = unlock,
+                                 .put_signal = put_signal,
+                                 .wait_signal = wait_signal,
+                                 .gather = gather});
 }
 
 int main(void)

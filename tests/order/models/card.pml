@@ -1,6 +1,10 @@
-/* One lane whose writes go by the card or in batches, with a fence after each, while the target
- * recalls the key: src/rma/origin/lane_queue.c, keys.c and src/rma/target/grant.c. The card carries
- * out its transfers in any order. Each step under a lock is atomic here. */
+/* One lane whose writes go by the card or in batches, while the target recalls the key:
+ * src/rma/origin/lane_queue.c, keys.c and src/rma/target/grant.c. The card carries out its transfers
+ * in any order. Each step under a lock is atomic here.
+ *
+ * A batch stands for a signal, a notification, an unlock or an accumulate too. The card's atomics are
+ * all on one word, and its puts on different ones. Only those puts may pass each other, and not
+ * across a fence. A flush returns once `completed` has reached what was posted. */
 #define WRITES 4
 
 mtype = { request, key, recall, returned, batch, reply };
@@ -10,21 +14,30 @@ chan to_origin = [2 * WRITES + 3] of { mtype, byte };
 /* The origin. Writes are numbered from 1, and those after `started` are in the lane's queue. */
 byte posted, started, completed, users;
 bool by_card[WRITES + 1], in_card[WRITES + 1], has_ended[WRITES + 1];
+bool is_atomic[WRITES + 1], follows_fence[WRITES + 1];
 bool has_key, is_recalled;
 /* The target. */
-byte written;
+bool is_written[WRITES + 1];
 bool is_registered, is_held, is_suspended, is_returned;
 
 #define NEXT (started + 1)
-#define TRANSFER_IS_IN_FLIGHT (users > 0 && completed < started && by_card[started])
+#define IS_CARDS_PUT(number) (by_card[number] && !is_atomic[number])
 #if defined(FAULT_TRANSFER_PASSES_BATCH)
-#define MAY_START (!TRANSFER_IS_IN_FLIGHT)
+#define MAY_OVERLAP (!by_card[started])
 #elif defined(FAULT_BATCH_PASSES_TRANSFER)
-#define MAY_START (!by_card[NEXT] || completed == started)
+#define MAY_OVERLAP (!by_card[NEXT])
 #elif defined(FAULT_FENCE_IGNORED)
-#define MAY_START (completed == started || by_card[NEXT] == by_card[started])
+#define MAY_OVERLAP (IS_CARDS_PUT(NEXT) && IS_CARDS_PUT(started))
+#elif defined(FAULT_ATOMICS_OVERLAP)
+#define MAY_OVERLAP (by_card[NEXT] && by_card[started] && !follows_fence[NEXT])
 #else
-#define MAY_START (completed == started || (!by_card[NEXT] && !by_card[started]))
+#define MAY_OVERLAP (IS_CARDS_PUT(NEXT) && IS_CARDS_PUT(started) && !follows_fence[NEXT])
+#endif
+#define MAY_START (completed == started || (!by_card[NEXT] && !by_card[started]) || MAY_OVERLAP)
+#ifdef FAULT_LATER_TRANSFER_COMPLETES
+#define MAY_COMPLETE (completed < started && has_ended[started])
+#else
+#define MAY_COMPLETE (completed < WRITES && has_ended[completed + 1])
 #endif
 
 inline release_key() {
@@ -33,8 +46,19 @@ inline release_key() {
 }
 
 inline write(which) {
-    assert(written + 1 == which);
-    written++
+    d_step {
+        byte earlier = which - 1;
+        bool may_pass = IS_CARDS_PUT(which);
+        do
+        :: earlier > 0 ->
+           may_pass = may_pass && !follows_fence[earlier + 1];
+           assert(is_written[earlier] || (may_pass && IS_CARDS_PUT(earlier)));
+           earlier--
+        :: else -> break
+        od;
+        may_pass = false;
+        is_written[which] = true
+    }
 }
 
 active proctype origin() {
@@ -42,13 +66,14 @@ end:
     do
     :: atomic { posted < WRITES -> posted++;
        if
-       :: has_key -> by_card[posted] = true; users++
+       :: has_key -> by_card[posted] = true; users++;
+          if :: is_atomic[posted] = true :: follows_fence[posted] = true :: true fi
        :: !has_key -> to_target!request, 0
        :: true
        fi }
     :: atomic { started < posted && MAY_START -> started++;
        if :: by_card[started] -> in_card[started] = true :: else -> to_target!batch, started fi }
-    :: atomic { completed < WRITES && has_ended[completed + 1] -> completed++; release_key() }
+    :: atomic { MAY_COMPLETE -> completed++; assert(is_written[completed]); release_key() }
     :: atomic { to_origin?reply, eval(completed + 1) -> completed++ }
     :: atomic { to_origin?key, _ -> has_key = true }
     :: atomic { to_origin?recall, _ -> has_key = false;
@@ -90,5 +115,5 @@ active proctype owner() {
 
 active proctype at_rest() {
     timeout;
-    assert(completed == WRITES && written == WRITES)
+    assert(completed == WRITES && is_written[WRITES])
 }
