@@ -153,7 +153,12 @@ static void the_target_is_stopped(void)
 
 static void start(uint64_t flags)
 {
-    join();
+    int status = try_join();
+    if (status == FAR_ERR_UNSUPPORTED && getenv("ATOMICS_ARE_OPTIONAL")) {
+        fprintf(stderr, "skipped: %s\n", far_error_message());
+        _exit(EXIT_SKIPPED);
+    }
+    CHECK_OK(status);
     CHECK_OK(far_region_allocate(world, SIZE, &(far_region_options){.flags = flags},
                                  (void **)&memory, &region));
 }
