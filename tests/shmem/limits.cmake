@@ -19,6 +19,8 @@ if(FARSIDE_TEST_EVERYTHING)
 endif()
 
 set(limits $<TARGET_FILE:shmem_limits>)
+farside_test(shmem.unused_pes_cost_nothing LABELS direct no-sanitizer
+  COMMAND sh -c "ulimit -n 200 && exec \"$@\"" sh ${oshrun} -n 130 ${limits} unused_pes_cost_nothing)
 foreach(way direct agent)
   farside_test(shmem.ulimit_v.${way} ENV ${way_${way}} LABELS ${way} no-sanitizer
     COMMAND sh -c "ulimit -v 1000000 && exec \"$@\"" sh ${oshrun} -n 2 ${limits} heap_runs_out)
