@@ -60,8 +60,18 @@ int departure_of(const far_job *job, int process)
     return bits ? atomic_load(bits) & HOW : 0;
 }
 
+/* True for only one of a node's leavers that have the same count, unless a lower one is known. */
+static bool claim_notice(const far_job *job, uint64_t tag)
+{
+    _Atomic uint64_t *lowest = &job->peers.inboxes[0].lowest_notice;
+    for (uint64_t seen = atomic_load(lowest); !seen || tag >> COUNT_SHIFT < seen >> COUNT_SHIFT;)
+        if (atomic_compare_exchange_weak(lowest, &seen, tag))
+            return true;
+    return false;
+}
+
 /* Forwards a notice only if its count is the lowest so far. A job on one node may have no agents to
- * forward it, so there the leaver tells every process itself. */
+ * forward it, so there one leaver tells every process itself. */
 static void spread(far_job *job, int leaver, uint64_t tag)
 {
     pthread_mutex_lock(&job->objects.lock);
@@ -72,7 +82,7 @@ static void spread(far_job *job, int leaver, uint64_t tag)
         job->departures->earliest_leaver = leaver;
     }
     pthread_mutex_unlock(&job->objects.lock);
-    if (!is_news || (!job->network && leaver != job->rank))
+    if (!is_news || (!job->network && (leaver != job->rank || !claim_notice(job, tag))))
         return;
     for (int distance = 1; distance < job->size; distance += job->network ? distance : 1)
         send(job, (job->rank + distance) % job->size, NOTICE_OF + (uint32_t)leaver, tag);

@@ -155,6 +155,8 @@ int tagged_receive_from(far_team *team, int process, uint64_t tag, void *data, s
 {
     far_job *job = team->job;
     bool is_part = tag == (team->id | PART_BIT);
+    /* On one node every message rings this, so the wait needs no short sleeps. */
+    struct eventcount *doorbell = job->network ? NULL : &job->inbox->doorbell.waiters;
     size_t received = 0;
     for (bool continues = true; continues;) {
         struct piece *piece = NULL;
@@ -166,7 +168,7 @@ int tagged_receive_from(far_team *team, int process, uint64_t tag, void *data, s
                        (is_part && (piece = take(job->mailbox, ANY_PROCESS, team->id | GIVE_UP_BIT,
                                                  &arrivals[1]))),
                    .job = job, .team = team, .what = "a peer's part in a collective",
-                   .peer_plus_one = 1 + process, .is_on_others = true,
+                   .peer_plus_one = 1 + process, .is_on_others = true, .eventcount = doorbell,
                    .is_collective = is_part || tag == team->id);
         watch_if_last(job, tag, job->rank);
         TRY(status);
