@@ -147,13 +147,12 @@ static struct ofi_port *new_port(const struct port_request *request, const struc
     list_init(&port->held);
     list_init(&port->on_heap);
     port->info = fi_dupinfo(info);
-    port->peer_plus_one = calloc((size_t)request->processes, sizeof *port->peer_plus_one);
-    port->sends_to = calloc((size_t)request->processes, sizeof *port->sends_to);
+    sparse_init(&port->known, request->processes, sizeof(struct known_peer));
     /* Pages of their own, which take memory only once they are used. */
     void *buffers =
         mmap(NULL, BUFFERS_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     port->buffers = buffers == MAP_FAILED ? NULL : buffers;
-    if (!port->info || !port->peer_plus_one || !port->sends_to || !port->buffers) {
+    if (!port->info || !port->buffers) {
         ofi_close(&port->port);
         return NULL;
     }
@@ -258,7 +257,6 @@ void ofi_close(struct port *any_port)
     if (port->buffers)
         munmap(port->buffers, BUFFERS_SIZE);
     fi_freeinfo(port->info);
-    free(port->sends_to);
-    free(port->peer_plus_one);
+    sparse_free(&port->known);
     free(port);
 }

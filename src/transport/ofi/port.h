@@ -3,6 +3,7 @@
 #define FARSIDE_TRANSPORT_OFI_PORT_H
 
 #include "base/list.h"
+#include "base/sparse.h"
 #include "transport/module.h"
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
@@ -28,6 +29,12 @@ struct slot {
     void *token;
 };
 
+struct known_peer {
+    fi_addr_t entry; /* in the port's `peers` */
+    bool is_entered;
+    uint8_t sends; /* that are unfinished */
+};
+
 struct ofi_port {
     struct port port;
     struct fi_info *info;
@@ -37,8 +44,7 @@ struct ofi_port {
     struct fid_cq *completions;
     struct fid_wait *wait_set; /* usually NULL */
     struct fid_ep *endpoint;
-    fi_addr_t *peer_plus_one; /* for each process: its entry in `peers` + 1, or zero */
-    uint8_t *sends_to;        /* for each process: how many are unfinished */
+    struct sparse known; /* a struct known_peer for each process */
     char address[MAX_ADDRESS];
 
     char *buffers;

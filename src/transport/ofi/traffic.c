@@ -14,15 +14,21 @@ static int status_of(ssize_t result)
     return result == -FI_EAGAIN || result == -FI_ENOMEM ? FAR_ERR_BUSY : FAR_ERR_PEER;
 }
 
-static bool find_peer(struct ofi_port *port, int process, const void *address, fi_addr_t *peer)
+static int find_peer(struct ofi_port *port, int process, const void *address, fi_addr_t *peer)
 {
-    if (port->peer_plus_one[process] == 0) {
-        if (fi_av_insert(port->peers, address, 1, peer, 0, NULL) != 1)
-            return false;
-        port->peer_plus_one[process] = *peer + 1;
-    }
-    *peer = port->peer_plus_one[process] - 1;
-    return true;
+    struct known_peer *known = sparse_get(&port->known, process, malloc);
+    if (!known)
+        return FAR_ERR_BUSY;
+    if (!known->is_entered && fi_av_insert(port->peers, address, 1, &known->entry, 0, NULL) != 1)
+        return FAR_ERR_PEER;
+    known->is_entered = true;
+    *peer = known->entry;
+    return FAR_OK;
+}
+
+static uint8_t *sends_to(struct ofi_port *port, int process)
+{
+    return &((struct known_peer *)sparse_find(&port->known, process))->sends;
 }
 
 static void free_slot(struct slot *slot)
@@ -57,7 +63,7 @@ static struct slot *take_send_slot(struct ofi_port *port, size_t size)
 static void end_send(struct ofi_port *port, struct slot *slot)
 {
     port->sends--;
-    port->sends_to[slot->process]--;
+    --*sends_to(port, slot->process);
     if (slot->kind == SLOT_SEND)
         list_append(&port->idle_sends, &slot->link);
     else
@@ -69,17 +75,18 @@ static int send_message(struct port *any_port, int process, const void *address,
 {
     struct ofi_port *port = ofi_port_of(any_port);
     fi_addr_t peer;
-    if (!find_peer(port, process, address, &peer))
-        return FAR_ERR_PEER;
+    int found = find_peer(port, process, address, &peer);
+    if (found != FAR_OK)
+        return found;
     if (size <= port->info->tx_attr->inject_size && !any_port->closes_soon)
         return status_of(fi_inject(port->endpoint, message, size, peer));
     struct slot *slot =
-        port_may_send(port->sends_to[process], port->sends) ? take_send_slot(port, size) : NULL;
+        port_may_send(*sends_to(port, process), port->sends) ? take_send_slot(port, size) : NULL;
     if (!slot)
         return FAR_ERR_BUSY;
     slot->process = process;
     port->sends++;
-    port->sends_to[process]++;
+    ++*sends_to(port, process);
     memcpy(slot->buffer, message, size);
     void *descriptor =
         slot->registration ? fi_mr_desc(slot->registration) : port->buffers_descriptor;
@@ -241,8 +248,9 @@ static int transfer(struct port *any_port, int process, const void *address, boo
 {
     struct ofi_port *port = ofi_port_of(any_port);
     fi_addr_t peer;
-    if (!find_peer(port, process, address, &peer))
-        return FAR_ERR_PEER;
+    int found = find_peer(port, process, address, &peer);
+    if (found != FAR_OK)
+        return found;
     struct slot *slot = new_transfer(port, process, token);
     if (!slot)
         return FAR_ERR_BUSY;
@@ -257,8 +265,9 @@ static int start_atomic(struct port *any_port, int process, const void *address,
 {
     struct ofi_port *port = ofi_port_of(any_port);
     fi_addr_t peer;
-    if (!find_peer(port, process, address, &peer))
-        return FAR_ERR_PEER;
+    int found = find_peer(port, process, address, &peer);
+    if (found != FAR_OK)
+        return found;
     struct slot *slot = new_transfer(port, process, token);
     if (!slot)
         return FAR_ERR_BUSY;

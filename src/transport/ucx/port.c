@@ -47,7 +47,10 @@ static void on_failure(void *argument, ucp_ep_h endpoint, ucs_status_t status)
 
 int ucx_find_peer(struct ucx_port *port, int process, const void *address, struct peer **found)
 {
-    struct peer *peer = port->peer_of[process];
+    struct peer **slot = sparse_get(&port->peer_of, process, malloc);
+    if (!slot)
+        return FAR_ERR_BUSY;
+    struct peer *peer = *slot;
     if (!peer) {
         peer = malloc(sizeof *peer);
         if (!peer)
@@ -65,7 +68,7 @@ int ucx_find_peer(struct ucx_port *port, int process, const void *address, struc
             peer->has_failed = true;
         }
         list_append(&port->peers, &peer->in_port);
-        port->peer_of[process] = peer;
+        *slot = peer;
     }
     *found = peer;
     return peer->has_failed ? FAR_ERR_PEER : FAR_OK;
@@ -267,14 +270,11 @@ static int set_up(const struct port_request *request, struct ucx_port *port)
 int ucx_open(const struct port_request *request, struct port **result)
 {
     struct ucx_port *port = calloc(1, sizeof *port);
-    struct peer **peer_of = calloc((size_t)request->processes, sizeof(struct peer *));
-    if (!port || !peer_of) {
-        free(peer_of);
-        free(port);
+    if (!port) {
         request->describe("out of memory for a UCX worker");
         return FAR_ERR_MEMORY;
     }
-    port->peer_of = peer_of;
+    sparse_init(&port->peer_of, request->processes, sizeof(struct peer *));
     snprintf(port->port.name, sizeof port->port.name, "UCP");
     struct link *lists[] = {&port->peers, &port->lost,    &port->sends,    &port->transfers,
                             &port->keys,  &port->arrived, &port->delivered};
@@ -301,7 +301,8 @@ static void *close_endpoint(struct peer *peer)
 
 bool ucx_disconnect(struct port *port, int process)
 {
-    struct peer *peer = ucx_port_of(port)->peer_of[process];
+    struct peer **slot = sparse_find(&ucx_port_of(port)->peer_of, process);
+    struct peer *peer = slot ? *slot : NULL;
     void *request = peer ? close_endpoint(peer) : NULL;
     if (request)
         ucp_request_free(request);
@@ -353,6 +354,6 @@ void ucx_close(struct port *any_port)
     ucx_free_all(&port->arrived);
     ucx_free_all(&port->delivered);
     free(port->spare_send);
-    free(port->peer_of);
+    sparse_free(&port->peer_of);
     free(port);
 }

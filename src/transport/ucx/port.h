@@ -3,6 +3,7 @@
 #define FARSIDE_TRANSPORT_UCX_PORT_H
 
 #include "base/list.h"
+#include "base/sparse.h"
 #include "transport/module.h"
 #include <ucp/api/ucp.h>
 
@@ -41,7 +42,7 @@ struct ucx_port {
     bool lacks_events; /* one of its transports never signals the worker's descriptor */
     ucp_worker_h worker;
     ucp_address_t *address;
-    struct peer **peer_of; /* for each process */
+    struct sparse peer_of; /* a pointer for each process */
     struct link peers, lost;
     struct link sends, transfers;
     struct link keys;
