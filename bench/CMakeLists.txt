@@ -9,3 +9,17 @@ if(BUILD_TESTING)
     target_link_libraries(bench_mpi_rows PRIVATE farside_source mpi_${mpi})
   endif()
 endif()
+
+# A static program looks for modules in ../lib/farside, which is where the mirror stands in for tcp.
+if(BUILD_TESTING AND NOT CMAKE_CROSSCOMPILING AND NOT FARSIDE_SANITIZE)
+  add_library(simulated_mirror MODULE simulated/mirror.c)
+  target_link_libraries(simulated_mirror PRIVATE farside_source)
+  set_target_properties(simulated_mirror PROPERTIES PREFIX "" OUTPUT_NAME tcp
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib/farside)
+  add_executable(simulated_job simulated/launcher.c simulated/member.c
+    ${PROJECT_SOURCE_DIR}/src/boot/pmi_wire.c ${PROJECT_SOURCE_DIR}/src/base/number.c)
+  target_link_libraries(simulated_job PRIVATE farside_source farside_static)
+  set_target_properties(simulated_job PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+  add_dependencies(simulated_job simulated_mirror)
+endif()

@@ -30,3 +30,8 @@ farside_unit_test(node_map SOURCES node_map.c ${PROJECT_SOURCE_DIR}/src/core/nod
 set(team_sources node_map.c team.c team_nodes.c)
 list(TRANSFORM team_sources PREPEND ${PROJECT_SOURCE_DIR}/src/core/)
 farside_unit_test(team_nodes SOURCES team_nodes.c ${team_sources} FOLDERS base)
+
+# One real node of a large job. It checks the bounds on memory, and the number of exchanges.
+if(TARGET simulated_job)
+  farside_test(job.simulated COMMAND simulated_job 256000 32 check LABELS no-sanitizer)
+endif()
