@@ -60,9 +60,16 @@ int team_node_of(const far_team *team, int rank)
 static void follow_blocks(far_team *team, int block)
 {
     struct team_nodes *nodes = &team->nodes;
-    *nodes = team_nodes_apart(team->rank, team->size);
+    *nodes = (struct team_nodes){.count = team->size,
+                                 .own = team->rank,
+                                 .consecutive = true,
+                                 .local_size = 1,
+                                 .local_first = team->rank,
+                                 .local_step = 1,
+                                 .pitch = 1,
+                                 .span = 1};
     if (abs(team->step) >= block)
-        return;
+        return; /* each member is alone on its node */
     nodes->span = block;
     nodes->pitch = abs(team->step);
     nodes->skew = team->step > 0 ? team->first % block : block - 1 - team->first % block;

@@ -24,13 +24,6 @@ struct team_nodes {
 void team_find_nodes(far_team *team);
 void team_free_nodes(far_team *team);
 
-/* A placement that takes each member for a node of its own. */
-static inline struct team_nodes team_nodes_apart(int rank, int size)
-{
-    return (struct team_nodes){
-        size, rank, true, 0, 1, .local_first = rank, .local_step = 1, .pitch = 1, .span = 1};
-}
-
 /* These translate between the ranks and the local ranks of this node's members. */
 int team_local_member(const far_team *team, int local_rank);
 int team_local_rank_of(const far_team *team, int rank);

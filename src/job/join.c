@@ -245,8 +245,7 @@ int far_job_leave(far_job *job)
     /* Use a separate team id, so that no other collective's messages are mistaken for a leave. */
     far_team leavers = {
         .job = job, .rank = job->rank, .size = job->size, .id = LEAVING_TEAM_ID, .step = 1};
-    /* Between nodes every process takes part for itself, as tagged_linger expects. */
-    leavers.nodes = job->network ? team_nodes_apart(job->rank, job->size) : job->world->nodes;
+    leavers.nodes = job->world->nodes;
     int status = tagged_agree(&leavers, FAR_OK);
     char cause[ERROR_MESSAGE_SIZE] = "";
     if (status != FAR_OK || flushed != FAR_OK) /* later time-outs overwrite the message */

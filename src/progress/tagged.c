@@ -416,20 +416,32 @@ void tagged_await_survivors(far_job *job)
         net_send_empty(job, process, MESSAGE_TAGGED, SURVIVORS_TEAM_ID);
 }
 
-/* Acknowledge each peer that we received from in the last barrier, then wait for the peers that we
- * sent to. */
-void tagged_linger(far_team *team)
+/* Returns the process that this one is paired with in a step of lingering, upward or downward, or
+ * -1. Step 0 pairs each with the next rank, which its heartbeat watches. The others are those of
+ * the leaders in the last barrier, and are named by their distances. */
+static int partner_in_leaving(const far_team *world, int step, int direction)
 {
-    far_job *job = team->job;
-    int members = team->size;
+    const struct team_nodes *nodes = &world->nodes;
+    if (step > 0)
+        return team_leader(world, (nodes->own + direction * step + nodes->count) % nodes->count);
+    int process = (world->rank + direction + world->size) % world->size;
+    return nodes->count == world->size || is_neighbour(&world->job->peers, process) ? -1 : process;
+}
+
+/* Acknowledges each peer that sent to this process or watches it, and then waits for the peers that
+ * it sent to. */
+void tagged_linger(far_team *world)
+{
+    far_job *job = world->job;
+    int end = world->nodes.local_rank == 0 ? world->nodes.count : 1;
     network_prepare_to_close(job);
-    for (int distance = 1; distance < members; distance *= 2)
-        net_send_empty(job, team_process(team, (team->rank - distance + members) % members),
-                       MESSAGE_TAGGED, CLOSE_ACK_TAG);
+    for (int step = 0, process; step < end; step = step ? 2 * step : 1)
+        if ((process = partner_in_leaving(world, step, -1)) >= 0)
+            net_send_empty(job, process, MESSAGE_TAGGED, CLOSE_ACK_TAG);
     int64_t deadline = clock_ns() + LINGER;
-    for (int distance = 1; distance < members; distance *= 2)
-        await_empty(job, team_process(team, (team->rank + distance) % members), CLOSE_ACK_TAG,
-                    deadline);
+    for (int step = 0, process; step < end; step = step ? 2 * step : 1)
+        if ((process = partner_in_leaving(world, step, 1)) >= 0)
+            await_empty(job, process, CLOSE_ACK_TAG, deadline);
     int status;
     WAIT_UNTIL(status, net_backlog(job) == 0 && !network_is_sending(job), .job = job,
                .what = "the last messages to leave", .timed = true, .timeout_ns = LINGER / 8);

@@ -34,7 +34,7 @@ int tagged_agree_on(far_team *team, int status, uint64_t *maxima, size_t count);
 void tagged_await_survivors(far_job *job);
 /* After a job's last tagged_agree, this waits briefly until its messages are acknowledged, because
  * closing a network endpoint may lose messages in flight. */
-void tagged_linger(far_team *team);
+void tagged_linger(far_team *world);
 
 /* These send and receive with any tag. A team's id is its tag, so other tags need FREE_TAG_BIT. */
 #define FREE_TAG_BIT (UINT64_C(1) << 63)

@@ -3,6 +3,7 @@
 #include "collective/word_lock.h"
 #include "core/region.h"
 #include "net/messages.h"
+#include <malloc.h>
 #include <signal.h>
 
 #undef COUNT_OF
@@ -91,6 +92,29 @@ static void only_a_neighbour_in_use_is_mapped(void)
     CHECK_EQUAL(words[0], THREADS * (THREADS + 1) / 2);
     CHECK_OK(far_region_destroy(region));
     CHECK_EQUAL(mappings, before);
+}
+
+static size_t bytes_in_use(void)
+{
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+}
+
+/* Only the slots depend on the team, so the test adds those that a node of 128 would have. A
+ * header's bytes are the distance to the next. */
+static void a_further_region_takes_under_4_kib(void)
+{
+    enum { REGIONS = 64 };
+    far_region *regions[REGIONS];
+    size_t before = bytes_in_use();
+    for (int i = 0; i < REGIONS; i++)
+        CHECK_OK(far_region_expose(team, NULL, 0, NULL, &regions[i]));
+    ptrdiff_t heap = (ptrdiff_t)(bytes_in_use() - before) / REGIONS;
+    ptrdiff_t header = (char *)regions[REGIONS - 1]->header - (char *)regions[REGIONS - 2]->header;
+    ptrdiff_t slots = (128 - regions[0]->slot_count) * (ptrdiff_t)sizeof *regions[0]->slots;
+    CHECK_EQUAL(regions[0]->slot_count, team->nodes.local_size);
+    CHECK(header > 0 && heap + slots + header < 4096);
+    for (int i = 0; i < REGIONS; i++)
+        CHECK_OK(far_region_destroy(regions[i]));
 }
 
 static bool is_stopped(pid_t pid)
@@ -203,22 +227,37 @@ static void members_with_different_ids_free(void)
     check_with_ids_taken(8, false);
 }
 
+static void stream_to_all(far_team *to)
+{
+    enum { UPDATES = 100 };
+    for (int i = 0; i < UPDATES * members; i++)
+        CHECK_OK(far_atomic(NULL, region, i % members, 0, FAR_UINT64, FAR_SUM, &(uint64_t){1}, NULL,
+                            FAR_BY_FLUSH));
+    CHECK_OK(far_flush(NULL, to, FAR_ALL));
+    CHECK_OK(far_barrier(to));
+    CHECK_EQUAL(words[0], UPDATES * members);
+}
+
+/* The team has the even ranks first, so other nodes' members lie between those of each node. */
 static void only_leaders_send_to_other_nodes(void)
 {
-    int ranks[64];
-    far_team *reversed;
+    int ranks[64] = {0};
+    far_team *mixed;
     for (int i = 0; i < members; i++)
-        ranks[i] = (2 * members - 2 - i) % members;
+        ranks[i / 2 + i % 2 * ((members + 1) / 2)] = i;
     int before = sent_to_other_nodes;
-    CHECK_OK(far_team_create(team, ranks, members, 0, &reversed));
-    CHECK_OK(far_barrier(reversed));
+    CHECK_OK(far_team_create(team, ranks, members, 0, &mixed));
     for (int unequal = 0; unequal <= 1; unequal++) {
-        CHECK_OK(far_region_allocate(reversed, 1 + (size_t)(unequal * me), NULL, NULL, &region));
-        CHECK_EQUAL(region_part(region, 0)->size, 1 + unequal * ranks[0]);
+        void *base;
+        CHECK_OK(far_region_allocate(mixed, 8 + (size_t)(unequal * me), NULL, &base, &region));
+        words = base;
+        for (int rank = 0; rank < members; rank++)
+            CHECK_EQUAL(region_part(region, rank)->size, 8 + unequal * ranks[rank]);
+        stream_to_all(mixed);
         CHECK_OK(far_region_destroy(region));
     }
-    bool leads = reversed->nodes.local_rank == 0 && !reversed->on_one_node;
-    CHECK_OK(far_team_destroy(reversed));
+    bool leads = mixed->nodes.local_rank == 0 && !mixed->on_one_node;
+    CHECK_OK(far_team_destroy(mixed));
     CHECK_EQUAL(sent_to_other_nodes > before, leads);
 }
 
@@ -227,11 +266,16 @@ int main(void)
     world_join(NULL);
     barrier();
     RUN(only_a_neighbour_in_use_is_mapped());
+    if (team->on_one_node) /* a network allocates too, at any time */
+        RUN(a_further_region_takes_under_4_kib());
     RUN(a_stopped_neighbour_is_mapped());
     RUN(a_failure_to_map_leaves_the_agent());
     RUN(unequal_parts_are_kept_once_for_a_node());
     RUN(members_with_different_ids_free());
     RUN(only_leaders_send_to_other_nodes());
+    int before = sent_to_other_nodes;
+    bool leads = team->nodes.local_rank == 0 && !team->on_one_node;
     world_leave();
+    CHECK_EQUAL(sent_to_other_nodes > before, leads);
     return 0;
 }

@@ -73,7 +73,7 @@ static void check_nodes(const far_team *team, const int *processes)
 
 static void check_strided(struct members members, bool may_have_table)
 {
-    int processes[MOST];
+    int processes[MOST] = {0};
     for (int rank = 0; rank < members.count; rank++)
         processes[rank] = members.first + rank * members.step;
     for (int rank = 0; rank < members.count; rank++) {
