@@ -15,24 +15,18 @@ enum { MOST_IDLE = 256 };
 
 /* ---- What may be registered ---- */
 
-static size_t pin_limit(void)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY
-               ? (size_t)limit.rlim_cur
-               : SIZE_MAX;
-}
-
 /* Returns SIZE_MAX if the limit does not bind: the driver counts no pins, or the process is above
  * the limit already, and so has the privilege to ignore it. */
 static size_t binding_limit(size_t *pinned)
 {
     char status[4096];
-    size_t limit = pin_limit();
-    *pinned = limit != SIZE_MAX && read_text(OWN_PROC("status"), status, sizeof status)
-                  ? number_after(status, "VmPin:", 0) * KIB
-                  : 0;
-    return *pinned == 0 || *pinned > limit ? SIZE_MAX : limit;
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    (void)getrlimit(RLIMIT_MEMLOCK, &limit);
+    *pinned =
+        limit.rlim_cur != RLIM_INFINITY && read_text(OWN_PROC("status"), status, sizeof status)
+            ? number_after(status, "VmPin:", 0) * KIB
+            : 0;
+    return *pinned == 0 || *pinned > limit.rlim_cur ? SIZE_MAX : (size_t)limit.rlim_cur;
 }
 
 /* Pieces stay pinned, so they leave a quarter of the limit to new connections and to the host MPI.
@@ -73,7 +67,7 @@ static COLD void explain_refusal(far_job *job, struct range bytes, bool writes_t
         return;
     int cause = writes_through                                                 ? IN_FILE
                 : !word_is_writable(round_down(bytes.begin, sizeof(uint32_t))) ? READ_ONLY
-                : pin_limit() != SIZE_MAX                                      ? LIMITED
+                : binding_limit(&(size_t){0}) != SIZE_MAX                      ? LIMITED
                                                                                : EXHAUSTED;
     if (!(atomic_fetch_or(&job->network->refusals_explained, 1 << cause) & 1 << cause))
         say("process %d cannot register %zu bytes at %p, probably because %s; such transfers go in "

@@ -1,6 +1,7 @@
 /* Large transfers whose buffers are kept registered, change their pages, or cannot be registered.
  * FARSIDE_WAY=agent makes each a rendezvous. With the argument "counted", the mock card's counts
- * are checked too. With "killed", the origin dies while the target takes its bytes in messages. */
+ * are checked, and with none, a verbs device's pins. With "killed", the origin dies while the
+ * target takes its bytes in messages. */
 #include "rdma/mock_card.h"
 #include "support/troupe.h"
 
@@ -123,15 +124,22 @@ static void freed_pages_are_let_go(void)
     }
 }
 
+static size_t pinned(void)
+{
+    return (size_t)read_field("/proc/self/status", "VmPin:") * KIB;
+}
+
 static void private_pages_are_replaced(void)
 {
     char *bytes = map(SIZE, -1);
+    size_t before = is_counted ? 0 : pinned();
     for (int round = 1; round <= ROUNDS; round++) {
         CHECK_EQUAL(madvise(bytes, SIZE, MADV_DONTNEED), 0);
         fill(bytes, 20 + round);
         put(region, bytes, memory, 20 + round);
         get(region, bytes, 20 + round);
     }
+    CHECK(is_counted || rank == 1 || pinned() > before); /* by the library's cache */
     munmap(bytes, SIZE);
 }
 
@@ -205,12 +213,38 @@ static void the_target_is_read_only(void)
     munmap(bytes, SIZE);
 }
 
+static void only_used_pieces_are_registered(void)
+{
+    far_region *sparse;
+    void *base;
+    CHECK_OK(far_region_allocate(world, FREED_AT_ONCE, NULL, &base, &sparse));
+    size_t pinned_before = is_counted ? 0 : pinned();
+    int before = mock_card_counts.asked[PEERS_READ_AND_WRITE];
+    CHECK_OK(far_barrier(world));
+    if (rank == 0) {
+        int own_before = own_registrations() + mock_card_counts.asked[PEER_READS];
+        CHECK_EQUAL(far_put(NULL, sparse, 1, FREED_AT_ONCE - MIB, fetched, SIZE, NULL),
+                    FAR_ERR_RANGE);
+        CHECK_EQUAL(own_registrations() + mock_card_counts.asked[PEER_READS], own_before);
+        CHECK_OK(far_get(NULL, sparse, 1, 0, fetched, SIZE, NULL));
+    }
+    CHECK_OK(far_barrier(world));
+    CHECK(mock_card_counts.asked[PEERS_READ_AND_WRITE] <= before + 2);
+    CHECK(is_counted || pinned() <= pinned_before + 8 * MIB);
+    CHECK_OK(far_region_destroy(sparse));
+}
+
 static void all_is_well(void)
 {
-    static void (*const cases[])(void) = {pool_memory_is_registered_once, freed_pages_are_let_go,
-                                          private_pages_are_replaced,     a_file_is_truncated,
-                                          the_destination_is_a_file,      the_target_is_a_file,
-                                          the_source_is_read_only,        the_target_is_read_only};
+    static void (*const cases[])(void) = {pool_memory_is_registered_once,
+                                          private_pages_are_replaced,
+                                          freed_pages_are_let_go,
+                                          only_used_pieces_are_registered,
+                                          a_file_is_truncated,
+                                          the_destination_is_a_file,
+                                          the_target_is_a_file,
+                                          the_source_is_read_only,
+                                          the_target_is_read_only};
     setenv("SHMEM_DEBUG", "1", 1);
     /* The library writes to the descriptor, and a failed check to the stream. */
     stderr = fdopen(dup(STDERR_FILENO), "w");

@@ -316,7 +316,8 @@ static void registration_is_refused(void)
     CHECK(pread(log, said, sizeof said - 1, 0) >= 0);
     if (rank == 1) {
         expect(memory, SIZE, 2);
-        CHECK(strstr(said, "such transfers go in batches"));
+        CHECK(strstr(said,
+                     getenv("MOCK_CARD_KEYS") ? "the card has no key" : "ulimit -l is too low"));
     }
     leave();
 }
@@ -393,6 +394,11 @@ static void a_dead_holder_resumes(void)
 {
     static void (*const parts[])(void) = {outlive_the_other_holder, own_the_pieces, put_late};
     start();
+    /* The owner's local registrations may now share their keys with its pieces. */
+    if (rank == 1)
+        CHECK_OK(far_put(NULL, region, 0, 0, memory, SIZE, NULL));
+    CHECK_OK(far_flush(NULL, world, FAR_ALL));
+    CHECK_OK(far_barrier(world));
     parts[rank]();
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
