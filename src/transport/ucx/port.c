@@ -6,8 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/utsname.h>
+#include <ucs/debug/log_def.h>
 
 #define CLOSE_WITHIN SECOND
+#define FORK_INIT "UCX_IB_FORK_INIT"
 #define RELAXED_ORDERING "UCX_IB_PCI_RELAXED_ORDERING"
 
 void ucx_free_all(struct link *list)
@@ -121,6 +124,30 @@ static bool may_relax_ordering(void)
            strcasecmp(asked, "off") != 0 && strcmp(asked, "0") != 0;
 }
 
+static ucs_log_func_rc_t drop_fork_warning(const char *file, unsigned line, const char *function,
+                                           ucs_log_level_t level,
+                                           const ucs_log_component_config_t *component,
+                                           const char *format, va_list arguments)
+{
+    (void)file, (void)line, (void)level, (void)component, (void)format, (void)arguments;
+    return strcmp(function, "uct_ib_fork_warn") == 0 ? UCS_LOG_FUNC_RC_STOP
+                                                     : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+/* UCX has verbs keep registered pages from a forked child, which then crashes on the program's own
+ * memory. From Linux 5.12 a fork copies pinned pages, so that and UCX's warning are needless. */
+static const char *choose_fork_init(void)
+{
+    static bool is_warning_dropped; /* the loader opens one port at a time */
+    struct utsname kernel;
+    if (getenv(FORK_INIT) || uname(&kernel) != 0 || strverscmp(kernel.release, "5.12") < 0)
+        return "try";
+    if (!is_warning_dropped)
+        ucs_log_push_handler(drop_fork_warning);
+    is_warning_dropped = true;
+    return "n";
+}
+
 /* ucp_config_modify will not do: its names for these settings depend on the version, and UCX warns
  * if no device uses them. A new worker warns of an unused variable too, so these are gone by then.
  *
@@ -129,8 +156,9 @@ static bool may_relax_ordering(void)
 static ucs_status_t init_with_defaults(const ucp_params_t *wishes,
                                        const ucp_config_t *configuration, ucp_context_h *context)
 {
-    static const char *const defaults[][2] = {{RELAXED_ORDERING, "n"},
-                                              {"UCX_IB_REG_METHODS", "rcache,direct"}};
+    const char *const defaults[][2] = {{RELAXED_ORDERING, "n"},
+                                       {"UCX_IB_REG_METHODS", "rcache,direct"},
+                                       {FORK_INIT, choose_fork_init()}};
     bool is_users[COUNT_OF(defaults)];
     bool are_set = true;
     for (size_t i = 0; i < COUNT_OF(defaults); i++) {
