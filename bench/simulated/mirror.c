@@ -8,7 +8,6 @@
 #include "base/socket.h"
 #include "base/sparse.h"
 #include "core/message.h"
-#include "core/team.h"
 #include "transport/module.h"
 
 struct mirror {
@@ -49,26 +48,19 @@ static void close_port(struct port *port)
     free(port);
 }
 
-static int wrap(int number, int modulus)
-{
-    return (number % modulus + modulus) % modulus;
-}
-
 /* Sets the sender of the message's reflection, and returns its receiver. */
 static int reflect(const struct mirror *mirror, int process, struct message *message)
 {
     int size = mirror->node_size;
     int receiver = mirror->rank;
     int sender = process;
-    if (message->kind == MESSAGE_TAGGED && message->tag != 0 && message->tag != LEAVING_TEAM_ID) {
+    if (message->kind == MESSAGE_TAGGED && mirror->rank == 0 && process == mirror->processes - 1) {
+        /* On leaving, the first process of each node tells the last of the node before. */
+        receiver = size - 1;
+        sender = size;
+    } else if (message->kind == MESSAGE_TAGGED) {
         int nodes = (mirror->processes + size - 1) / size;
         sender = (nodes - process / size) * size + process % size;
-    } else if (message->kind == MESSAGE_TAGGED) {
-        /* Leaving counts distances in processes: forward, and backward for the acknowledgements. */
-        int distance = message->tag ? wrap(process - mirror->rank, mirror->processes)
-                                    : -wrap(mirror->rank - process, mirror->processes);
-        receiver = wrap(mirror->rank + distance, size);
-        sender = wrap(receiver - distance, mirror->processes);
     }
     message->from = (uint32_t)sender;
     return receiver;

@@ -44,7 +44,7 @@ struct region_header {
     _Alignas(CACHE_PAIR) _Atomic int64_t reported_ns; /* see traffic.h */
     _Atomic size_t reported_offset;
     struct region_extent extent;
-    _Alignas(CACHE_PAIR) struct eventcount word_lock_eventcounts[256];
+    _Alignas(CACHE_PAIR) struct eventcount word_lock_eventcounts[128];
 };
 
 /* A range of a neighbour's memory that this process may access directly. In a dynamic region it

@@ -6,7 +6,7 @@
 
 /* A report has room for any usual address in a small job, and for one of TCP in a job of any size.
  */
-enum { LEAST_ROOM = 72, MOST_ROOM = 2048, ROOM_FOR_ALL = 4 << 20 };
+enum { LEAST_ROOM = 72, MOST_ROOM = 1024, ROOM_FOR_ALL = 4 << 20 };
 enum { MESSAGE_PIECE = 128 };
 
 static int greet(struct exchange *exchange)
@@ -97,17 +97,26 @@ static void share_message(struct boot *boot, struct outcome *outcome)
         memcpy(outcome->message, theirs, sizeof theirs);
 }
 
+/* The same in every process. */
+static size_t room_for_address(const struct exchange *exchange)
+{
+    bool is_one_node = true;
+    for (int i = 0; i < exchange->count; i++)
+        is_one_node = is_one_node && exchange->greetings[i].node == exchange->own.node;
+    if (is_one_node)
+        return 0;
+    if (facts_allow_only_tcp(&exchange->facts))
+        return LEAST_ROOM;
+    return min_size(max_size(ROOM_FOR_ALL / (size_t)exchange->count / 8 * 8, LEAST_ROOM),
+                    MOST_ROOM);
+}
+
 static int report(struct exchange *exchange, const void *address, struct outcome *outcome)
 {
     struct boot *boot = exchange->boot;
     const struct report own = outcome->report;
     struct report *all = &outcome->report;
-    size_t room =
-        min_size(max_size(ROOM_FOR_ALL / (size_t)boot->size / 8 * 8, LEAST_ROOM), MOST_ROOM);
-    bool is_one_node = true;
-    for (int i = 0; i < boot->size; i++)
-        is_one_node = is_one_node && exchange->greetings[i].node == exchange->own.node;
-    room = is_one_node ? 0 : room;
+    size_t room = room_for_address(exchange);
     char *slots;
     int status = gather_slots(boot, &own, address, room, &slots);
     for (int i = 0; status == FAR_OK && i < boot->size; i++) {

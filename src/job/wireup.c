@@ -212,7 +212,7 @@ static int run(far_job *job, struct exchange *exchange, int listener,
 {
     int greeted = exchange->ops->greet(exchange);
     int status = first_failure_of(greeted, exchange->own.status);
-    bool may_go_on = status == FAR_OK && have_all_greeted(exchange);
+    bool may_go_on = job && status == FAR_OK && have_all_greeted(exchange);
     if (!may_go_on && listener >= 0)
         close(listener);
     TRY(greeted);
@@ -238,7 +238,7 @@ int wireup_run(far_job *job, struct boot *boot, int status, int (*open_layers)(f
                                 .star = {.leader = -1, .listener = -1}};
     int listener = -1;
     *is_agreed = false;
-    exchange.own.status = status == FAR_OK ? prepare(job, &exchange.own, &listener) : status;
+    exchange.own.status = job && status == FAR_OK ? prepare(job, &exchange.own, &listener) : status;
     status = run(job, &exchange, listener, open_layers, is_agreed);
     if (exchange.directory_file >= 0)
         close(exchange.directory_file);
