@@ -53,6 +53,8 @@ enum { TRANSPORT_AUTO, TRANSPORT_OFI, TRANSPORT_UCX, TRANSPORT_TCP };
       "how many threads of a process, up to 8, send through a network endpoint of their own") \
     X(rails, "FARSIDE_RAILS", NUMBER, "", "2",                                                \
       "over how many equally near cards, up to 4, a large put or get is striped")             \
+    X(routing, "FARSIDE_ROUTING", SWITCH, "", "on",                                           \
+      "OpenSHMEM's small writes to many PEs pass through one PE of each node")                \
     X(wire_min, "FARSIDE_WIRE_MIN", SIZE, "", "128k",                                         \
       "the smallest put or get whose own buffer is registered for RMA")                       \
     X(atomics, "FARSIDE_ATOMICS", CHOICE, "auto|cpu|card", "auto",                            \

@@ -26,10 +26,14 @@ struct far_context {
     far_context *older, *next_spare;
     _Atomic bool is_private, is_busy, is_destroyed;
     bool is_of_other_domain; /* for observers: its atomics may race with other contexts' */
+    /* A routed write fails if its forwarder dies, so only a face that any failure ends sets this.
+     */
+    _Atomic bool may_route;
 
     /* The lock guards the lanes. It is never held across a wait, so the agent may take it. */
     struct spinlock lock;
-    struct sparse lanes; /* a pointer for each process; NULL until the first command */
+    struct sparse lanes;      /* a pointer for each process; NULL until the first command */
+    struct sparse forwarders; /* the same for each node: the lane that routed writes take */
     struct link buffered_lanes, busy_lanes;
     size_t busy_count, buffered;
     _Atomic int port_plus_one; /* 1 + the network port that it sends through, or 0 */

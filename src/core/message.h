@@ -72,7 +72,8 @@ enum command_kind {
 
 enum {
     COMMAND_ANSWERED = 1, /* the reply holds a status for it, in 8 bytes */
-    COMMAND_FETCHES = 2   /* and after that, `size` bytes */
+    COMMAND_FETCHES = 2,  /* and after that, `size` bytes */
+    COMMAND_FORWARDED = 4 /* alone: a put or an atomic for a neighbour; see command_forward */
 };
 
 /* A command is followed by its payload. Commands and answers are padded to 8 bytes. */
@@ -84,6 +85,30 @@ struct command {
 };
 
 enum { MAX_REGIONS = UINT16_MAX };
+
+/* A forwarded command's `offset` also holds the target's rank less the forwarder's, in its top. */
+enum { FORWARDED_OFFSET_BITS = 44, FARTHEST_FORWARD = 1 << (63 - FORWARDED_OFFSET_BITS) };
+
+/* Returns false if the two do not fit. */
+static inline bool command_forward(struct command *command, int distance)
+{
+    if (command->offset >> FORWARDED_OFFSET_BITS || distance < -FARTHEST_FORWARD ||
+        distance >= FARTHEST_FORWARD)
+        return false;
+    command->flags = COMMAND_FORWARDED;
+    command->offset |= (uint64_t)(distance + FARTHEST_FORWARD) << FORWARDED_OFFSET_BITS;
+    return true;
+}
+
+static inline int forwarded_distance(const struct command *command)
+{
+    return (int)(command->offset >> FORWARDED_OFFSET_BITS) - FARTHEST_FORWARD;
+}
+
+static inline size_t forwarded_offset(const struct command *command)
+{
+    return command->offset & ((UINT64_C(1) << FORWARDED_OFFSET_BITS) - 1);
+}
 
 struct command_strides {
     int64_t stride;

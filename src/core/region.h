@@ -44,7 +44,8 @@ struct far_region {
     unsigned part_mask;
     const struct region_part *parts;
     bool locks_atomics, has_gpu_atomics, is_dynamic;
-    bool all_direct; /* every member can map all of every other's memory from its pool */
+    bool all_direct;     /* every member can map all of every other's memory from its pool */
+    bool allows_routing; /* its team is the job, and every member can forward to its neighbours */
     bool adopts_late;
     bool has_devices; /* some member's part is device memory */
     uint64_t serial;  /* unique in this process */

@@ -11,6 +11,14 @@ struct own_context {
     far_context *context;
 };
 
+/* A thread's small writes between two waits, by which rma/origin/route.c decides. */
+struct burst {
+    uint64_t targets; /* bit `process % 64` */
+    uint32_t waits;   /* the thread's count of them, during this burst */
+    int count, writes, pause;
+    bool last_was_wide;
+};
+
 /* A thread's most recently used context, and what it remembers between waits. */
 struct thread_state {
     struct own_context own;
@@ -22,6 +30,7 @@ struct thread_state {
     uint8_t small_transfers; /* by the card, since then too */
     uint8_t card_ports;      /* a bit for each port to which it has given a transfer */
     bool left_batch_open;
+    struct burst burst;
 };
 
 extern FAST_THREAD_LOCAL struct thread_state this_thread;

@@ -9,7 +9,17 @@
 
 /* What the reduction finds the largest of. Each of the first five is followed by its opposite: the
  * complement of a number, or for a flag the rank, plus one, of a member that lacks it. */
-enum { SIZE = 0, TRAITS = 2, ID = 4, DYNAMIC = 6, LOCKS = 8, DEVICE = 10, INDIRECT, FACTS };
+enum {
+    SIZE = 0,
+    TRAITS = 2,
+    ID = 4,
+    DYNAMIC = 6,
+    LOCKS = 8,
+    DEVICE = 10,
+    INDIRECT,
+    UNROUTED,
+    FACTS
+};
 /* Members that are in different teams may have different ids free. Each search is a reduction. */
 enum { SEARCHES_FOR_AN_ID = 3 };
 
@@ -34,6 +44,13 @@ void region_drop_id(far_region *region)
     table_remove(region->job->regions, region->id);
 }
 
+static bool can_forward(const far_region *region)
+{
+    const far_job *job = region->job;
+    return job->settings.routing && job->settings.way != WAY_AGENT && region->team == job->world &&
+           !region->is_dynamic && !region->locks_atomics && !region_has_exclusive_atomics(region);
+}
+
 static void describe(const far_region *region, uint64_t *facts)
 {
     const struct region_part *part = &region->own_part;
@@ -48,6 +65,7 @@ static void describe(const far_region *region, uint64_t *facts)
         (uint64_t)region->team->rank + 1;
     facts[DEVICE] = part->is_device;
     facts[INDIRECT] = part->is_device || (region->share.size != part->size && region->members > 1);
+    facts[UNROUTED] = facts[INDIRECT] || !can_forward(region);
 }
 
 static bool is_common(const uint64_t *facts, int fact)
@@ -142,6 +160,7 @@ int region_parts_open(far_team *team, far_region *region, int status)
     TRY(first_failure_of(tagged_agree_on(team, status, facts, FACTS), status));
     TRY(check_flag(facts, DYNAMIC, "is dynamic"));
     TRY(check_flag(facts, LOCKS, "has FAR_REGION_LOCKED_ATOMICS"));
+    region->allows_routing = !facts[UNROUTED] && team->nodes.count < team->size;
     region->has_devices = facts[DEVICE];
     region->all_direct = team->on_one_node && !region->is_dynamic &&
                          team->job->settings.way != WAY_AGENT && !facts[INDIRECT];

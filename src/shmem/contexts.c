@@ -27,6 +27,7 @@ static int create(struct far_shmem_team *team, long options, shmem_ctx_t *ctx)
         free(context);
         return status;
     }
+    context->core->may_route = true;
     context->core->is_of_other_domain = team->is_from_shared;
     pthread_mutex_lock(&lock);
     list_append(&team->contexts, &context->in_team);

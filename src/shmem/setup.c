@@ -1,4 +1,5 @@
 /* Initialisation and finalisation, which nest and repeat, and questions about the library. */
+#include "core/context.h"
 #include "memory/adopt/image.h"
 #include "memory/dump.h"
 #include "progress/tagged.h"
@@ -126,6 +127,7 @@ static int open_face(int level)
     face.world.core = face.job->world;
     face.default_context.team = &face.world;
     TRY(far_context_create(face.job, 0, &face.default_context.core));
+    face.default_context.core->may_route = true;
     TRY(open_memory(terms));
     return teams_open();
 }

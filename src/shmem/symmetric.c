@@ -185,7 +185,8 @@ bool stream_word(shmem_ctx_t ctx, const void *address, int pe, struct command co
     word_to(&payload, command.size, value);
     command.offset = (uintptr_t)address - area->start;
     return region_aim(area->region, (int)index, &command) >= 0 &&
-           lane_join_stream(context->core, (int)index, command, &payload, sizeof payload);
+           lane_join_stream(context->core, area->region, (int)index, command, &payload,
+                            sizeof payload);
 }
 
 static _Noreturn COLD void refuse(const char *call, const void *address, size_t size)

@@ -69,7 +69,11 @@ static void malformed_command_spoils_its_whole_batch(void **state)
     (void)state;
     static const struct example examples[] = {
         {.command = {.kind = COMMAND_KINDS}},
-        {.command = {.kind = COMMAND_PUT, .flags = 4, .size = 8}},
+        {.command = {.kind = COMMAND_PUT, .flags = 8, .size = 8}},
+        {.command = {.kind = COMMAND_PUT, .flags = COMMAND_FORWARDED | COMMAND_ANSWERED}},
+        {.command = {.kind = COMMAND_GET, .flags = COMMAND_FORWARDED, .size = 8}},
+        {.command = {COMMAND_ACCUMULATE, COMMAND_FORWARDED, FAR_UINT64, FAR_READ, .size = 8}},
+        {.command = {COMMAND_ACCUMULATE, COMMAND_FORWARDED, FAR_UINT64, FAR_SUM, .size = 4}},
         {.command = {.kind = COMMAND_PUT, .flags = FETCHING, .size = 8}},
         {.command = {.kind = COMMAND_PUT, .size = UINT16_MAX}},
         {.command = {.kind = COMMAND_GET, .size = 8}},
@@ -128,6 +132,36 @@ static void command_out_of_bounds_fails_alone(void **state)
     }
 }
 
+static size_t run_forwarded(struct command command, int distance)
+{
+    assert_true(command_forward(&command, distance));
+    add(command, (struct command_strides){0});
+    return run();
+}
+
+/* With one member, only a distance of zero names a neighbour. */
+static void forwarded_command_is_checked_too(void **state)
+{
+    (void)state;
+    const struct command put = {.kind = COMMAND_PUT, .size = 8, .offset = SIZE - 8};
+    region->allows_routing = false;
+    assert_int_equal(run_forwarded(put, 0), 0);
+    region->allows_routing = true;
+    assert_int_equal(run_forwarded(put, 0), 8);
+    struct command forwarded = {.kind = COMMAND_PUT, .size = 8, .offset = 8};
+    assert_true(command_forward(&forwarded, 0));
+    add(forwarded, (struct command_strides){0});
+    add_sound_put();
+    add((struct command){COMMAND_PUT, .size = 8, .offset = forwarded.offset + 8},
+        (struct command_strides){0});
+    assert_int_equal(run(), 16);
+    assert_int_equal(run_forwarded(put, 1) + run_forwarded(put, -1), 0);
+    assert_int_equal(run_forwarded((struct command){COMMAND_PUT, .size = 8, .offset = SIZE - 7}, 0),
+                     0);
+    assert_int_equal(
+        run_forwarded((struct command){COMMAND_ACCUMULATE, 0, FAR_INT64, FAR_SUM, 8, 0, 12}, 0), 0);
+}
+
 static uint64_t below(uint64_t limit)
 {
     static uint64_t state;
@@ -158,6 +192,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(malformed_command_spoils_its_whole_batch),
         cmocka_unit_test(command_out_of_bounds_fails_alone),
+        cmocka_unit_test(forwarded_command_is_checked_too),
         cmocka_unit_test(random_commands_stay_inside_the_region),
     };
     /* With one member and this way there is no agent, so this thread is the only executor. */

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-enum { MAX_MEMBERS = 8, NOBODY = -1 };
+enum { MAX_MEMBERS = 12, NOBODY = -1 };
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)

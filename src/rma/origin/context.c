@@ -94,6 +94,7 @@ static far_context *find_spare_locked(far_job *job)
         return NULL;
     context->job = job;
     sparse_init(&context->lanes, job->size, sizeof(struct lane *));
+    sparse_init(&context->forwarders, job->peers.map.node_count, sizeof(struct lane *));
     list_init(&context->buffered_lanes);
     list_init(&context->busy_lanes);
     context->older = atomic_load(&job->contexts);
@@ -113,7 +114,7 @@ int far_context_create(far_job *job, uint64_t flags, far_context **context)
     if (!made)
         return fail_memory("a context");
     made->is_private = flags & FAR_CONTEXT_PRIVATE;
-    made->is_destroyed = false;
+    made->is_destroyed = made->may_route = false;
     *context = made;
     return FAR_OK;
 }

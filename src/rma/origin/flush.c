@@ -39,9 +39,10 @@ static size_t set_goals(far_context *context, int process, bool is_fence, struct
 {
     size_t count = 0;
     if (process != FAR_ALL) {
-        struct lane *lane = lane_of(context, process);
-        if (lane && !list_is_empty(&lane->in_busy))
-            goals[count++] = set_goal(lane);
+        struct lane *lanes[] = {route_to(context, process), lane_of(context, process)};
+        for (size_t i = 0; i < 2; i++)
+            if (lanes[i] && !list_is_empty(&lanes[i]->in_busy))
+                goals[count++] = set_goal(lanes[i]);
         return count;
     }
     LIST_EACH (item, &context->busy_lanes) {
@@ -161,8 +162,7 @@ static struct lane *find_dead_lane(far_context *context)
     spin_lock(&context->lock);
     LIST_EACH (item, &context->busy_lanes) {
         struct lane *lane = CONTAINER_OF(item, struct lane, in_busy);
-        if (!lane_is_complete(lane) && job_is_dead(context->job, lane->process) &&
-            lane_queue_can_abandon(lane))
+        if (!lane_is_complete(lane) && lane_is_broken(lane) && lane_queue_can_abandon(lane))
             found = lane;
     }
     spin_unlock(&context->lock);

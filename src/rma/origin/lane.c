@@ -63,9 +63,12 @@ int lane_find(far_context *context, int process, struct lane **lane)
     return FAR_OK;
 }
 
+/* Call this before `posted` advances. */
 static void mark_busy(struct lane *lane)
 {
     far_context *context = lane->context;
+    if (context->may_route && lane_is_complete(lane))
+        route_follow(lane);
     if (!list_is_empty(&lane->in_busy))
         return;
     list_append(&context->busy_lanes, &lane->in_busy);
@@ -92,7 +95,7 @@ void lane_settle(struct lane *lane)
 void lane_notice_death(const struct lane *lane)
 {
     far_job *job = lane->context->job;
-    if (UNLIKELY(job_is_dead(job, lane->process))) {
+    if (UNLIKELY(lane_is_broken(lane))) {
         /* The cleanup after this death may have passed this lane already, so trigger another. */
         atomic_fetch_add(&job->liveness.deaths, 1);
         doorbell_wake_agent(&job->inbox->doorbell);
@@ -112,7 +115,7 @@ void lane_send(struct lane *lane, bool wants_reply)
                               .port = lane->port,
                               .is_ordered = job->ordered,
                               .wants_reply = wants_reply};
-    if (LIKELY(list_is_empty(&lane->queue)))
+    if (LIKELY(list_is_empty(&lane->queue) && !lane->route.follows))
         net_send(job, lane->process, batch, max_size(lane->length, sizeof empty));
     else
         lane_queue_batch(lane, batch, max_size(lane->length, sizeof empty));
@@ -182,7 +185,7 @@ static bool fits(const struct lane *lane, size_t length, size_t answer_length)
     return lane->length + length <= MAX_MESSAGE && lane->reply_length + answer_length <= MAX_BODY;
 }
 
-static NOINLINE void make_room(struct lane *lane, size_t length, size_t answer_length)
+NOINLINE void lane_make_room(struct lane *lane, size_t length, size_t answer_length)
 {
     size_t needed;
     do {
@@ -194,9 +197,9 @@ static NOINLINE void make_room(struct lane *lane, size_t length, size_t answer_l
         needed = max_size(lane->length, sizeof(struct message)) + length;
     } while (needed > lane->capacity && !batch_pool_enlarge(lane, needed));
     if (lane->length == 0) {
+        mark_busy(lane);
         lane->length = sizeof(struct message);
         lane->posted += BATCH_WEIGHT;
-        mark_busy(lane);
     }
 }
 
@@ -234,9 +237,8 @@ void *lane_append(struct lane *lane, const struct command *command,
 {
     size_t length = command_length(command);
     size_t answer_length = command_answer_length(command);
-    if (UNLIKELY(lane->length == 0 || lane->length + length > lane->capacity ||
-                 lane->reply_length + answer_length > MAX_BODY))
-        make_room(lane, length, answer_length);
+    if (UNLIKELY(!lane_has_space(lane, length) || lane->reply_length + answer_length > MAX_BODY))
+        lane_make_room(lane, length, answer_length);
     void *payload = lane_write_command(lane, command, length);
     lane->posted += answer_length;
     if (answer_length) {
@@ -255,8 +257,8 @@ void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
 {
     if (report) {
         struct lane_transfer *last = lane_queue_last_transfer(lane, lane->posted);
-        await(lane, report);
         mark_busy(lane);
+        await(lane, report);
         if (last) { /* its end stands in for a reply */
             last->end = lane->sent = lane->asked = lane->posted;
             lane->batch_needs_reply = false;
@@ -362,6 +364,8 @@ static void complete_to(struct lane *lane, uint64_t position, struct answers ans
     atomic_store_explicit(&lane->completed, position, memory_order_release);
     if (UNLIKELY(!list_is_empty(&lane->queue)))
         lane_queue_advance(lane);
+    if (lane->route.targets)
+        route_advance(lane);
     if (lane->asked <= position) {
         lane->asked = position;
         /* In a fast stream, waking for each reply would cost more than the sending, and would
@@ -417,4 +421,5 @@ void lanes_free(far_context *context)
     }
     free_pendings(context->spare_pendings);
     sparse_free(&context->lanes);
+    sparse_free(&context->forwarders);
 }

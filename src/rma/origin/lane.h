@@ -9,6 +9,7 @@
 #include "base/kernels.h"
 #include "core/context.h"
 #include "core/message.h"
+#include "rma/origin/route.h"
 
 /* Where fetched bytes go: blocks a stride apart, or one piece if `block` is zero. */
 struct reply_buffer {
@@ -48,13 +49,14 @@ struct lane {
     int failure; /* for the next flush to report */
     struct pending *pendings, **pendings_end;
     struct link in_buffered, in_busy;
-    struct link queue;           /* see lane_queue.h; empty unless the network has a card */
+    struct link queue;           /* see lane_queue.h; usually empty */
     _Atomic size_t held_batches; /* in the queue */
     /* `completed` catches up with this after the reports, on which a caller may act at once. */
     uint64_t answered;
     /* It stays busy after a small transfer, so that a flush shows even if it need not wait. */
     bool awaits_flush;
     bool is_fenced; /* since the last transfer joined the queue */
+    struct lane_route route;
 };
 
 /* The caller holds the context's lock in all of these. */
@@ -72,6 +74,8 @@ struct pending *lane_new_report(struct lane *lane, const far_completion *complet
  * a command that fetches. `report`, unless it is NULL, receives the failure of the answer. */
 void *lane_append(struct lane *lane, const struct command *command,
                   const struct reply_buffer *reply_buffer, struct pending *report);
+/* For route.c: leaves an open batch with space for a command. It may drop the lock. */
+void lane_make_room(struct lane *lane, size_t length, size_t answer_length);
 /* Ends an operation, and sends the batch if it is due. */
 void lane_commit(struct lane *lane, struct pending *report, bool is_urgent);
 /* Sends the open batch, or else an empty one. */
@@ -88,6 +92,11 @@ void lanes_shed_memory(far_context *context);
 uint64_t lane_skip(struct lane *lane, uint64_t weight);
 void lane_complete_to(struct lane *lane, uint64_t position);
 void lane_notice_death(const struct lane *lane);
+
+static ALWAYS_INLINE bool lane_has_space(const struct lane *lane, size_t length)
+{
+    return lane->length > 0 && lane->length + length <= lane->capacity;
+}
 
 /* Writes a command into an open batch that has room, and returns where its payload goes. */
 static ALWAYS_INLINE void *lane_write_command(struct lane *lane, const struct command *command,
@@ -106,6 +115,13 @@ static inline bool lane_is_complete(const struct lane *lane)
     return atomic_load_explicit(&lane->completed, memory_order_relaxed) == lane->posted;
 }
 
+/* Whether nothing more can reach the process by this lane. */
+static inline bool lane_is_broken(const struct lane *lane)
+{
+    return job_is_dead(lane->context->job, lane->process) ||
+           (lane->route.follows && lane->route.follows->route.has_failed);
+}
+
 /* These take the lock themselves. The first two are for the progressing thread. */
 
 void lane_take_reply(far_job *job, const struct message *reply, size_t size);
@@ -113,22 +129,25 @@ void lane_fail(struct lane *lane);
 void lanes_free(far_context *context);
 
 /* The quick path of a stream: adds a small command that needs no answer to an open batch, which the
- * next reply will send. Returns false if there is no such batch, or no room in it. `size` is the
+ * next reply will send, or else routes it. Returns false if it can do neither. `size` is the
  * payload's, with or without its padding. */
 enum { LARGEST_QUICK_PAYLOAD = 64 };
-static ALWAYS_INLINE bool lane_join_stream(far_context *context, int process,
-                                           struct command command, const void *payload, size_t size)
+static ALWAYS_INLINE bool lane_join_stream(far_context *context, const far_region *region,
+                                           int process, struct command command, const void *payload,
+                                           size_t size)
 {
     size_t length = sizeof command + round_up(size, 8);
     if (!atomic_load_explicit(&context->is_busy, memory_order_relaxed))
         return false;
     spin_lock(&context->lock);
     struct lane *lane = lane_of(context, process);
-    bool joins = lane && lane->length > 0 && lane->length + length <= lane->capacity &&
+    bool joins = lane && lane_has_space(lane, length) &&
                  lane->asked > atomic_load_explicit(&lane->completed, memory_order_relaxed);
     if (LIKELY(joins)) {
         copy_bytes(lane_write_command(lane, &command, length), payload, size);
         this_thread.left_batch_open = true;
+    } else if (context->may_route) {
+        joins = route_write(context, region, process, command, payload, size);
     }
     spin_unlock(&context->lock);
     return joins;

@@ -57,6 +57,8 @@ static void free_batch(struct lane *lane, struct queued *batch)
 
 void lane_queue_advance(struct lane *lane)
 {
+    if (lane->route.follows)
+        return;
     LIST_EACH (item, &lane->queue) {
         struct lane_transfer *transfer = transfer_at(lane, item);
         if (transfer && transfer->state != TRANSFER_WAITS)

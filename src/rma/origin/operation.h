@@ -99,7 +99,8 @@ static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region
     if (!context || context->job != region->job || command.size == 0)
         return false;
     int process = region_aim(region, rank, &command);
-    return process >= 0 && lane_join_stream(context, process, command, payload, command.size);
+    return process >= 0 &&
+           lane_join_stream(context, region, process, command, payload, command.size);
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* Checking and executing one command. Nothing that a peer sends is trusted. */
 #include "rma/target/command.h"
 
+#include "base/word.h"
 #include "core/attachment.h"
 #include "core/cma.h"
 #include "core/queue.h"
@@ -15,6 +16,10 @@ static bool is_well_formed(const struct command *command)
 {
     const struct command_strides *strides = (const void *)(command + 1);
     bool fetches = command->flags & COMMAND_FETCHES;
+    if (command->flags == COMMAND_FORWARDED)
+        return command->kind == COMMAND_PUT ||
+               (command->kind == COMMAND_ACCUMULATE && element_has_op(command->type, command->op) &&
+                command->op != FAR_READ && command->size == element_size(command->type));
     if (command->flags > (COMMAND_ANSWERED | COMMAND_FETCHES) || command->flags == COMMAND_FETCHES)
         return false;
     switch (command->kind) {
@@ -54,18 +59,22 @@ static bool is_well_formed(const struct command *command)
 }
 
 /* A stream is mostly commands of one word each, which differ only in their offsets and words. */
-enum { WORD_COMMAND = sizeof(struct command) + sizeof(uint64_t) };
+enum { WORD_COMMAND = sizeof(struct command) + sizeof(uint64_t), AHEAD = 16 * WORD_COMMAND };
 
 static bool is_word_command(const struct command *command)
 {
     return (command->kind == COMMAND_PUT || command->kind == COMMAND_ACCUMULATE) &&
-           command->flags == 0 && command_length(command) == WORD_COMMAND;
+           (command->flags & ~COMMAND_FORWARDED) == 0 && command_length(command) == WORD_COMMAND;
 }
 
 /* Whether the `room` bytes at `bytes` begin with a command that differs only in offset and word. */
 static bool is_alike(const struct command *command, const char *bytes, size_t room)
 {
-    return room >= WORD_COMMAND && memcmp(bytes, command, offsetof(struct command, offset)) == 0;
+    if (room < WORD_COMMAND)
+        return false;
+    /* A forwarder's own commands lie scattered among its neighbours', and must not end the run. */
+    const struct command ignored = {.flags = command->flags & COMMAND_FORWARDED};
+    return ((word_from(bytes, 8) ^ word_from(command, 8)) & ~word_from(&ignored, 8)) == 0;
 }
 
 bool batch_is_well_formed(const struct message *batch, size_t size)
@@ -247,11 +256,47 @@ static int run_on_memory(far_region *region, const struct command *command, char
     return FAR_OK;
 }
 
+/* For a command that may be forwarded or not. Returns NULL wherever region_quick does. */
+static ALWAYS_INLINE char *mapped_address(far_region *region, const struct command *command)
+{
+    int is_forwarded = command->flags == COMMAND_FORWARDED;
+    if (UNLIKELY(!is_forwarded & (command->offset != forwarded_offset(command))))
+        return NULL;
+    return region_quick(region, region->team->rank + is_forwarded * forwarded_distance(command),
+                        forwarded_offset(command), command->size);
+}
+
+static NOINLINE size_t run_forwarded_words(far_region *region, const struct command *first,
+                                           size_t room)
+{
+    const struct command like = *first;
+    const char *bytes = (const char *)first;
+    size_t done = 0;
+    if (!region->allows_routing)
+        return 0;
+    (void)region_peer(region, region->team->rank); /* region_quick needs this first use */
+    for (; is_alike(&like, bytes + done, room - done); done += WORD_COMMAND) {
+        const struct command *command = (const void *)(bytes + done);
+        char *element = mapped_address(region, command);
+        if (room - done >= AHEAD + WORD_COMMAND)
+            __builtin_prefetch(mapped_address(region, (const void *)(bytes + done + AHEAD)), 1);
+        order_payload_before_flag(); /* as in command_run */
+        if (element && like.kind == COMMAND_PUT)
+            copy_bytes(element, command + 1, like.size);
+        else if (element && update_can_be_lock_free(element, like.type))
+            atomic_element_update(element, like.type, like.op, command + 1, NULL);
+        else
+            break;
+    }
+    return done;
+}
+
 size_t command_run_words(far_region *region, const struct command *first, size_t room)
 {
-    enum { AHEAD = 16 * WORD_COMMAND };
     const struct command like = *first;
     bool is_put = like.kind == COMMAND_PUT;
+    if (like.flags == COMMAND_FORWARDED)
+        return is_word_command(&like) ? run_forwarded_words(region, first, room) : 0;
     if (!is_word_command(&like) || region->is_dynamic || region->device ||
         (!is_put && (region->locks_atomics || command_is_for_card(region, &like) ||
                      like.size != element_size(like.type))))
@@ -275,6 +320,35 @@ size_t command_run_words(far_region *region, const struct command *first, size_t
             break;
     }
     return done;
+}
+
+static int map_forwarded(far_region *region, int rank, size_t offset, size_t size, char **address)
+{
+    if (!region->allows_routing || team_check_rank(region->team, rank) != FAR_OK ||
+        !is_neighbour(&region->job->peers, region_process(region, rank)))
+        return FAR_ERR_ARGUMENT;
+    if (!range_fits(offset, size, region_part(region, rank)->size))
+        return FAR_ERR_RANGE;
+    const struct region_peer *target = region_peer(region, rank);
+    if (!target->pointer || !range_fits(offset - target->direct_offset, size, target->direct_size))
+        return FAR_ERR_MEMORY; /* it could not be mapped */
+    *address = target->pointer + (offset - target->direct_offset);
+    return FAR_OK;
+}
+
+int command_run_forwarded(far_region *region, const struct command *command)
+{
+    char *address;
+    TRY(map_forwarded(region, region->team->rank + forwarded_distance(command),
+                      forwarded_offset(command), command->size, &address));
+    order_payload_before_flag(); /* as in command_run */
+    if (command->kind == COMMAND_PUT) {
+        copy_bytes(address, command + 1, command->size);
+        return FAR_OK;
+    }
+    TRY(check_lock_free(command->type, (uintptr_t)address));
+    atomic_element_update(address, command->type, command->op, command + 1, NULL);
+    return FAR_OK;
 }
 
 int command_run_rendezvous(far_region *region, int origin, const struct command *command,

@@ -179,6 +179,8 @@ static ALWAYS_INLINE int run_one(struct run *run, far_region *region, int origin
         order_completion();
     if (run->transfer)
         return rendezvous_finish(&run->transfer);
+    if (region && command->flags == COMMAND_FORWARDED)
+        return command_run_forwarded(region, command);
     char *fetched = (char *)run->reply + run->reply_length + sizeof(int64_t);
     if (region && command_is_for_card(region, command))
         return command_run_by_card(region, command, fetched, &run->loopback);
