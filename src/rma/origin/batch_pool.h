@@ -6,16 +6,12 @@
 #ifndef FARSIDE_RMA_ORIGIN_BATCH_POOL_H
 #define FARSIDE_RMA_ORIGIN_BATCH_POOL_H
 
-#include "rma/origin/lane.h"
+#include "core/job.h"
 
-/* The caller holds the context's lock in all of these. */
-
-/* Whether the lane may add to the batches that wait. */
-bool batch_pool_admits(const struct lane *lane);
-/* Enlarges the lane's buffer to at least `length` bytes. If the pool is empty, it drops the lock to
- * refill it, and returns false. */
-bool batch_pool_enlarge(struct lane *lane, size_t length);
-/* Sends the context's open batches, and gives back their buffers. */
-void batch_pool_release(far_context *context);
+/* Whether a lane to the process may add to the batches that wait. */
+bool batch_pool_admits(const far_job *job, int process, bool lane_holds_batches);
+/* These count the bytes of buffers. The first returns false if too few are left. */
+bool batch_pool_take(far_job *job, size_t size);
+void batch_pool_give_back(far_job *job, size_t size);
 
 #endif

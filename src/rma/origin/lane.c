@@ -14,6 +14,7 @@
 #include "rma/origin/context.h"
 #include "rma/origin/lane_queue.h"
 
+enum { FIRST_CAPACITY = 512, REFILL_DIVISOR = 8 };
 enum { FAST_STREAM = 1024, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
 #define NODE_WINDOW (RING_SIZE / 2)
 #define NETWORK_WINDOW MIB
@@ -141,9 +142,60 @@ static void free_pendings(struct pending *pending)
     }
 }
 
+/* The oldest buffers go first, since their batches have had the most time to fill. */
+static void shrink_to(far_context *context, size_t size)
+{
+    size_t before = context->buffered;
+    while (context->buffered > size) {
+        struct lane *lane = CONTAINER_OF(context->buffered_lanes.next, struct lane, in_buffered);
+        if (lane->length)
+            lane_send(lane, false);
+        list_remove(&lane->in_buffered);
+        context->buffered -= lane->capacity;
+        free(lane->batch);
+        lane->batch = NULL;
+        lane->capacity = 0;
+    }
+    batch_pool_give_back(context->job, before - context->buffered);
+}
+
+/* Each context gives back the same fraction, so one that has fallen idle soon holds nothing. */
+static COLD void refill_pool(far_job *job)
+{
+    for (far_context *context = atomic_load(&job->contexts); context; context = context->older) {
+        spin_lock(&context->lock);
+        shrink_to(context, context->buffered - context->buffered / REFILL_DIVISOR);
+        spin_unlock(&context->lock);
+    }
+}
+
+/* If the pool is empty, this drops the lock to refill it, and returns false. */
+static bool enlarge(struct lane *lane, size_t length)
+{
+    far_context *context = lane->context;
+    size_t capacity = max_size(2 * lane->capacity, FIRST_CAPACITY);
+    capacity = min_size(max_size(capacity, length), MAX_MESSAGE);
+    if (!batch_pool_take(context->job, capacity - lane->capacity)) {
+        spin_unlock(&context->lock);
+        refill_pool(context->job);
+        spin_lock(&context->lock);
+        return false;
+    }
+    struct message *batch = allocate_or_wait(capacity);
+    if (lane->length)
+        memcpy(batch, lane->batch, lane->length);
+    if (!lane->batch)
+        list_append(&context->buffered_lanes, &lane->in_buffered);
+    free(lane->batch);
+    context->buffered += capacity - lane->capacity;
+    lane->batch = batch;
+    lane->capacity = capacity;
+    return true;
+}
+
 void lanes_shed_memory(far_context *context)
 {
-    batch_pool_release(context);
+    shrink_to(context, 0);
     free_pendings(context->spare_pendings);
     context->spare_pendings = NULL;
 }
@@ -152,7 +204,8 @@ static bool has_room(const struct lane *lane, uint64_t posted)
 {
     const far_job *job = lane->context->job;
     uint64_t completed = atomic_load_explicit(&lane->completed, memory_order_relaxed);
-    return (posted <= completed + lane->window && batch_pool_admits(lane)) ||
+    return (posted <= completed + lane->window &&
+            batch_pool_admits(job, lane->process, atomic_load(&lane->held_batches) != 0)) ||
            job_is_dead(job, lane->process);
 }
 
@@ -195,7 +248,7 @@ NOINLINE void lane_make_room(struct lane *lane, size_t length, size_t answer_len
         if (!fits(lane, length, answer_length)) /* another thread has posted meanwhile */
             lane_send(lane, false);
         needed = max_size(lane->length, sizeof(struct message)) + length;
-    } while (needed > lane->capacity && !batch_pool_enlarge(lane, needed));
+    } while (needed > lane->capacity && !enlarge(lane, needed));
     if (lane->length == 0) {
         mark_busy(lane);
         lane->length = sizeof(struct message);
