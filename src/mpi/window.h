@@ -40,7 +40,7 @@ struct target {
     _Atomic uint8_t opening;
     bool is_mapped;
     _Atomic bool has_borrowed; /* operations on it may still be using the origin's buffers */
-    bool is_all_direct;        /* mapped, and no observer needs to hear of what is done to it */
+    bool is_all_direct;        /* no operation on it is a command, or is shown to an observer */
     size_t size;
 
     /* A recently used attachment. It is valid while `*detaches` equals `detaches_seen`. */

@@ -74,6 +74,10 @@ if(test_mpi)
     COMMAND ${test_mpiexec} -n 2 ${PROJECT_BINARY_DIR}/bin/farside mpi
             $<TARGET_FILE:rdma_stopped_mpi_${test_mpi}>
     ENV ${test_mpi_settings} ${way_tcp1} ${mock} LABELS mpi network no-tsan)
+  mpi_program(rdma_atomics_mpi mpi_${test_mpi} atomics_mpi.c)
+  farside_test(rdma.atomics.mpi
+    COMMAND ${test_mpiexec} -n 3 ${PROJECT_BINARY_DIR}/bin/farside mpi $<TARGET_FILE:rdma_atomics_mpi>
+    ENV ${test_mpi_settings} ${way_tcp2} ${mock} FARSIDE_ATOMICS=card LABELS mpi network no-tsan)
   if(TARGET litmus_mpi)
     set(litmus COMMAND ${test_mpiexec} -n 2 ${PROJECT_BINARY_DIR}/bin/farside mpi $<TARGET_FILE:litmus_mpi>)
     set(on_mock LABELS mpi network no-tsan ENV ${test_mpi_settings} ${way_tcp1} ${mock})

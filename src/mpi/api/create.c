@@ -195,7 +195,8 @@ static int reach_targets(struct plan *plan)
         if (!plan->votes[VOTE_CONTIGUOUS])
             target->size = info.size;
         target->is_mapped = info.direct_size == info.size;
-        target->is_all_direct = target->is_mapped && !layer.observers;
+        target->is_all_direct =
+            target->is_mapped && !layer.observers && !region_has_exclusive_atomics(window->region);
         target->base =
             target->is_mapped && info.pointer ? (char *)info.pointer + target->start : NULL;
         access_learn_words(window, target, info.direct_offset);
