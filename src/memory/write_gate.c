@@ -56,12 +56,14 @@ void write_gates_open(void)
         atomic_fetch_and(&gate_of(item)->state, ~GATE_CLOSED);
 }
 
+/* A stopped writer must not hold up allocations and the agent, so the wait is outside the lock.
+ * Opening needs the lock, since an adoption may have closed the gate too. */
 bool write_gate_drain(struct write_gate *gate)
 {
     if ((atomic_load(&gate->state) & ~GATE_CLOSED) == 0)
         return true;
-    backing_lock();
     bool is_empty = close_gate(gate);
+    backing_lock();
     write_gates_open();
     backing_unlock();
     return is_empty;

@@ -1,8 +1,10 @@
 /* No write of another thread is lost while pages are adopted or restored. */
 #include "case.h"
 
+#include "memory/backing.h"
 #include "memory/mappings.h"
 #include "memory/quiesce.h"
+#include "memory/write_gate.h"
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -245,4 +247,29 @@ CASE(threads_allocate_and_adopt_at_once)
         CHECK_EQUAL(pthread_create(&threads[i], NULL, churn, &seeds[i]), 0);
     for (int i = 0; i < 4; i++)
         pthread_join(threads[i], NULL);
+}
+
+static void *drain(void *gate)
+{
+    while (!write_gate_drain(gate))
+        continue;
+    return NULL;
+}
+
+CASE(drain_waits_outside_the_lock)
+{
+    static struct write_gate gate;
+    pthread_t thread;
+    write_gate_add(&gate);
+    CHECK(write_gate_try_enter(&gate));
+    backing_lock();
+    CHECK_EQUAL(pthread_create(&thread, NULL, drain, &gate), 0);
+    while (!(gate.state & GATE_CLOSED))
+        sched_yield();
+    write_gate_leave(&gate);
+    CHECK(!write_gate_try_enter(&gate));
+    backing_unlock();
+    CHECK_EQUAL(pthread_join(thread, NULL), 0);
+    CHECK_EQUAL(gate.state, 0);
+    write_gate_remove(&gate);
 }
