@@ -92,11 +92,20 @@ static void collapse_all(struct collapser *collapser)
     }
 }
 
+/* The function may be slow, so it is not called after each of the short naps. */
+static void call_periodic(int64_t *due_ns)
+{
+    if (!periodic || clock_ns() < *due_ns)
+        return;
+    backing_lock();
+    periodic();
+    backing_unlock();
+    *due_ns = clock_ns() + LONGEST_NAP / 2;
+}
+
 static size_t resident_now(void)
 {
     backing_lock();
-    if (periodic)
-        periodic();
     size_t resident = backing_resident(backing_descriptor());
     backing_unlock();
     return resident;
@@ -108,7 +117,9 @@ static void *run(void *collapser)
     quiesce_enter();
     size_t previous = 0;
     size_t walked = 0; /* the least that has been resident since the last walk began */
+    int64_t periodic_due_ns = 0;
     for (int64_t nap_ns = SHORTEST_NAP; nap(collapser, nap_ns);) {
+        call_periodic(&periodic_due_ns);
         size_t resident = resident_now();
         nap_ns = resident > previous ? SHORTEST_NAP : nap_ns * (nap_ns < LONGEST_NAP ? 2 : 1);
         previous = resident;
