@@ -133,7 +133,8 @@ class Code:
         is_jump = re.match(machine.jump, text)
         if is_jump or re.match(machine.branch, text):
             # Identical functions are merged by making one a jump to the other.
-            stays = target not in self.starts or may_enter or address == entry
+            is_function = target in self.starts or "@plt>" in text
+            stays = not is_function or may_enter or address == entry
             taken = ((), target, stack) if stays else returning(called, ELSEWHERE)
             return [taken] + ([] if is_jump else onward)
         if re.match(machine.leave, text):
