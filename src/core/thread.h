@@ -30,6 +30,7 @@ struct thread_state {
     uint8_t small_transfers; /* by the card, since then too */
     uint8_t card_ports;      /* a bit for each port to which it has given a transfer */
     bool left_batch_open;
+    bool ends_own_transfers; /* it is doing so now, and is not the progressing thread */
     struct burst burst;
 };
 

@@ -27,6 +27,7 @@
 #include "rma/origin/atomic.h"
 #include "rma/origin/flush.h"
 #include "rma/origin/keys.h"
+#include "rma/origin/lane_queue.h"
 #include "rma/origin/lock.h"
 #include "rma/origin/observed.h"
 #include "rma/origin/operation.h"
@@ -34,6 +35,11 @@
 #include "rma/target/grant.h"
 
 enum { MAX_LANES = 1 << 24 };
+
+static int retry(far_job *job)
+{
+    return executor_retry(job) + lane_queues_report(job);
+}
 
 static void on_peer_failure(far_job *job)
 {
@@ -61,7 +67,7 @@ static const struct progress_handlers handlers = {
                    [MESSAGE_KEY] = keys_take,
                    [MESSAGE_KEY_RECALL] = keys_take_recall,
                    [MESSAGE_KEY_RETURN] = grant_take_return},
-    .retry = executor_retry,
+    .retry = retry,
     .on_peer_failure = on_peer_failure,
     .before_wait = contexts_before_wait,
     .hurry = contexts_hurry,

@@ -65,6 +65,7 @@ struct network {
     _Atomic uint32_t revocations;
     struct link rendezvous; /* those that peers may name; guarded by the first port's lock */
     _Atomic bool is_monopolised;
+    struct lane *_Atomic lanes_to_report; /* a stack; see leave_reports in lane_queue.c */
 
     /* Only the progressing thread writes these three. */
     struct sparse next_in; /* see network_next_in; the heartbeat reads it too */

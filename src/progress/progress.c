@@ -89,7 +89,8 @@ void progress_let_finish(far_job *job)
 bool progress_has_deferred(const far_job *job)
 {
     return net_backlog(job) != 0 || atomic_load(&job->has_deferred) ||
-           (job->network && atomic_load(&job->network->unposted_count) != 0);
+           (job->network && (atomic_load(&job->network->unposted_count) != 0 ||
+                             atomic_load(&job->network->lanes_to_report)));
 }
 
 bool progress_is_due_here(const far_job *job)
@@ -104,7 +105,9 @@ static NOINLINE int end_own_transfers(far_job *job)
     if (!card_is_present(job) || network_is_left_to_agent(job) || quiesce_is_inside() ||
         !quiesce_try_enter())
         return PROGRESS_REFUSED;
+    this_thread.ends_own_transfers = true;
     int moved = network_end_transfers(job, this_thread.card_ports);
+    this_thread.ends_own_transfers = false;
     quiesce_leave();
     return wake_waiters(job, moved);
 }

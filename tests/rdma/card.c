@@ -123,7 +123,7 @@ static void the_same_bytes_keep_their_order(void)
         CHECK_EQUAL(pthread_join(threads[i], NULL), 0);
 }
 
-static _Atomic int callback_has_begun, threads_finished;
+static _Atomic int callback_has_begun, threads_finished, later_callbacks;
 
 static void hold_up_progress(const far_event *event, void *argument)
 {
@@ -131,15 +131,28 @@ static void hold_up_progress(const far_event *event, void *argument)
     (void)argument;
     callback_has_begun = true;
     AWAIT(threads_finished == THREADS);
+    CHECK_EQUAL(later_callbacks, 0);
+}
+
+static void count_callback(const far_event *event, void *argument)
+{
+    CHECK_OK(event->status);
+    expect(argument, sizes[1], 9);
+    later_callbacks++;
 }
 
 /* The first thread to send has the port at which messages arrive. The later ones have others. */
 static void *transfer_meanwhile(void *argument)
 {
     size_t offset = (size_t)argument * MIB;
+    char *for_callback = fetched + offset + LARGE;
     far_counter *counter;
+    far_context *other;
     CHECK_OK(far_counter_create(job, &counter));
+    CHECK_OK(far_context_create(job, 0, &other));
     AWAIT(callback_has_begun);
+    CHECK_OK(far_get(other, region, 1, offset + LARGE, for_callback, sizes[1],
+                     &(far_completion){.callback = count_callback, .argument = for_callback}));
     for (size_t i = 0; i < 4; i++) {
         memset(source + offset, 1 + (int)i, sizes[i]);
         CHECK_OK(far_put(NULL, region, 1, offset, source + offset, sizes[i], FAR_BY_FLUSH));
@@ -151,10 +164,13 @@ static void *transfer_meanwhile(void *argument)
     }
     CHECK_OK(far_counter_destroy(counter));
     threads_finished++;
+    AWAIT(later_callbacks == THREADS);
+    CHECK_OK(far_context_destroy(other));
     return NULL;
 }
 
-/* The agent runs the callback of a reply, which lasts until every thread has finished. */
+/* The agent runs the callback of a reply, which lasts until every thread has finished. No other
+ * callback may run meanwhile. */
 static void threads_end_their_own_transfers(void)
 {
     pthread_t threads[THREADS];

@@ -55,7 +55,9 @@ struct lane {
     uint64_t answered;
     /* It stays busy after a small transfer, so that a flush shows even if it need not wait. */
     bool awaits_flush;
-    bool is_fenced; /* since the last transfer joined the queue */
+    bool is_fenced;    /* since the last transfer joined the queue */
+    bool is_to_report; /* it is among the network's `lanes_to_report` */
+    struct lane *next_to_report;
     struct lane_route route;
 };
 

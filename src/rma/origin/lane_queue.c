@@ -77,19 +77,39 @@ void lane_queue_advance(struct lane *lane)
     }
 }
 
+static bool has_callback_up_to(const struct lane *lane, uint64_t position)
+{
+    for (const struct pending *at = lane->pendings; at && at->position <= position; at = at->next)
+        if (at->is_report && at->completion.callback)
+            return true;
+    return false;
+}
+
+/* Only the progressing thread runs callbacks, since no peer may be served while one runs. */
+static void leave_reports(struct lane *lane)
+{
+    far_job *job = lane->context->job;
+    if (lane->is_to_report)
+        return;
+    lane->is_to_report = true;
+    lane->next_to_report = atomic_load(&job->network->lanes_to_report);
+    while (
+        !atomic_compare_exchange_weak(&job->network->lanes_to_report, &lane->next_to_report, lane))
+        continue;
+    doorbell_wake_agent(&job->inbox->doorbell);
+}
+
 /* Transfers may end in any order and on any thread, but a lane completes in the order of posting.
  * Reports drop the lock, so a transfer heads the queue until it has been reported. That holds back
  * batches, whose replies would complete the lane further, and stops other threads in this loop. */
-static void end_transfer(struct transfer_token *token, int status)
+static void report_ended(struct lane *lane)
 {
-    struct lane_transfer *transfer = CONTAINER_OF(token, struct lane_transfer, card.token);
-    struct lane *lane = transfer->lane;
-    spin_lock(&lane->context->lock);
-    card_ended(&transfer->card, status);
-    if (status == FAR_OK)
-        transfer->state = TRANSFER_DONE;
     for (struct lane_transfer *first;
          (first = transfer_at(lane, lane->queue.next)) && first->state == TRANSFER_DONE;) {
+        if (this_thread.ends_own_transfers && has_callback_up_to(lane, first->end)) {
+            leave_reports(lane);
+            break;
+        }
         first->state = TRANSFER_REPORTING;
         key_release(first->key);
         lane_complete_to(lane, first->end);
@@ -98,7 +118,33 @@ static void end_transfer(struct transfer_token *token, int status)
     }
     lane_queue_advance(lane);
     lane_notice_death(lane);
+}
+
+static void end_transfer(struct transfer_token *token, int status)
+{
+    struct lane_transfer *transfer = CONTAINER_OF(token, struct lane_transfer, card.token);
+    struct lane *lane = transfer->lane;
+    spin_lock(&lane->context->lock);
+    card_ended(&transfer->card, status);
+    if (status == FAR_OK)
+        transfer->state = TRANSFER_DONE;
+    report_ended(lane);
     spin_unlock(&lane->context->lock);
+}
+
+int lane_queues_report(far_job *job)
+{
+    if (LIKELY(!job->network || !atomic_load(&job->network->lanes_to_report)))
+        return 0;
+    for (struct lane *next, *lane = atomic_exchange(&job->network->lanes_to_report, NULL); lane;
+         lane = next) {
+        spin_lock(&lane->context->lock);
+        next = lane->next_to_report;
+        lane->is_to_report = false;
+        report_ended(lane);
+        spin_unlock(&lane->context->lock);
+    }
+    return 1;
 }
 
 void lane_queue_transfer(struct lane *lane, struct lane_transfer *transfer)

@@ -28,6 +28,10 @@ struct lane_transfer {
     enum { TRANSFER_WAITS, TRANSFER_STARTED, TRANSFER_DONE, TRANSFER_REPORTING } state;
 };
 
+/* For the progressing thread. Runs the callbacks of transfers that other threads have ended, and
+ * returns 1 if there were any. */
+int lane_queues_report(far_job *job);
+
 /* The caller holds the context's lock in all of these. */
 
 /* Takes over a transfer from malloc that has its key and its local buffer. It may drop the lock to
