@@ -6,7 +6,8 @@
  *
  * FARSIDE_INTERFACE may list cards, each named by a letter. A key is then good only on its own
  * card, and a put lands only when a get follows it. Card x reaches nothing, and with
- * MOCK_CARD_APART no card reaches one of another letter. */
+ * MOCK_CARD_APART no card reaches one of another letter. With MOCK_CARD_STALL, the first message
+ * to process 0 stalls its sender for a second. */
 #include "rdma/mock_card.h"
 
 #include "base/list.h"
@@ -61,6 +62,7 @@ static struct link all_posted = {&all_posted, &all_posted};
 static struct link all_unwritten = {&all_unwritten, &all_unwritten};
 static uint64_t serials, rolls;
 static bool are_apart;
+static _Atomic bool will_stall;
 static long keys_left = LONG_MAX;
 static int open_registrations, open_ports;
 
@@ -137,6 +139,8 @@ static bool reaches(const struct port *port, const void *address)
 static int send_message(struct port *port, int process, const void *address, const void *message,
                         size_t size)
 {
+    if (process == 0 && atomic_exchange(&will_stall, false))
+        sleep_for(SECOND);
     return reaches(port, address)
                ? real.send(port, process, (const char *)address + LETTER_SIZE, message, size)
                : FAR_ERR_BUSY;
@@ -348,6 +352,7 @@ __attribute__((constructor)) static void wrap(void)
     if (keys)
         keys_left = strtol(keys, NULL, 10);
     are_apart = getenv("MOCK_CARD_APART") != NULL;
+    will_stall = getenv("MOCK_CARD_STALL") != NULL;
     allow_attaching();
     void *library = dlopen(REAL_MODULE, RTLD_NOW);
     CHECK(library);
