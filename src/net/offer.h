@@ -6,7 +6,9 @@
 #include "base/compiler.h"
 
 struct offer {
-    uint64_t name;   /* a hash of the port's name, in `process` */
+    uint64_t name; /* a hash of the port's name, in `process` */
+    uint64_t
+        card; /* a hash of the first card's name, where one is asked for; zero if they differ */
     int32_t process; /* the lowest that is counted */
     int32_t differs; /* one whose port has another name, or -1 */
     /* Stands for all that the list of choices depends on. Zero if plans differ, or there is none.
@@ -22,6 +24,7 @@ static inline void offer_merge(struct offer *into, const struct offer *from)
 {
     if (into->differs < 0)
         into->differs = from->name != into->name ? from->process : from->differs;
+    into->card = into->card == from->card ? into->card : 0;
     into->plan = into->plan == from->plan ? into->plan : 0;
     into->least = (uint8_t)min_size(into->least, from->least);
     into->most = (uint8_t)max_size(into->most, from->most);

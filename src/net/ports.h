@@ -52,7 +52,7 @@ struct network {
     uint32_t entry_size;
     struct cards cards;
     int rails;
-    bool reads_back; /* a node uses several cards; see read_back in card.c */
+    bool reads_back; /* a node may use several cards; see read_back in card.c */
     int doorbell;
     _Atomic int port_count;
     int threads_seen; /* guarded by the job's lock */

@@ -236,6 +236,8 @@ static int choose(far_job *job, int attempt, struct offer *offer)
         return FAR_ERR_UNSUPPORTED;
     }
     offer->name = name_of(network->ports[0].port);
+    offer->card =
+        hash_add_text(0, network->request.interface ? network->request.interface : "") | 1;
     offer->card_atomics = job->card_atomics;
     offer->rails = (uint8_t)network->rails;
     return FAR_OK;
@@ -326,6 +328,7 @@ int network_judge(far_job *job, const struct offer *all, int nodes, struct netwo
     }
     search->first = all->most;
     job->card_atomics = all->card_atomics;
+    network->reads_back = all->card == 0;
     keep_rails(network, all->rails);
     return FAR_OK;
 }
@@ -364,8 +367,7 @@ int network_confirm(far_job *job, struct network_search *search, reach_agree_fn 
         }
         keep_rails(network, reached);
     }
-    network->reads_back =
-        kind == NEAREST_CARDS ? network->cards.count > 1 : kind != ANY_CARD && network->rails > 1;
+    network->reads_back |= network->rails > 1;
     if (job->settings.debug)
         explain_choice(job, choice);
     return FAR_OK;

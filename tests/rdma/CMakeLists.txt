@@ -33,6 +33,7 @@ else()
   network_test(card.striped.killed RUN card killed ${striped})
   network_test(rails.two RUN rails 2 ab,ba,ab,ba ${striped})
   network_test(rails.off RUN rails 2 a,b,a,b ${striped} FARSIDE_RAILS=1)
+  network_test(rails.given RUN rails 2 a,b,a,b ${tcp} ${mock})
   network_test(rails.three RUN rails 1 abc,abc ${tcp} ${mock} FARSIDE_INTERFACE=a,b,c FARSIDE_RAILS=4)
   # A trial of cards that do not reach each other lasts a quarter of the time-out.
   network_test(rails.cut_off RUN rails 1 a,a ${tcp} ${mock} FARSIDE_INTERFACE=a,x FARSIDE_TIMEOUT=6)

@@ -2,7 +2,8 @@
  *
  * SHARES says for each process which cards must carry the large ones, in equal parts, and the first
  * of them carries the small ones too. It is like ab,ba: letters are the mock card's. A digit is a
- * Soft-RoCE device, whose counter sees all processes, so they take turns. */
+ * Soft-RoCE device, whose counter sees all processes, so they take turns. If SHARES has single
+ * letters and FARSIDE_INTERFACE is not set, each process is given its own. */
 #include "support/troupe.h"
 
 #include "rdma/mock_card.h"
@@ -56,6 +57,17 @@ static void check_shares(int target, size_t offset, size_t size, const char *car
     }
 }
 
+/* A mock card holds a put back until a get follows it. */
+static void a_flushed_put_is_in_memory(int target)
+{
+    CHECK_OK(far_barrier(world));
+    memset(source, 1, SIZE);
+    CHECK_OK(far_put(NULL, region, target, 0, source, SIZE, FAR_BY_FLUSH));
+    CHECK_OK(far_flush(NULL, world, target));
+    CHECK_OK(far_barrier(world));
+    CHECK(memcmp(memory, source, SIZE) == 0);
+}
+
 static void member(void)
 {
     const char *cards = shares;
@@ -63,6 +75,8 @@ static void member(void)
         cards += strcspn(cards, ",") + 1;
     size_t count = strcspn(cards, ",");
     int target = (rank + members / 2) % members;
+    if (count == 1 && *cards >= 'a')
+        setenv("FARSIDE_INTERFACE", (char[]){*cards, '\0'}, 0);
     join();
     CHECK_OK(far_region_allocate(world, SIZE, NULL, (void **)&memory, &region));
     for (int turn = 0; turn < members; turn++) {
@@ -74,6 +88,8 @@ static void member(void)
         CHECK_OK(far_barrier(world));
     }
     CHECK(memcmp(memory, source, 24 * KIB) == 0);
+    if (strchr(shares, 'b'))
+        a_flushed_put_is_in_memory(target);
     leave();
 }
 
