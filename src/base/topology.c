@@ -2,11 +2,15 @@
 #include "base/topology.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #ifdef HWLOC_LIBRARY
+
+#define PLUGINS "HWLOC_PLUGINS_PATH"
 
 struct hwloc_calls hwloc;
 
@@ -27,17 +31,36 @@ static int load_hwloc(void)
     return FAR_OK;
 }
 
+/* The program's threads may be reading the environment, whose list setenv could free. So hwloc is
+ * shown a copy, which is never freed either. */
+static int init_without_plugins(hwloc_topology_t *topology)
+{
+    static char entry[] = PLUGINS "=";
+    static char **volatile latest; /* each copy follows a pointer to the last, for leak checkers */
+    char **own = environ;
+    size_t count = count_strings(own);
+    char **copy = getenv(PLUGINS) ? NULL : calloc(count + 3, sizeof *copy);
+    if (!copy)
+        return hwloc.topology_init(topology);
+    *copy = (char *)latest;
+    latest = copy++;
+    for (size_t i = 0; i < count; i++)
+        copy[i] = own[i];
+    copy[count] = entry;
+    __atomic_store_n(&environ, copy, __ATOMIC_RELEASE);
+    int started = hwloc.topology_init(topology);
+    if (!__atomic_compare_exchange_n(&environ, &copy, own, false, __ATOMIC_RELEASE,
+                                     __ATOMIC_RELAXED))
+        unsetenv(PLUGINS); /* another thread has added a variable meanwhile */
+    return started;
+}
+
 /* Loading hwloc's plug-ins and running CPUID on every processor would take longer than the rest of
  * a launch, and add nothing about cores. So both are disabled. */
 static int start(hwloc_topology_t *topology)
 {
-    static const char plugins[] = "HWLOC_PLUGINS_PATH";
     TRY(load_hwloc());
-    bool ours = !getenv(plugins) && setenv(plugins, "", 0) == 0;
-    int started = hwloc.topology_init(topology);
-    if (ours)
-        unsetenv(plugins);
-    if (started != 0)
+    if (init_without_plugins(topology) != 0)
         return fail_errno("hwloc cannot start");
     hwloc.topology_set_components(*topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     return FAR_OK;
