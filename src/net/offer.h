@@ -6,9 +6,8 @@
 #include "base/compiler.h"
 
 struct offer {
-    uint64_t name; /* a hash of the port's name, in `process` */
-    uint64_t
-        card; /* a hash of the first card's name, where one is asked for; zero if they differ */
+    uint64_t name;   /* a hash of the port's name, in `process` */
+    uint64_t card;   /* a hash of the card that was asked for, if any; zero if those differ */
     int32_t process; /* the lowest that is counted */
     int32_t differs; /* one whose port has another name, or -1 */
     /* Stands for all that the list of choices depends on. Zero if plans differ, or there is none.

@@ -12,16 +12,14 @@
 #include "transport/loader.h"
 
 #define CLASSES "/sys/class"
-/* A rail pins buffers and pieces of its own, so it is opened only if this much more can be pinned.
- */
+/* A rail pins buffers and pieces of its own, so it is opened only if so much more can be pinned. */
 #define ROOM_FOR_A_RAIL (512 * MIB)
-
 #define LONGEST_WAIT_FOR_TURN (10 * SECOND)
 
-/* The attempts with each choice of transport, in order. At first neighbours that have the same
+/* The attempts with each choice of transport, in order. At first, neighbours that have the same
  * nearest cards take them in turn. If those do not reach each other, the cards may be on separate
- * networks, so all processes try the same ones, from each of a few on. In the end the module
- * chooses. */
+ * networks, so attempt SAME_CARDS + n has every process start from its nth card. In the end the
+ * module chooses. */
 enum { NEAREST_CARDS, SAME_CARDS, ANY_CARD = SAME_CARDS + MAX_RAILS, ATTEMPTS_EACH };
 
 static int open_next_port(void *argument)
@@ -108,8 +106,11 @@ static uint64_t name_of(const struct port *port)
     return hash_add_text(port->has_card, port->name);
 }
 
-static int open_first_port(far_job *job)
+/* `card` may be NULL, which leaves the choice to the module. */
+static int open_first_rail(far_job *job, const char *card)
 {
+    job->network->rails = 1;
+    job->network->request.interface = card;
     TRY(thread_call_with_stack(open_next_port, job));
     const struct port *port = job->network->ports[0].port;
     if (job->settings.atomics == ATOMICS_CARD && port->atomics == CARD_ATOMICS_NONE)
@@ -121,14 +122,6 @@ static int open_first_port(far_job *job)
         (job->settings.atomics == ATOMICS_AUTO && port->atomics == CARD_ATOMICS_COHERENT);
     job->card_atomics = (uint8_t)(is_used ? port->atomics : CARD_ATOMICS_NONE);
     return FAR_OK;
-}
-
-/* `card` may be NULL, which leaves the choice to the module. */
-static int open_first_rail(far_job *job, const char *card)
-{
-    job->network->rails = 1;
-    job->network->request.interface = card;
-    return open_first_port(job);
 }
 
 static int open_next_rail(far_job *job, const char *card)
@@ -174,7 +167,8 @@ static bool has_cards_to_choose(const far_job *job, const struct transport_choic
     return cards->count > 1 || (cards->count == 1 && job->peers.on_one_host);
 }
 
-/* Only the balance depends on the result, so a neighbour that never says its cards is left out. */
+/* Counts the earlier neighbours that have the same nearest cards. Only the balance depends on the
+ * result, so a neighbour that never publishes its cards is left out. */
 static int find_turn(far_job *job)
 {
     cpu_set_t cpus;
@@ -213,7 +207,7 @@ static int make_attempt(far_job *job, const struct transport_choice *choice, int
                                                    : FAR_ERR_UNSUPPORTED;
 }
 
-/* Other cards are of use only after a failed trial. */
+/* After a failure to open. It skips SAME_CARDS, which are of use only after a failed trial. */
 static int next_attempt(int attempt)
 {
     int kind = attempt % ATTEMPTS_EACH;

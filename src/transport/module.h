@@ -103,7 +103,7 @@ struct module {
     int (*arm)(struct port *port);
     bool (*is_sending)(struct port *port);
 
-    /* Peers reach only the memory that is registered with the first port. */
+    /* Peers reach only the memory that is registered with the first port on a card. */
     int (*open_remote_buffer)(struct port *port, void *base, size_t size, enum buffer_use use,
                               struct remote_buffer *remote, void **handle);
     void (*close_remote_buffer)(struct port *port, void *handle);
