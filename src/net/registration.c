@@ -7,6 +7,7 @@
 #include "memory/pages.h"
 #include "memory/pool.h"
 #include "memory/process.h"
+#include "transport/loader.h"
 #include <sys/resource.h>
 
 /* For each port. */
@@ -57,19 +58,26 @@ static bool may_write_through(struct range bytes)
     return may;
 }
 
-static COLD void explain_refusal(far_job *job, struct range bytes, bool writes_through)
+enum refusal { READ_ONLY, LIMITED, EXHAUSTED, IN_FILE, UNHOOKED };
+
+/* No library says why it has refused. */
+static enum refusal guess_refusal(struct range bytes)
 {
-    enum { READ_ONLY, LIMITED, EXHAUSTED, IN_FILE };
-    static const char *const causes[] = {"they are read-only", "ulimit -l is too low",
-                                         "the card has no key or no memory left",
-                                         "they are a shared mapping of a file"};
-    if (!job->settings.debug)
-        return;
-    int cause = writes_through                                                 ? IN_FILE
-                : !word_is_writable(round_down(bytes.begin, sizeof(uint32_t))) ? READ_ONLY
-                : binding_limit(&(size_t){0}) != SIZE_MAX                      ? LIMITED
-                                                                               : EXHAUSTED;
-    if (!(atomic_fetch_or(&job->network->refusals_explained, 1 << cause) & 1 << cause))
+    if (!word_is_writable(round_down(bytes.begin, sizeof(uint32_t))))
+        return READ_ONLY;
+    return binding_limit(&(size_t){0}) != SIZE_MAX ? LIMITED : EXHAUSTED;
+}
+
+static COLD void explain_refusal(far_job *job, struct range bytes, enum refusal cause)
+{
+    static const char *const causes[] = {
+        [READ_ONLY] = "they are read-only",
+        [LIMITED] = "ulimit -l is too low",
+        [EXHAUSTED] = "the card has no key or no memory left",
+        [IN_FILE] = "they are a shared mapping of a file",
+        [UNHOOKED] = "an MPI that started after Farside has replaced the cache's hooks in libc"};
+    if (job->settings.debug &&
+        !(atomic_fetch_or(&job->network->refusals_explained, 1 << cause) & 1 << cause))
         say("process %d cannot register %zu bytes at %p, probably because %s; such transfers go in "
             "batches",
             job->rank, range_size(bytes), (void *)pointer_to(bytes.begin), causes[cause]);
@@ -80,18 +88,21 @@ void *registration_open_plainly(far_job *job, struct port_state *port_state, str
 {
     void *handle;
     *remote = (struct remote_buffer){.size = range_size(bytes)};
-    if ((use != PEERS_READ_AND_WRITE || registration_is_affordable(remote->size)) &&
-        job->network->module->open_remote_buffer(port_state->port, pointer_to(bytes.begin),
-                                                 remote->size, use, remote, &handle) == FAR_OK)
+    if (!port_state->port->is_tcp && transport_has_lost_hooks(job->network->transport))
+        explain_refusal(job, bytes, UNHOOKED);
+    else if ((use != PEERS_READ_AND_WRITE || registration_is_affordable(remote->size)) &&
+             job->network->module->open_remote_buffer(port_state->port, pointer_to(bytes.begin),
+                                                      remote->size, use, remote, &handle) == FAR_OK)
         return handle;
-    explain_refusal(job, bytes, false);
+    else if (job->settings.debug)
+        explain_refusal(job, bytes, guess_refusal(bytes));
     return NULL;
 }
 
 /* ---- The cache ---- */
 
-/* A library's cache may give two registrations one key, so an idle one must not outlive a
- * revocation. */
+/* The epoch changes when the pool gives back pages, and when a key is revoked. A library's cache
+ * may give two registrations one key, which an idle one would then keep valid. */
 static uint32_t current_epoch(const far_job *job)
 {
     return backing_generation() + atomic_load(&job->network->revocations);
@@ -177,7 +188,7 @@ struct registration *registration_open(far_job *job, struct port_state *port_sta
                (!is_pooled && !port_state->port->is_tcp && !pages_are_anonymous(pages))) {
         made.keeping = KEPT_NOWHERE;
         if (use != PEER_READS && use != OWN_READS && may_write_through(bytes)) {
-            explain_refusal(job, bytes, true);
+            explain_refusal(job, bytes, IN_FILE);
             return NULL;
         }
     }

@@ -6,6 +6,7 @@
 #include "base/settings.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "transport/libc_hooks.h"
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -28,13 +29,10 @@ static const char *const quieting[][2] = {
     {"UCX_DEBUG_SIGNO", "0"},    {"UCX_MEM_EVENTS", "n"},   {"UCX_HANDLE_ERRORS", "none"},
 };
 
-/* Without the first, cxi may abort when it runs out of match entries. With its shared memory on,
- * efa gives no descriptor to sleep on, and neighbours never use the network anyway. */
-static const char *const for_providers[][2] = {{"FI_CXI_RX_MATCH_MODE", "hybrid"},
-                                               {"FI_EFA_ENABLE_SHM_TRANSFER", "0"}};
-
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 static const struct module *loaded[COUNT_OF(modules)];
+/* The hash of the hooks that each transport's library has put into libc, or zero. */
+static _Atomic uint64_t own_hooks[COUNT_OF(modules)];
 
 const char *transport_name(int transport)
 {
@@ -91,6 +89,31 @@ static void restore_environment(char **before)
     free(before);
 }
 
+bool transport_has_lost_hooks(int transport)
+{
+    return own_hooks[transport] != 0 && own_hooks[transport] != libc_hooks_hash();
+}
+
+/* The libraries read most of these once, so that they hold for an MPI that starts later too. */
+static void set_variables(int transport, const struct port_request *request, bool may_hook)
+{
+    /* UCX has no registration cache unless it may hook libc, and on a card it needs one. */
+    if (transport == TRANSPORT_UCX && request->needs_hardware && may_hook)
+        setenv("UCX_MEM_EVENTS", "y", 0);
+    for (size_t i = 0; !loaded[transport] && i < COUNT_OF(quieting); i++)
+        setenv(quieting[i][0], quieting[i][1], 0);
+    if (transport != TRANSPORT_OFI)
+        return;
+    if (!may_hook)
+        setenv("FI_MR_CACHE_MONITOR", "disabled", 0);
+    /* Otherwise cxi may abort when it runs out of match entries. */
+    setenv("FI_CXI_RX_MATCH_MODE", "hybrid", 0);
+    /* With its shared memory on, efa gives no descriptor to sleep on. Farside's neighbours never
+     * use the network, but an MPI's may. */
+    if (!dlsym(RTLD_DEFAULT, "PMPI_Init"))
+        setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 0);
+}
+
 /* Opening the first port loads the library and its plug-ins, which may change signal handlers and
  * the environment. Both are restored afterwards. */
 static int load_and_open(int transport, const struct port_request *request, struct port **port)
@@ -102,18 +125,22 @@ static int load_and_open(int transport, const struct port_request *request, stru
         return fail_memory("a copy of the environment");
     for (int number = 1; number < NSIG; number++)
         is_known[number] = sigaction(number, NULL, &handlers[number]) == 0;
-    /* UCX has no registration cache unless it may patch libc, and on a card it needs one. */
-    if (transport == TRANSPORT_UCX && request->needs_hardware)
-        setenv("UCX_MEM_EVENTS", "y", 0);
-    for (size_t i = 0; !loaded[transport] && i < COUNT_OF(quieting); i++)
-        setenv(quieting[i][0], quieting[i][1], 0);
-    for (size_t i = 0; transport == TRANSPORT_OFI && i < COUNT_OF(for_providers); i++)
-        setenv(for_providers[i][0], for_providers[i][1], 0);
+    uint64_t hooks = libc_hooks_hash();
+    bool may_hook = transport == TRANSPORT_TCP || hooks == own_hooks[TRANSPORT_OFI] ||
+                    hooks == own_hooks[TRANSPORT_UCX] || !libc_is_hooked();
+    set_variables(transport, request, may_hook);
 
     int status = loaded[transport] ? FAR_OK : load(transport);
     if (status == FAR_OK)
         status = loaded[transport]->open(request, port);
 
+    if (libc_hooks_hash() != hooks) {
+        own_hooks[transport] = libc_hooks_hash();
+        if (!may_hook && request->rank == 0)
+            say("warning: %s has replaced another library's hooks in libc, whose registration "
+                "cache may now be stale. Set FARSIDE_TRANSPORT to the library that the MPI uses",
+                modules[transport].name);
+    }
     restore_environment(environment);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction now;

@@ -11,4 +11,8 @@ const char *transport_name(int transport);
 int module_open_port(int transport, const struct port_request *request,
                      const struct module **module, struct port **port);
 
+/* Whether another library has replaced the hooks of this one's registration cache, which may then
+ * answer with pages that have gone. */
+bool transport_has_lost_hooks(int transport);
+
 #endif

@@ -3,6 +3,7 @@
 include(../support/network.cmake)
 network_programs(card buffers rails atomics)
 target_include_directories(rdma_buffers PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(rdma_buffers PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(rdma_rails PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(rdma_buffers rdma_rails PROPERTIES ENABLE_EXPORTS ON)
 farside_test_program(rdma_atomics_shmem atomics_shmem.c)

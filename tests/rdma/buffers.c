@@ -1,10 +1,12 @@
 /* Large transfers whose buffers are kept registered, change their pages, or cannot be registered.
  * FARSIDE_WAY=agent makes each a rendezvous. With the argument "counted", the mock card's counts
  * are checked, and with none, a verbs device's pins. With "killed", the origin dies while the
- * target takes its bytes in messages. */
+ * target takes its bytes in messages. With "unhooked", the library's cache loses its hooks. */
 #include "rdma/mock_card.h"
 #include "support/troupe.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -278,12 +280,38 @@ __attribute__((no_sanitize("thread"))) static void the_origin_is_killed(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+/* Putting libc's own instructions back has the effect of another library's hooks. */
+static void the_hooks_are_lost(void)
+{
+    static const char *const names[] = {"munmap", "mmap", "madvise", "mremap"};
+    char code[COUNT_OF(names)][32];
+    void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        memcpy(code[i], dlsym(libc, names[i]), sizeof *code);
+    join();
+    CHECK_OK(far_region_allocate(world, SIZE, NULL, (void **)&memory, &region));
+    int file = open("/proc/self/mem", O_WRONLY);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        CHECK_EQUAL(pwrite(file, code[i], sizeof *code, (off_t)dlsym(libc, names[i])),
+                    sizeof *code);
+    close(file);
+    char *bytes = map(SIZE, -1);
+    for (int round = 1; round <= 2; round++) {
+        CHECK_EQUAL(madvise(bytes, SIZE, MADV_DONTNEED), 0);
+        fill(bytes, 80 + round);
+        put(region, bytes, memory, 80 + round);
+    }
+    leave();
+}
+
 int main(int count, char **arguments)
 {
     is_counted = count > 1 && strcmp(arguments[1], "counted") == 0;
     is_rendezvous = getenv("FARSIDE_WAY") != NULL;
     setenv("FARSIDE_NODE_SIZE", "1", 1);
-    if (count > 1 && !is_counted)
+    if (count > 1 && strcmp(arguments[1], "unhooked") == 0)
+        troupe_run(2, the_hooks_are_lost, NOBODY);
+    else if (count > 1 && !is_counted)
         troupe_run(2, the_origin_is_killed, 0);
     else
         troupe_run(2, all_is_well, NOBODY);

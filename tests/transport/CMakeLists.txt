@@ -23,6 +23,16 @@ target_include_directories(transport_cards PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(transport_cards PRIVATE farside_parts farside_hwloc)
 farside_test(transport.cards COMMAND transport_cards LABELS network)
 
+foreach(host plain mpi)
+  add_executable(transport_variables_${host} variables.c)
+  target_include_directories(transport_variables_${host} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(transport_variables_${host} PRIVATE farside_parts)
+  network_test(variables.${host} RUN variables_${host} NEEDS ofi ucx LABELS no-sanitizer
+    ENV LD_LIBRARY_PATH=$<TARGET_FILE_DIR:farside>)
+endforeach()
+target_compile_definitions(transport_variables_mpi PRIVATE WITH_MPI)
+set_target_properties(transport_variables_mpi PROPERTIES ENABLE_EXPORTS ON)
+
 network_copy_library(bare)
 file(WRITE ${here}/no_fabric/libfabric.so.1 "")
 file(WRITE ${here}/no_ucx/libucp.so.0 "")
