@@ -8,11 +8,15 @@
 #include "memory/pool.h"
 #include "memory/process.h"
 #include "transport/loader.h"
+#include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 /* For each port. */
 enum { MOST_IDLE = 256 };
 #define MOST_IDLE_BYTES (512 * MIB)
+/* A port pins most of its buffers only as it connects. rxm then needs 35 MiB. */
+#define LEAST_LIMIT (36 * MIB)
 
 /* ---- What may be registered ---- */
 
@@ -28,6 +32,25 @@ static size_t binding_limit(size_t *pinned)
             ? number_after(status, "VmPin:", 0) * KIB
             : 0;
     return *pinned == 0 || *pinned > limit.rlim_cur ? SIZE_MAX : (size_t)limit.rlim_cur;
+}
+
+static bool may_ignore_limit(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+int registration_check_limit(const far_job *job)
+{
+    size_t limit = binding_limit(&(size_t){0});
+    if (limit >= LEAST_LIMIT || may_ignore_limit())
+        return FAR_OK;
+    error_describe("ulimit -l is %zu, but a card needs at least %zu for its buffers", limit / KIB,
+                   LEAST_LIMIT / KIB);
+    if (job->settings.debug)
+        say("process %d: %s", job->rank, far_error_message());
+    return FAR_ERR_UNSUPPORTED;
 }
 
 /* Pieces stay pinned, so they leave a quarter of the limit to new connections and to the host MPI.

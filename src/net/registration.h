@@ -20,6 +20,9 @@ struct registration {
     struct link in_idle;
 };
 
+/* For a port that has just been opened on a card. Fails if `ulimit -l` is too low for it to send.
+ */
+int registration_check_limit(const far_job *job);
 /* Whether so many more bytes may stay pinned. */
 bool registration_is_affordable(size_t size);
 

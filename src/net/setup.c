@@ -113,6 +113,8 @@ static int open_first_rail(far_job *job, const char *card)
     job->network->request.interface = card;
     TRY(thread_call_with_stack(open_next_port, job));
     const struct port *port = job->network->ports[0].port;
+    if (port->has_card)
+        TRY(registration_check_limit(job));
     if (job->settings.atomics == ATOMICS_CARD && port->atomics == CARD_ATOMICS_NONE)
         return fail(FAR_ERR_UNSUPPORTED,
                     "FARSIDE_ATOMICS is card, but %s on %s leaves atomics to the processor",

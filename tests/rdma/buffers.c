@@ -1,15 +1,19 @@
 /* Large transfers whose buffers are kept registered, change their pages, or cannot be registered.
  * FARSIDE_WAY=agent makes each a rendezvous. With the argument "counted", the mock card's counts
  * are checked, and with none, a verbs device's pins. With "killed", the origin dies while the
- * target takes its bytes in messages. With "unhooked", the library's cache loses its hooks. */
+ * target takes its bytes in messages. With "unhooked", the library's cache loses its hooks. With
+ * "starved", ulimit -l has no room for the card's own buffers. */
 #include "rdma/mock_card.h"
 #include "support/troupe.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #define SIZE (MIB + 24)
 #define FREED_AT_ONCE (256 * MIB) /* a smaller block would keep its pages */
@@ -304,6 +308,18 @@ static void the_hooks_are_lost(void)
     leave();
 }
 
+static void the_limit_is_too_low(void)
+{
+    join();
+    leave();
+    job = NULL;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    CHECK_EQUAL(syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){{0}}), 0);
+    CHECK_EQUAL(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){8 * MIB, 8 * MIB}), 0);
+    CHECK(try_join() != FAR_OK);
+    CHECK(strstr(far_error_message(), "ulimit -l is 8192"));
+}
+
 int main(int count, char **arguments)
 {
     is_counted = count > 1 && strcmp(arguments[1], "counted") == 0;
@@ -311,6 +327,8 @@ int main(int count, char **arguments)
     setenv("FARSIDE_NODE_SIZE", "1", 1);
     if (count > 1 && strcmp(arguments[1], "unhooked") == 0)
         troupe_run(2, the_hooks_are_lost, NOBODY);
+    else if (count > 1 && strcmp(arguments[1], "starved") == 0)
+        troupe_run(2, the_limit_is_too_low, NOBODY);
     else if (count > 1 && !is_counted)
         troupe_run(2, the_origin_is_killed, 0);
     else
