@@ -46,9 +46,11 @@ void region_map_adopted(far_region *region, int rank)
     pthread_mutex_unlock(&job->objects.lock);
 }
 
-static void release_atomics_lock(struct region_header *header, int holder)
+void region_unlock_if_holder_died(const far_job *job, struct region_header *header)
 {
-    atomic_compare_exchange_strong(&header->atomics_lock, &(uint32_t){(uint32_t)holder + 1}, 0);
+    uint32_t holder = atomic_load(&header->atomics_lock);
+    if (holder != 0 && job_is_dead(job, (int)holder - 1))
+        atomic_compare_exchange_strong(&header->atomics_lock, &holder, 0);
 }
 
 void regions_forget(far_job *job, int process)
@@ -56,12 +58,11 @@ void regions_forget(far_job *job, int process)
     pthread_mutex_lock(&job->objects.lock);
     LIST_EACH (item, &job->objects.region_list) {
         far_region *region = CONTAINER_OF(item, far_region, in_job);
-        /* The process may have died while it held any neighbour's lock for atomics. */
-        release_atomics_lock(region->header, process);
+        region_unlock_if_holder_died(job, region->header);
         for (struct region_peer *peer = region->peers; peer; peer = peer->next) {
             if (peer->process == process)
                 atomic_store(&peer->quick_size, 0);
-            release_atomics_lock(peer->header, process);
+            region_unlock_if_holder_died(job, peer->header);
         }
     }
     pthread_mutex_unlock(&job->objects.lock);

@@ -181,6 +181,8 @@ void region_map_adopted(far_region *region, int rank);
 /* Checks a range of this member's own part, and gives its address. */
 int region_own_address(far_region *region, size_t offset, size_t size, char **address);
 
+/* Frees a member's lock for atomics if a process has died while it held it. */
+void region_unlock_if_holder_died(const far_job *job, struct region_header *header);
 /* Sends operations on a dead process to the slow path, which refuses them. */
 void regions_forget(far_job *job, int process);
 /* Posts an event for each dead member to its region's notification queue, and returns how many it

@@ -1,5 +1,6 @@
 /* One of three processes is killed. What depends on it fails by its name, and the rest works. */
 #include "support/forked.h"
+#include <signal.h>
 
 enum { SIZE = 64 * 1024, VICTIM = 1 };
 #define CHECK_BEREFT(call) CHECK_FAILS(call, FAR_ERR_PEER, "process 1 ")
@@ -166,6 +167,47 @@ static void die_in_an_update(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+/* Member 0 is stopped, so it cannot free its own lock. Member 2 first maps it after the death. */
+static void die_before_a_first_use(void)
+{
+    static const uint64_t zeros[SIZE / 8];
+    far_job_options options = forked_options();
+    world_join(&options);
+    far_region *region;
+    struct {
+        uint64_t *words;
+        pid_t pid;
+    } owner = {.pid = getpid()};
+    CHECK_OK(far_region_dynamic(team, &(far_region_options){.flags = FAR_REGION_LOCKED_ATOMICS},
+                                &region));
+    CHECK_OK(far_alloc(SIZE, (void **)&owner.words));
+    CHECK_OK(far_region_attach(region, owner.words, SIZE));
+    CHECK_OK(far_broadcast(team, &owner, &owner, sizeof owner, 0));
+    size_t address = (uintptr_t)owner.words;
+    uint64_t word = 1;
+    meet_outside();
+    if (me == VICTIM)
+        die_after(10000);
+    while (me == VICTIM)
+        CHECK_OK(far_accumulate(NULL, region, 0, address, FAR_UINT64, FAR_SUM, zeros, NULL,
+                                COUNT_OF(zeros), NULL));
+    if (me == 0) {
+        raise(SIGSTOP);
+    } else {
+        CHECK_BEREFT(far_wait(team, never, NULL, FAR_FOREVER));
+        /* This wait gives the clean-up after the death time to run. */
+        CHECK_EQUAL(far_queue_read(new_queue(1), &(far_event){0}, 1, 10 * MILLISECOND), 0);
+    }
+    CHECK_OK(far_atomic(NULL, region, 0, address, FAR_UINT64, FAR_SUM, &word, NULL, NULL));
+    /* Member 0 may stop itself late, so this goes on until its update shows. */
+    for (; me == 2 && word < 2; usleep(1000)) {
+        CHECK(kill(owner.pid, SIGCONT) == 0);
+        CHECK_OK(far_atomic(NULL, region, 0, address, FAR_UINT64, FAR_READ, NULL, &word, NULL));
+    }
+    meet_outside();
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
 int main(void)
 {
     in_processes(3, live_or_die);
@@ -175,5 +217,8 @@ int main(void)
     in_processes(3, die_in_an_update);
     adds_in_callback = true;
     in_processes(3, die_in_an_update);
+    const char *way = getenv("FARSIDE_WAY");
+    if (!node_size && !(way && strcmp(way, "agent") == 0)) /* a stopped member serves no commands */
+        in_processes(3, die_before_a_first_use);
     return 0;
 }

@@ -13,15 +13,6 @@
 #include "rma/origin/transfer.h"
 #include <sched.h>
 
-/* Progress also frees such a lock, but it cannot run while the caller is inside a callback. */
-static void unlock_if_holder_died(far_job *job, struct region_header *header)
-{
-    liveness_poll(job, clock_ns());
-    uint32_t holder = atomic_load(&header->atomics_lock);
-    if (holder != 0 && job_is_dead(job, (int)holder - 1))
-        atomic_compare_exchange_strong(&header->atomics_lock, &holder, 0);
-}
-
 static COLD void wait_for_lock(far_job *job, struct region_header *header)
 {
     /* Take the lock only after the wait, because wait_end may run callbacks that need it too. */
@@ -31,7 +22,8 @@ static COLD void wait_for_lock(far_job *job, struct region_header *header)
                    .job = job, .what = "a target's lock for atomics");
         /* A callback may not wait, so it spins. The holder is in one update, and never waits. */
         if (status != FAR_OK) {
-            unlock_if_holder_died(job, header);
+            liveness_poll(job, clock_ns()); /* progress cannot run inside a callback */
+            region_unlock_if_holder_died(job, header);
             sched_yield();
         }
     } while (!atomics_try_lock(header, job->rank));
