@@ -7,8 +7,9 @@
 #include "memory/alloc.h"
 #include "progress/tagged.h"
 
-/* What the reduction finds the largest of. Each of the first five is followed by its opposite: the
- * complement of a number, or for a flag the rank, plus one, of a member that lacks it. */
+/* The reduction finds the largest of each of these facts. The first five take two words. A number
+ * is followed by its complement, whose largest gives the smallest number. For a flag, a member puts
+ * its rank plus one in the first word if it has the flag, and otherwise in the second. */
 enum {
     SIZE = 0,
     TRAITS = 2,
@@ -174,6 +175,16 @@ int region_parts_open(far_team *team, far_region *region, int status)
     return are_alike && is_common(facts, ID) ? FAR_OK : tagged_agree(team, share_table(region));
 }
 
+/* After a death, no agreement shows that the neighbours have finished with the region. The death of
+ * any member of the team fails its destruction, and that of any process fails leaving the job. */
+static bool may_still_be_used(const far_region *region)
+{
+    const far_team *team = region->team;
+    return team->nodes.local_size > 1 &&
+           liveness_check_team(atomic_load(&team->job->leaving) ? team->job->world : team) !=
+               FAR_OK;
+}
+
 void region_parts_close(far_region *region)
 {
     far_job *job = region->job;
@@ -182,7 +193,6 @@ void region_parts_close(far_region *region)
     int leader = region_process(region, team_local_member(region->team, 0));
     if (leader != job->rank)
         job_unmap(job, leader, (const char *)region->parts);
-    /* After a death, survivors on this node may go on using the region, so the table stays. */
-    else if (region->team->nodes.local_size == 1 || liveness_check_team(region->team) == FAR_OK)
+    else if (!may_still_be_used(region))
         (void)far_free((void *)region->parts);
 }
