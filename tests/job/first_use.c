@@ -5,6 +5,7 @@
 #include "net/messages.h"
 #include <malloc.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 #undef COUNT_OF
 #undef KIB
@@ -227,6 +228,47 @@ static void members_with_different_ids_free(void)
     check_with_ids_taken(8, false);
 }
 
+/* Under cyclic placement in a large job, a node's ranks lie far apart. This stands in for such a
+ * region with a second record of a real one, in which other nodes' ranks fill the gaps. */
+static void ranks_far_apart_take_only_the_pages_in_use(void)
+{
+    enum { GAP = 1 << 14 };
+    int elsewhere = is_near(0) ? members - 1 : 0;
+    far_team wide = *team;
+    wide.size = members * GAP;
+    wide.nodes.local_first *= GAP;
+    wide.nodes.local_step *= GAP;
+    CHECK((wide.processes = malloc((size_t)wide.size * sizeof(int))));
+    for (int rank = 0; rank < wide.size; rank++)
+        wide.processes[rank] = rank % GAP ? elsewhere : rank / GAP;
+    open_region(sizeof *words);
+    far_region *real = region;
+    far_region record = {.job = job,
+                         .team = &wide,
+                         .members = (unsigned)wide.size,
+                         .parts = real->parts,
+                         .key = real->key};
+    int before = mappings;
+    CHECK_OK(region_peers_open(&record));
+    CHECK_EQUAL(record.slot_count, (team->nodes.local_size - 1) * GAP + 1);
+    region = &record;
+    add(next * GAP, 0, 1);
+    CHECK_EQUAL(way_to(next * GAP), is_near(next) ? FAR_WAY_DIRECT : FAR_WAY_WIRE);
+    unsigned char is_resident;
+    CHECK(mincore((void *)&record.slots[GAP / 2], 1, &is_resident) == 0);
+    CHECK_EQUAL(is_resident & 1, 0);
+    CHECK_EQUAL(way_to((int)record.first_slot + 1), FAR_WAY_WIRE);
+    add((int)record.first_slot + 1, 0, 0);
+    CHECK_EQUAL(mappings, before + (is_near(next) ? 2 : 0));
+    region_peers_close(&record);
+    CHECK_EQUAL(mappings, before);
+    region = real;
+    barrier();
+    CHECK_EQUAL(words[0], 1);
+    CHECK_OK(far_region_destroy(real));
+    free(wide.processes);
+}
+
 static void stream_to_all(far_team *to)
 {
     enum { UPDATES = 100 };
@@ -268,6 +310,8 @@ int main(void)
     RUN(only_a_neighbour_in_use_is_mapped());
     if (team->on_one_node) /* a network allocates too, at any time */
         RUN(a_further_region_takes_under_4_kib());
+    else
+        RUN(ranks_far_apart_take_only_the_pages_in_use());
     RUN(a_stopped_neighbour_is_mapped());
     RUN(a_failure_to_map_leaves_the_agent());
     RUN(unequal_parts_are_kept_once_for_a_node());
