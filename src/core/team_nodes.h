@@ -8,12 +8,14 @@
 
 struct team_nodes {
     int count, own;
-    bool consecutive; /* each node's ranks are */
+    bool consecutive; /* no other node's ranks lie between those of one node */
     int local_rank, local_size;
 
-    /* Local rank i is rank local_first + i * local_step, unless it is in
-     * `locals`. A rank is on node (skew + rank * pitch) / span % count, unless `span` is zero. */
+    /* Unless `locals` lists them, local rank i is rank local_first + i * local_step. */
     int local_first, local_step;
+    /* Unless `span` is zero, a rank is on node (skew + rank * pitch) / span % count. Under block
+     * placement a node has `span` processes, the members are `pitch` processes apart, and `skew`
+     * processes of the first node come before rank 0. */
     int skew, pitch, span;
     bool as_in_job;        /* the team is the whole job in order, so the job's map answers */
     int *locals, *leaders; /* only a leader keeps `leaders` */

@@ -27,8 +27,8 @@ enum {
 
 enum kind { ALLOCATED, EXPOSED, RESERVED, DYNAMIC };
 
-/* So few neighbours are mapped when the region is made, because a first use that failed to map one
- * would need its agent, and they may otherwise have none. */
+/* A first use that fails to map a neighbour falls back on that neighbour's agent. A team on one
+ * node with at most this many members maps them all when the region is made, and so needs none. */
 enum { MOST_MAPPED_AT_ONCE = 16 };
 
 static int take_options(far_region *region, const far_region_options *options)
