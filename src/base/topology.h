@@ -39,7 +39,7 @@ extern struct hwloc_calls {
 } hwloc;
 
 /* Reads a layout that has only these types, beside the machine, its NUMA nodes and its hardware
- * threads. `flags` are hwloc's. */
+ * threads. `flags` are hwloc's. It is safe beside the program's threads. */
 int topology_open(const hwloc_obj_type_t *types, size_t count, unsigned long flags,
                   hwloc_topology_t *topology);
 #endif

@@ -5,7 +5,9 @@
 #include <farside.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -19,8 +21,17 @@ static void build(const char *machine)
     static int neighbours[MOST];
     for (int i = 0; i < MOST; i++)
         neighbours[i] = i;
-    setenv("HWLOC_SYNTHETIC", machine, 1);
-    assert_int_equal(node_tree_build(&peers, neighbours, peers.neighbour_count, tree), FAR_OK);
+    char variable[64];
+    snprintf(variable, sizeof variable, "HWLOC_SYNTHETIC=%s", machine);
+    /* Another thread may be in getenv. Adding any variable would replace this array. */
+    char **original = environ;
+    char *variables[] = {variable, NULL};
+    environ = variables;
+    int status = node_tree_build(&peers, neighbours, peers.neighbour_count, tree);
+    bool is_untouched = environ == variables;
+    environ = original;
+    assert_int_equal(status, FAR_OK);
+    assert_true(is_untouched);
 }
 
 /* Process i gets the `width` processors from i * step % cpus on. */

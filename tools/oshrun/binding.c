@@ -17,13 +17,24 @@ static const hwloc_obj_type_t types[PARTS] = {
     [PART_L3] = HWLOC_OBJ_L3CACHE,    [PART_NUMA] = HWLOC_OBJ_NUMANODE,
     [PART_SOCKET] = HWLOC_OBJ_PACKAGE};
 
+/* hwloc's plug-ins add nothing about cores, and would take longer to load than the rest of a
+ * launch. Only a variable disables them, which is safe to set while oshrun has one thread. */
+static int open_without_plugins(size_t type_count)
+{
+    static const char plugins[] = "HWLOC_PLUGINS_PATH";
+    bool is_ours = !getenv(plugins) && setenv(plugins, "", 0) == 0;
+    int status = topology_open(types + PART_CORE, type_count, 0, &topology);
+    if (is_ours)
+        unsetenv(plugins);
+    return status;
+}
+
 static int load_topology(bool only_cores)
 {
     static bool is_loaded;
     if (is_loaded)
         return FAR_OK;
-    TRY(topology_open(types + PART_CORE, only_cores ? 1 : PART_SOCKET - PART_CORE + 1, 0,
-                      &topology));
+    TRY(open_without_plugins(only_cores ? 1 : PART_SOCKET - PART_CORE + 1));
     hwloc_bitmap_t allowed = hwloc.bitmap_alloc();
     int status = FAR_OK;
     if (!allowed || hwloc.get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) != 0 ||
