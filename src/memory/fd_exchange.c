@@ -1,10 +1,14 @@
 /* Passing descriptors with SCM_RIGHTS, which needs no right to trace the other process. They go up
  * a tree, from each process to the first of its group and on to the first of all, and come down
- * again as a table. */
+ * again as a table.
+ *
+ * A descriptor in an unread message is in flight. The kernel lets a process send none while its
+ * user has more in flight, in all processes, than the sender's `ulimit -n`. */
 #include "memory/fd_exchange.h"
 
 #include "base/cancellation.h"
 #include "base/error.h"
+#include "base/sleep.h"
 #include "base/socket.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -13,10 +17,16 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_AT_ONCE = 250, PATIENCE_MS = 200 }; /* the kernel takes 253 in a message */
+enum { MOST_AT_ONCE = 250 }; /* the kernel takes 253 in a message */
+enum { PATIENCE_MS = 200, SPARE_DESCRIPTORS = 256 };
+#define LONGEST_PAUSE (8 * MILLISECOND)
+#define IN_FLIGHT_PATIENCE (10 * SECOND)
 
+/* The data of every message. */
 struct greeting {
-    uint64_t secret, slot;
+    uint64_t secret;
+    uint32_t sender;    /* on the way up */
+    uint32_t is_packed; /* on the way down: as in struct fd_table */
 };
 
 union rights {
@@ -78,34 +88,55 @@ static bool send_rights(int connection, struct greeting greeting, const int *des
                              .msg_iovlen = 1,
                              .msg_control = &rights,
                              .msg_controllen = CMSG_SPACE(count * sizeof(int))};
-    /* The sender's `ulimit -n` also bounds all that its user has in unread messages. */
-    while (TEMP_FAILURE_RETRY(sendmsg(connection, &message, MSG_NOSIGNAL)) <= 0) {
-        if (errno == ETOOMANYREFS)
-            errno = EMFILE;
-        if (errno != EMFILE || !raise_descriptor_limit())
+    return TEMP_FAILURE_RETRY(sendmsg(connection, &message, MSG_NOSIGNAL)) > 0;
+}
+
+/* If too many descriptors are in flight, this waits for their receivers to take some. */
+static bool send_patiently(int connection, struct greeting greeting, const int *descriptors,
+                           size_t count)
+{
+    int64_t deadline = clock_ns() + IN_FLIGHT_PATIENCE;
+    int64_t pause = LONGEST_PAUSE / 64;
+    while (!send_rights(connection, greeting, descriptors, count)) {
+        if (errno != ETOOMANYREFS)
             return false;
+        if (clock_ns() > deadline) {
+            errno = EMFILE;
+            return false;
+        }
+        if (!raise_descriptor_limit())
+            sleep_for(pause);
+        pause *= pause < LONGEST_PAUSE ? 2 : 1;
     }
     return true;
 }
 
-/* Returns false and sets errno unless all `count` descriptors arrive. Any that do are stored. */
-static bool receive_rights(int connection, int flags, struct greeting *greeting, int *descriptors,
-                           size_t count)
+/* Stores up to `most` descriptors, and returns how many. It sets errno to why there are no more. */
+static size_t receive_rights(int connection, int flags, struct greeting *greeting, int *descriptors,
+                             size_t most)
 {
     union rights rights = {.room = {0}};
     struct msghdr message = {.msg_iov = &(struct iovec){greeting, sizeof *greeting},
                              .msg_iovlen = 1,
                              .msg_control = &rights,
-                             .msg_controllen = CMSG_LEN(count * sizeof(int))};
-    ssize_t size = TEMP_FAILURE_RETRY(recvmsg(connection, &message, flags | MSG_CMSG_CLOEXEC));
-    if (size < 0)
-        return false;
+                             .msg_controllen = CMSG_LEN(most * sizeof(int))};
+    if (TEMP_FAILURE_RETRY(recvmsg(connection, &message, flags | MSG_CMSG_CLOEXEC)) < 0)
+        return 0;
     size_t arrived = 0;
     if (CMSG_FIRSTHDR(&message) && rights.header.cmsg_type == SCM_RIGHTS)
         arrived = (rights.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
     memcpy(descriptors, CMSG_DATA(&rights.header), arrived * sizeof(int));
     errno = message.msg_flags & MSG_CTRUNC ? EMFILE : ECONNRESET;
-    return arrived == count && (size_t)size == sizeof *greeting;
+    return arrived;
+}
+
+/* Descriptors that arrive beyond the soft limit are lost, so it is raised before many come. */
+static void make_room_for(int count)
+{
+    struct rlimit limit;
+    if (count > FD_GROUP && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+        limit.rlim_cur < (rlim_t)count + SPARE_DESCRIPTORS)
+        raise_descriptor_limit();
 }
 
 static int fail_with(const struct fd_exchange *exchange, int index)
@@ -115,47 +146,100 @@ static int fail_with(const struct fd_exchange *exchange, int index)
     return is_gone ? FAR_ERR_PEER : FAR_ERR_SYSTEM;
 }
 
-static int group_size(int count)
-{
-    return count > FD_GROUP ? FD_GROUP : 1;
-}
-
 static int group_count(int count)
 {
-    return (count + group_size(count) - 1) / group_size(count);
+    return (count + FD_GROUP - 1) / FD_GROUP;
 }
 
 /* The processes in the group that begins with `first`. */
 static int members_from(int first, int count)
 {
-    return (int)min_size((size_t)group_size(count), (size_t)(count - first));
+    return count - first < FD_GROUP ? count - first : FD_GROUP;
 }
 
-/* One process's part. It has a slot for each group, and after those for each member of its own. */
+static int held_count(const struct fd_table *table)
+{
+    return table->is_packed ? group_count(table->count) : table->count;
+}
+
+static int *new_descriptors(int count)
+{
+    int *descriptors = malloc((size_t)count * sizeof *descriptors);
+    for (int i = 0; descriptors && i < count; i++)
+        descriptors[i] = -1;
+    return descriptors;
+}
+
+/* Returns a socket that has the descriptors in its one message, or -1. */
+static int pack_group(const int *members, int count)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return -1;
+    if (!send_rights(ends[1], (struct greeting){0}, members, (size_t)count))
+        close_all(ends, 1);
+    close(ends[1]);
+    return ends[0];
+}
+
+/* A packed table stays in flight, so it is kept only if the user could still send after it. That is
+ * tried by packing the first group twice more. */
+static void try_to_pack(struct fd_table *table)
+{
+    int groups = group_count(table->count);
+    int *sockets = new_descriptors(groups + 2);
+    if (!sockets)
+        return;
+    bool fits = true;
+    for (int i = 0; fits && i < groups + 2; i++) {
+        int first = i < groups ? i * FD_GROUP : 0;
+        sockets[i] = pack_group(table->held + first, members_from(first, table->count));
+        fits = sockets[i] >= 0;
+    }
+    int kept = fits ? groups : 0;
+    close_all(sockets + kept, groups + 2 - kept);
+    if (fits) {
+        close_all(table->held, table->count);
+        memcpy(table->held, sockets, (size_t)groups * sizeof *sockets);
+        table->is_packed = true;
+    }
+    free(sockets);
+}
+
+static int parent_of(int index)
+{
+    return index % FD_GROUP == 0 ? 0 : index - index % FD_GROUP;
+}
+
+/* The processes from `index` on whose descriptors it gathers, its own included. */
+static int subtree_size(const struct fd_exchange *exchange, int index)
+{
+    if (index == 0)
+        return exchange->count;
+    return index % FD_GROUP == 0 ? members_from(index, exchange->count) : 1;
+}
+
+/* This process's subtree. The arrays are indexed by a process's distance from this one. */
 struct tree {
     const struct fd_exchange *exchange;
-    int group_size, groups, slots;
-    int *connections, *offers; /* of the child in each slot, or -1 */
+    int size;
+    int *connections; /* -1 until a child has connected */
+    int *gathered;    /* the table's own array, which holds these on the way up */
 };
 
-/* The process that connects to this one for the slot, or -1. */
-static int child_in(const struct tree *tree, int slot)
+static bool is_absent_child(const struct tree *tree, int at)
 {
     int self = tree->exchange->self;
-    if (slot < tree->groups)
-        return self == 0 && slot > 0 ? slot * tree->group_size : -1;
-    int member = self + slot - tree->groups;
-    return self % tree->group_size == 0 && member > self && member < tree->exchange->count ? member
-                                                                                           : -1;
+    return at > 0 && at < tree->size && parent_of(self + at) == self && tree->connections[at] < 0;
 }
 
 /* Probes each child that has not connected: one that has exited or failed no longer listens. */
 static int check_absent(const struct tree *tree)
 {
-    for (int slot = 0; slot < tree->slots; slot++) {
-        int child = child_in(tree, slot);
-        if (child < 0 || tree->connections[slot] >= 0)
+    for (int at = 1; at < tree->size; at++) {
+        if (!is_absent_child(tree, at))
             continue;
+        int child = tree->exchange->self + at;
         int probe = connect_to(tree->exchange->names[child], SOCK_NONBLOCK);
         if (probe < 0 && errno != EAGAIN)
             return fail_with(tree->exchange, child);
@@ -177,26 +261,32 @@ static int admit(const struct tree *tree)
                    ? 0
                    : fail_errno("cannot admit this node's processes");
     struct greeting greeting = {0};
-    int descriptor = -1;
+    int descriptors[FD_GROUP];
+    int arrived = 0;
     errno = 0;
-    if (socket_peer_is_same_user(connection) &&
-        receive_rights(connection, 0, &greeting, &descriptor, 1) &&
-        greeting.secret == exchange->secret && greeting.slot < (uint64_t)tree->slots &&
-        child_in(tree, (int)greeting.slot) >= 0 && tree->offers[greeting.slot] < 0) {
-        tree->connections[greeting.slot] = connection;
-        tree->offers[greeting.slot] = descriptor;
+    if (socket_peer_is_same_user(connection))
+        arrived = (int)receive_rights(connection, 0, &greeting, descriptors, FD_GROUP);
+    int at = (int)(greeting.sender - (uint32_t)exchange->self);
+    if (greeting.secret == exchange->secret && is_absent_child(tree, at) &&
+        arrived == subtree_size(exchange, exchange->self + at)) {
+        tree->connections[at] = connection;
+        memcpy(tree->gathered + at, descriptors, (size_t)arrived * sizeof *descriptors);
         return 1;
     }
-    close_keeping_errno(descriptor);
+    close_all(descriptors, arrived);
     close_keeping_errno(connection);
     return errno == EMFILE ? fail_errno("cannot admit this node's processes") : 0;
 }
 
-static int admit_children(const struct tree *tree)
+static int gather(const struct tree *tree, int own)
 {
+    make_room_for(tree->size);
+    tree->gathered[0] = fcntl(own, F_DUPFD_CLOEXEC, 0);
+    if (tree->gathered[0] < 0)
+        return fail_errno("cannot offer a descriptor to this node's processes");
     int absent = 0;
-    for (int slot = 0; slot < tree->slots; slot++)
-        absent += child_in(tree, slot) >= 0;
+    for (int at = 1; at < tree->size; at++)
+        absent += is_absent_child(tree, at);
     while (absent > 0) {
         int admitted = admit(tree);
         TRY(admitted);
@@ -205,42 +295,37 @@ static int admit_children(const struct tree *tree)
     return FAR_OK;
 }
 
-/* Returns the descriptor that stands for this process, and for its group if it is the first. */
-static int make_offer(const struct tree *tree, int own)
+/* The common descriptors follow the table's own in `held`. */
+static bool receive_table(int connection, struct fd_table *table, int common_count)
 {
-    int self = tree->exchange->self;
-    int *members = &tree->offers[tree->groups];
-    int count = members_from(self, tree->exchange->count);
-    int ends[2] = {-1, -1};
-    if (tree->group_size == 1 || self % tree->group_size != 0) {
-        ends[0] = fcntl(own, F_DUPFD_CLOEXEC, 0);
-    } else if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
-        members[0] = own;
-        if (!send_rights(ends[1], (struct greeting){0}, members, (size_t)count))
-            close_all(ends, 2);
-        members[0] = -1;
-        close_all(members, count);
-        close_keeping_errno(ends[1]);
+    struct greeting greeting = {0};
+    if (TEMP_FAILURE_RETRY(recv(connection, &greeting, sizeof greeting, MSG_PEEK)) < 0)
+        return false;
+    table->is_packed = greeting.is_packed;
+    make_room_for(held_count(table));
+    size_t total = (size_t)held_count(table) + (size_t)common_count;
+    for (size_t at = 0; at < total; at += MOST_AT_ONCE) {
+        size_t count = min_size(MOST_AT_ONCE, total - at);
+        if (receive_rights(connection, 0, &greeting, table->held + at, count) != count)
+            return false;
     }
-    return ends[0] >= 0 ? ends[0] : fail_errno("cannot offer descriptors to this node's processes");
+    return true;
 }
 
-/* Sends the offer to this process's parent, and receives the `total` descriptors of `all`. */
-static int ask_parent(const struct tree *tree, int offer, int *all, size_t total)
+/* Trades the gathered descriptors for the table. */
+static int ask_parent(const struct tree *tree, struct fd_table *table, int common_count)
 {
     const struct fd_exchange *exchange = tree->exchange;
-    int place = exchange->self % tree->group_size;
-    int parent = place > 0 ? exchange->self - place : 0;
-    int slot = place > 0 ? tree->groups + place : exchange->self / tree->group_size;
-    struct greeting greeting = {exchange->secret, (uint64_t)slot};
+    int parent = parent_of(exchange->self);
+    struct greeting greeting = {.secret = exchange->secret, .sender = (uint32_t)exchange->self};
     int connection = connect_to(exchange->names[parent], 0);
     if (connection < 0)
         return fail_with(exchange, parent);
     bool is_trusted = socket_peer_is_same_user(connection);
-    bool is_done = is_trusted && send_rights(connection, greeting, &offer, 1);
-    for (size_t at = 0; is_done && at < total; at += MOST_AT_ONCE)
-        is_done =
-            receive_rights(connection, 0, &greeting, all + at, min_size(MOST_AT_ONCE, total - at));
+    bool is_done =
+        is_trusted && send_patiently(connection, greeting, tree->gathered, (size_t)tree->size);
+    close_all(tree->gathered, tree->size);
+    is_done = is_done && receive_table(connection, table, common_count);
     close_keeping_errno(connection);
     if (!is_trusted)
         return fail(FAR_ERR_SYSTEM, "process %d belongs to another user",
@@ -248,70 +333,57 @@ static int ask_parent(const struct tree *tree, int offer, int *all, size_t total
     return is_done ? FAR_OK : fail_with(exchange, parent);
 }
 
-static int answer_children(const struct tree *tree, const int *all, size_t total)
+/* The last come first, since they have children of their own to answer. */
+static int answer_children(const struct tree *tree, const struct fd_table *table, int common_count)
 {
-    for (int slot = 0; slot < tree->slots; slot++) {
-        int connection = tree->connections[slot];
+    struct greeting greeting = {.is_packed = table->is_packed};
+    size_t total = (size_t)held_count(table) + (size_t)common_count;
+    for (int child = tree->size - 1; child > 0; child--) {
+        int connection = tree->connections[child];
         for (size_t at = 0; connection >= 0 && at < total; at += MOST_AT_ONCE)
-            if (!send_rights(connection, (struct greeting){0}, all + at,
-                             min_size(MOST_AT_ONCE, total - at)))
-                return fail_with(tree->exchange, child_in(tree, slot));
-        /* Descriptors in flight count against the user's limit, so wait until these are taken. */
+            if (!send_patiently(connection, greeting, table->held + at,
+                                min_size(MOST_AT_ONCE, total - at)))
+                return fail_with(tree->exchange, tree->exchange->self + child);
+        /* To keep few in flight, wait until the child has taken these and closed its end. */
         char end;
-        if (connection >= 0 && total * (size_t)tree->exchange->count > MOST_AT_ONCE)
+        if (connection >= 0 && total * (size_t)table->count > MOST_AT_ONCE)
             TEMP_FAILURE_RETRY(recv(connection, &end, 1, 0));
     }
     return FAR_OK;
 }
 
-/* `all` is to hold a descriptor for each group, and then the common ones. */
-static int run(const struct tree *tree, int own, int *all, int total)
+static int run(const struct tree *tree, int own, int *common, int common_count,
+               struct fd_table *table)
 {
-    TRY(admit_children(tree));
-    int offer = make_offer(tree, own);
-    TRY(offer);
-    if (tree->exchange->self == 0) {
-        tree->offers[0] = offer;
-        for (int group = 0; group < tree->groups; group++) {
-            all[group] = tree->offers[group];
-            tree->offers[group] = -1;
-        }
-    } else {
-        int status = ask_parent(tree, offer, all, (size_t)total);
-        close(offer);
-        TRY(status);
-    }
-    return answer_children(tree, all, (size_t)total);
-}
-
-static int *new_descriptors(int count)
-{
-    int *descriptors = malloc((size_t)count * sizeof *descriptors);
-    for (int i = 0; descriptors && i < count; i++)
-        descriptors[i] = -1;
-    return descriptors;
+    bool is_first = tree->exchange->self == 0;
+    int status = gather(tree, own);
+    if (status == FAR_OK && !is_first)
+        status = ask_parent(tree, table, common_count);
+    if (status == FAR_OK && is_first && table->count > FD_GROUP)
+        try_to_pack(table);
+    int *passed = table->held + held_count(table);
+    for (int i = 0; i < common_count && is_first; i++)
+        passed[i] = common[i];
+    if (status == FAR_OK)
+        status = answer_children(tree, table, common_count);
+    if (status != FAR_OK && !is_first)
+        close_all(passed, common_count);
+    for (int i = 0; i < common_count; i++)
+        common[i] = passed[i];
+    return status;
 }
 
 int fd_exchange_run(const struct fd_exchange *exchange, int own, int *common, int common_count,
                     struct fd_table *table)
 {
-    struct tree tree = {.exchange = exchange,
-                        .group_size = group_size(exchange->count),
-                        .groups = group_count(exchange->count)};
-    tree.slots = tree.groups + tree.group_size;
-    tree.connections = new_descriptors(2 * tree.slots);
-    *table = (struct fd_table){exchange->count, new_descriptors(tree.groups + common_count)};
+    *table = (struct fd_table){.count = exchange->count,
+                               .held = new_descriptors(exchange->count + common_count)};
+    int size = subtree_size(exchange, exchange->self);
+    struct tree tree = {exchange, size, new_descriptors(size), table->held};
     int status;
     if (tree.connections && table->held) {
-        tree.offers = tree.connections + tree.slots;
-        int *passed = table->held + tree.groups;
-        for (int i = 0; i < common_count && exchange->self == 0; i++)
-            passed[i] = common[i];
-        status = run(&tree, own, table->held, tree.groups + common_count);
-        close_all(passed, status != FAR_OK && exchange->self != 0 ? common_count : 0);
-        for (int i = 0; i < common_count && exchange->self != 0; i++)
-            common[i] = passed[i];
-        close_all(tree.connections, 2 * tree.slots);
+        status = run(&tree, own, common, common_count, table);
+        close_all(tree.connections, size);
     } else {
         status = fail_memory("this node's connections");
     }
@@ -320,15 +392,16 @@ int fd_exchange_run(const struct fd_exchange *exchange, int own, int *common, in
     return status;
 }
 
+/* Gets copies of the first `count` descriptors of a packed group. */
 static int peek(int socket, int *members, int count)
 {
     struct greeting greeting;
-    for (int i = 0; i < count; i++)
-        members[i] = -1;
     for (bool may_retry = true;; may_retry = false) {
-        if (receive_rights(socket, MSG_PEEK | MSG_DONTWAIT, &greeting, members, (size_t)count))
+        int arrived =
+            (int)receive_rights(socket, MSG_PEEK | MSG_DONTWAIT, &greeting, members, (size_t)count);
+        if (arrived == count)
             return FAR_OK;
-        close_all(members, count);
+        close_all(members, arrived);
         if (errno != EMFILE || !may_retry)
             return fail_errno("cannot get the descriptor of a neighbour's memory");
         raise_descriptor_limit(); /* another thread may just have done so */
@@ -338,7 +411,7 @@ static int peek(int socket, int *members, int count)
 int fd_table_use(const struct fd_table *table, int first, int end,
                  int (*use)(int descriptor, void *argument), void *argument)
 {
-    if (table->count <= FD_GROUP) {
+    if (!table->is_packed) {
         for (int i = first; i < end; i++)
             TRY(use(table->held[i], argument));
         return FAR_OK;
@@ -348,9 +421,11 @@ int fd_table_use(const struct fd_table *table, int first, int end,
     for (int i = first; i < end && status == FAR_OK;) {
         int members[FD_GROUP];
         int start = i - i % FD_GROUP;
-        int count = members_from(start, table->count);
+        int count = members_from(start, end);
         status = peek(table->held[i / FD_GROUP], members, count);
-        for (; status == FAR_OK && i < end && i < start + count; i++)
+        if (status != FAR_OK)
+            break;
+        for (; status == FAR_OK && i < start + count; i++)
             status = use(members[i - start], argument);
         close_all(members, count);
     }
@@ -361,7 +436,7 @@ int fd_table_use(const struct fd_table *table, int first, int end,
 void fd_table_close(struct fd_table *table)
 {
     if (table->held)
-        close_all(table->held, group_count(table->count));
+        close_all(table->held, held_count(table));
     free(table->held);
     *table = (struct fd_table){0};
 }

@@ -15,11 +15,12 @@ struct fd_exchange {
     const int *processes;  /* for messages */
 };
 
-/* The descriptors of `count` processes. Up to FD_GROUP are held as they are. More are held as a
- * socket for each group, with one message in it that is never taken: the kernel gives copies of its
- * descriptors to whoever peeks at it. */
+/* The descriptors of `count` processes. More than FD_GROUP are packed, if the user's limit allows.
+ * The table then holds a socket for each group, with one message in it that is never taken: the
+ * kernel gives copies of its descriptors to whoever peeks at it. */
 struct fd_table {
     int count;
+    bool is_packed;
     int *held;
 };
 

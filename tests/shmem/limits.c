@@ -1,11 +1,14 @@
 /* The library at the limits of memory, address space and numbers of PEs. Each case runs alone. */
 #include "shmem/suite.h"
 #include "support/census.h"
+#include <linux/capability.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 
 static void heap_grows_by_itself(void)
@@ -224,6 +227,36 @@ static void first_use_needs_no_help(void)
     CHECK(uses == USERS && used_block[0] == USERS);
 }
 
+static char **next_job;
+
+/* PE 0 runs the rest of the command line while this job lives. All the jobs' descriptors would not
+ * fit in flight under the user's limit. */
+static void jobs_share_a_limit(void)
+{
+    static long counter;
+    if (me == 0 && next_job[0]) {
+        int status;
+        pid_t child = fork();
+        if (child == 0)
+            _exit(execv(next_job[0], next_job));
+        CHECK(child > 0 && waitpid(child, &status, 0) == child);
+        CHECK_EQUAL(status, 0);
+    }
+    shmem_long_atomic_inc(&counter, right);
+    shmem_barrier_all();
+    CHECK(counter == 1 && far_shmem_inline_table.targets[right].statics.size > 0);
+}
+
+/* With either of these, the kernel does not count descriptors in flight. */
+static void drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    CHECK_EQUAL(syscall(SYS_capget, &header, sets), 0);
+    sets[0].effective &= ~(1U << CAP_SYS_ADMIN | 1U << CAP_SYS_RESOURCE);
+    CHECK_EQUAL(syscall(SYS_capset, &header, sets), 0);
+}
+
 /* A PE that spun through its time slice whenever it waited would take several seconds. */
 static void crowded_pes_give_way(void)
 {
@@ -247,6 +280,9 @@ int main(int argc, char **argv)
         CASE(heap_grows_by_itself), CASE(heap_runs_out),           CASE(more_than_dev_shm_holds),
         CASE(past_32_bits),         CASE(an_idle_pe_is_small),     CASE(everybody_meets_everybody),
         CASE(crowded_pes_give_way), CASE(unused_pes_cost_nothing), CASE(first_use_needs_no_help),
+        CASE(jobs_share_a_limit),
     };
+    next_job = argv + (argc > 1 ? 2 : 1);
+    drop_capabilities();
     return run_cases(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

@@ -21,6 +21,15 @@ endif()
 set(limits $<TARGET_FILE:shmem_limits>)
 farside_test(shmem.unused_pes_cost_nothing LABELS direct no-sanitizer
   COMMAND sh -c "ulimit -n 200 && exec \"$@\"" sh ${oshrun} -n 130 ${limits} unused_pes_cost_nothing)
+set(job ${oshrun} -n 40 ${limits} jobs_share_a_limit)
+farside_test(shmem.jobs_share_a_limit LABELS direct no-sanitizer
+  COMMAND sh -c "ulimit -n 110 && exec \"$@\"" sh ${job} ${job} ${job})
+# The descriptors that other tests have in flight would count against these low limits.
+foreach(name shmem.unused_pes_cost_nothing shmem.jobs_share_a_limit)
+  if(TEST ${name})
+    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+  endif()
+endforeach()
 foreach(way direct agent)
   farside_test(shmem.ulimit_v.${way} ENV ${way_${way}} LABELS ${way} no-sanitizer
     COMMAND sh -c "ulimit -v 1000000 && exec \"$@\"" sh ${oshrun} -n 2 ${limits} heap_runs_out)
