@@ -6,7 +6,9 @@
 #include "net/heartbeat.h"
 #include "net/network.h"
 #include "progress/progress.h"
+#include <errno.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdlib.h>
 
 #define FIRST_RETRY (20 * MICROSECOND)
@@ -32,7 +34,8 @@ struct agent {
     int64_t retry_ns;  /* grows while nothing happens */
     int64_t relief_ns; /* how long it stands back from the ring, or zero */
     _Atomic bool stopping;
-    _Atomic uint32_t is_held;
+    _Atomic bool is_held;
+    sem_t released; /* unlike a futex, seen by a ThreadSanitizer that only the program has */
 };
 
 /* The kernel's struct sched_attr, which older C libraries lack. */
@@ -155,8 +158,7 @@ static void *run(void *argument)
     far_job *job = agent->job;
     ask_for_quick_wake_ups();
     pthread_setname_np(pthread_self(), "farside-agent");
-    while (atomic_load(&agent->is_held))
-        sleep_on(&agent->is_held, true, -1);
+    TEMP_FAILURE_RETRY(sem_wait(&agent->released));
     quiesce_enter();
     while (!atomic_load(&agent->stopping)) {
         int moved = progress(job);
@@ -183,7 +185,7 @@ static void *run(void *argument)
 static void release(struct agent *agent)
 {
     if (UNLIKELY(atomic_load(&agent->is_held)) && atomic_exchange(&agent->is_held, false))
-        wake_sleepers(&agent->is_held);
+        sem_post(&agent->released);
 }
 
 static int start_locked(far_job *job, bool is_held)
@@ -193,6 +195,7 @@ static int start_locked(far_job *job, bool is_held)
         return fail_memory("the agent");
     agent->job = job;
     agent->is_held = is_held;
+    sem_init(&agent->released, false, !is_held);
     agent->stand_back_ns = FIRST_STAND_BACK / 2;
     agent->retry_ns = FIRST_RETRY;
     int status = thread_start(&agent->thread, run, agent);
@@ -247,5 +250,6 @@ void agent_stop(far_job *job)
     release(agent);
     doorbell_wake_agent(&job->inbox->doorbell);
     pthread_join(agent->thread, NULL);
+    sem_destroy(&agent->released);
     free(agent);
 }
