@@ -9,9 +9,13 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+/* An area holds the size that each PE contributes to a round, and then a chunk from each. Every PE
+ * reads all the sizes, so in the slots they would cost it a page for each other PE. */
+#define AREA_BYTES_EACH (sizeof(uint64_t) + BOARD_CHUNK)
+
 static size_t board_bytes(int size)
 {
-    return sizeof(struct board) + (size_t)size * (sizeof(struct slot) + 2 * (size_t)BOARD_CHUNK);
+    return sizeof(struct board) + (size_t)size * (sizeof(struct slot) + 2 * AREA_BYTES_EACH);
 }
 
 static struct board *map_whole(int descriptor, int size)
@@ -134,19 +138,20 @@ static int gather_chunk(struct board *board, int pe, const char *mine, char *all
     size_t turn = round % 2;
     size_t count = (size_t)board->size;
     size_t chunk = min_size(size - offset, BOARD_CHUNK);
-    char *area = (char *)&board->slots[count] + turn * count * BOARD_CHUNK;
-    board->slots[pe].offered[turn] = size;
+    uint64_t *sizes = (void *)((char *)&board->slots[count] + turn * count * AREA_BYTES_EACH);
+    char *chunks = (char *)&sizes[count];
+    sizes[pe] = size;
     if (chunk > 0)
-        memcpy(area + (size_t)pe * chunk, mine + offset, chunk);
+        memcpy(chunks + (size_t)pe * chunk, mine + offset, chunk);
     TRY(finish_round(board, round));
     for (size_t other = 0; other < count; other++) {
-        uint64_t offered = board->slots[other].offered[turn];
+        uint64_t offered = sizes[other];
         if (offered != size)
             return fail(FAR_ERR_STATE,
                         "PE %zu exchanges %" PRIu64 " bytes at start-up, and PE %d exchanges %zu",
                         other, offered, pe, size);
         if (chunk > 0)
-            memcpy(all + other * size + offset, area + other * chunk, chunk);
+            memcpy(all + other * size + offset, chunks + other * chunk, chunk);
     }
     return FAR_OK;
 }

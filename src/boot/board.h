@@ -14,7 +14,7 @@
 
 #define BOARD_NAME "farside-board"
 /* The last byte is the version of this layout. */
-#define BOARD_MAGIC UINT64_C(0x4641525349444502)
+#define BOARD_MAGIC UINT64_C(0x4641525349444503)
 /* A signal that neither programs nor Valgrind use. */
 #define BOARD_ENDING_SIGNAL (SIGRTMAX - 2)
 
@@ -23,7 +23,6 @@ enum { BOARD_MOST_PES = 4096, BOARD_CHUNK = 4096 };
 struct slot {
     _Atomic int32_t owner; /* the latest owner's pid, in its own pid namespace */
     _Atomic int32_t jobs;  /* how many jobs it has joined and not left */
-    uint64_t offered[2];   /* the size that it contributes to even and odd all-gather rounds */
     struct wait_record wait_record[WAIT_RECORD_EACH];
 };
 
@@ -49,7 +48,7 @@ struct board {
     _Atomic uint32_t arrivals;   /* in this round of the all-gather */
     _Atomic uint32_t rounds;     /* completed so far */
     _Atomic uint32_t changes; /* futex, bumped when `ending`, `first_ended` or `rounds` changes */
-    struct slot slots[];      /* followed by the chunks of even and of odd rounds */
+    struct slot slots[];      /* followed by the areas of even and of odd rounds */
 };
 
 /* The descriptor survives exec. */
