@@ -41,6 +41,14 @@ static int retry(far_job *job)
     return executor_retry(job) + lane_queues_report(job);
 }
 
+static void take_reply(far_job *job, const struct message *reply, size_t size)
+{
+    if (UNLIKELY(reply->lane == RELAY_LANE))
+        executor_take_reply(job, reply);
+    else
+        lane_take_reply(job, reply, size);
+}
+
 static void on_peer_failure(far_job *job)
 {
     grants_withdraw_from_dead(job);
@@ -52,7 +60,7 @@ static void on_peer_failure(far_job *job)
 
 static const struct progress_handlers handlers = {
     .on_message = {[MESSAGE_BATCH] = executor_take,
-                   [MESSAGE_REPLY] = lane_take_reply,
+                   [MESSAGE_REPLY] = take_reply,
                    [MESSAGE_TAGGED] = tagged_arrived,
                    [MESSAGE_ABORT_NOTICE] = abort_notice_take,
                    [MESSAGE_DEPARTURE] = departure_take,

@@ -2,6 +2,7 @@
 #include "support/troupe.h"
 
 #include "core/context.h"
+#include "core/job.h"
 #include <pthread.h>
 #include <signal.h>
 
@@ -214,6 +215,53 @@ static void lose_the_target(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+static _Atomic bool has_refused;
+
+static int refuse_to_map(int neighbour, uint64_t address, size_t size, char **local)
+{
+    (void)neighbour;
+    (void)address;
+    (void)size;
+    *local = NULL;
+    has_refused = true;
+    return FAR_ERR_MEMORY;
+}
+
+static void relay_to_an_unmapped_target(void)
+{
+    enum { ROUNDS = 100 };
+    set_up();
+    if (rank == FORWARDER)
+        job->face.find_mapped = refuse_to_map;
+    CHECK_OK(far_barrier(world));
+    if (rank == 0) {
+        make_context();
+        route_to_stopped_forwarder(1);
+        for (uint64_t round = 1; round <= ROUNDS; round++) {
+            CHECK_OK(far_atomic(context, region, TARGET, DATA, FAR_UINT64, FAR_SUM, &(uint64_t){1},
+                                NULL, NULL));
+            write_word(FLAG, round);
+        }
+        resume_and_flush(FORWARDER);
+        CHECK(arrived(DATA) == 1 + ROUNDS && arrived(FLAG) == ROUNDS);
+        CHECK_OK(far_flush(context, world, FAR_ALL));
+    }
+    troupe_meet();
+    CHECK_EQUAL(has_refused, rank == FORWARDER);
+    troupe_meet();
+    if (rank == 0) {
+        make_context();
+        stop_member(TARGET);
+        scatter();
+        write_word(DATA, 0);
+        kill(stage->pids[TARGET], SIGKILL);
+        CHECK_EQUAL(far_flush(context, world, TARGET), FAR_ERR_PEER);
+        stage->cue = 1;
+    }
+    await_cue(1);
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
 int main(void)
 {
     setenv("FARSIDE_NODE_SIZE", "2", 1);
@@ -221,5 +269,6 @@ int main(void)
     troupe_run(MEMBERS, keep_order, NOBODY);
     troupe_run(MEMBERS, lose_the_forwarder, FORWARDER);
     troupe_run(MEMBERS, lose_the_target, TARGET);
+    troupe_run(MEMBERS, relay_to_an_unmapped_target, TARGET);
     return 0;
 }

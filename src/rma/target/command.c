@@ -331,7 +331,7 @@ static int map_forwarded(far_region *region, int rank, size_t offset, size_t siz
         return FAR_ERR_RANGE;
     const struct region_peer *target = region_peer(region, rank);
     if (!target->pointer || !range_fits(offset - target->direct_offset, size, target->direct_size))
-        return FAR_ERR_MEMORY; /* it could not be mapped */
+        return FAR_ERR_MEMORY;
     *address = target->pointer + (offset - target->direct_offset);
     return FAR_OK;
 }

@@ -37,7 +37,8 @@ int command_run_by_card(far_region *region, const struct command *command, char 
  * that needs an answer or a lock, or would fail. Returns how many bytes it consumed. */
 size_t command_run_words(far_region *region, const struct command *first, size_t room);
 
-/* Checks a forwarded command against the neighbour's part of the region, and executes it there. */
+/* Checks a forwarded command against the neighbour's part of the region, and executes it there.
+ * FAR_ERR_MEMORY means that the command is valid, but that part could not be mapped. */
 int command_run_forwarded(far_region *region, const struct command *command);
 
 /* Prefetching overlaps the cache misses of scattered updates. A bad address is harmless. */

@@ -14,6 +14,13 @@
 
 enum { LOOK_AHEAD = 384 }; /* bytes: sixteen small commands */
 
+/* A forwarded command that has been sent on to a neighbour that this process could not map. */
+struct relay {
+    uint64_t tag; /* zero if there is none */
+    int process;
+    int8_t status; /* FAR_ERR_BUSY until the neighbour has replied */
+};
+
 struct run {
     const struct message *batch;
     size_t size, done;
@@ -21,6 +28,7 @@ struct run {
     struct message *reply;
     struct rendezvous_transfer *transfer; /* of the command at `done` */
     struct loopback *loopback;            /* the same */
+    struct relay relay;                   /* the same */
 };
 
 struct deferred {
@@ -41,6 +49,7 @@ struct lock_waiter {
 struct executor {
     struct link deferred, lock_waiters;
     struct observer *_Atomic listener;
+    uint64_t relays;
     struct {
         struct message header;
         char body[MAX_BODY];
@@ -172,15 +181,57 @@ static COLD void settle(far_job *job, struct run *run)
     run->reply->status = (int8_t)first_failure_of(run->reply->status, device_commands_settle(job));
 }
 
-static ALWAYS_INLINE int run_one(struct run *run, far_region *region, int origin,
+/* The rest of the origin's lane is deferred until the reply, which keeps it in order. */
+static COLD int start_relay(struct run *run, const far_region *region,
+                            const struct command *forwarded)
+{
+    far_job *job = region->job;
+    int rank = region->team->rank + forwarded_distance(forwarded);
+    run->relay =
+        (struct relay){++job->executor->relays, region_process(region, rank), FAR_ERR_BUSY};
+    size_t size = sizeof(struct message) + command_length(forwarded);
+    struct message *batch = allocate_or_wait(size);
+    *batch = (struct message){
+        .kind = MESSAGE_BATCH, .tag = run->relay.tag, .lane = RELAY_LANE, .wants_reply = true};
+    struct command *command = memcpy(batch + 1, forwarded, command_length(forwarded));
+    command->flags = 0;
+    command->region = region_part(region, rank)->id;
+    command->offset = forwarded_offset(forwarded);
+    net_send(job, run->relay.process, batch, size);
+    free(batch);
+    return FAR_ERR_BUSY;
+}
+
+void executor_take_reply(far_job *job, const struct message *reply)
+{
+    LIST_EACH (item, &job->executor->deferred) {
+        struct relay *relay = &CONTAINER_OF(item, struct deferred, in_executor)->run.relay;
+        if (relay->tag == reply->tag && relay->process == (int)reply->from)
+            relay->status = reply->status;
+    }
+}
+
+static COLD int finish_relay(const far_job *job, struct relay *relay)
+{
+    if (relay->status == FAR_ERR_BUSY && !job_is_dead(job, relay->process))
+        return FAR_ERR_BUSY;
+    relay->tag = 0;
+    return relay->status == FAR_ERR_BUSY ? FAR_ERR_PEER : relay->status;
+}
+
+static ALWAYS_INLINE int run_one(far_job *job, struct run *run, far_region *region, int origin,
                                  const struct command *command)
 {
     if (UNLIKELY(run->batch->is_ordered))
         order_completion();
     if (run->transfer)
         return rendezvous_finish(&run->transfer);
-    if (region && command->flags == COMMAND_FORWARDED)
-        return command_run_forwarded(region, command);
+    if (UNLIKELY(run->relay.tag))
+        return finish_relay(job, &run->relay);
+    if (region && command->flags == COMMAND_FORWARDED) {
+        int status = command_run_forwarded(region, command);
+        return status == FAR_ERR_MEMORY ? start_relay(run, region, command) : status;
+    }
     char *fetched = (char *)run->reply + run->reply_length + sizeof(int64_t);
     if (region && command_is_for_card(region, command))
         return command_run_by_card(region, command, fetched, &run->loopback);
@@ -220,7 +271,7 @@ static bool run_commands(far_job *job, struct run *run)
             listener->command(listener, region, origin, command);
         if (UNLIKELY(job->progress.unsettled_device) && !stays_on_device(job, region, command))
             settle(job, run);
-        int status = run_one(run, region, origin, command);
+        int status = run_one(job, run, region, origin, command);
         if (status == FAR_ERR_BUSY)
             return false;
         if (UNLIKELY(job->progress.unsettled_device) && command->flags == COMMAND_ANSWERED)
@@ -285,8 +336,11 @@ void executor_take(far_job *job, const struct message *batch, size_t size)
         return;
     executor->reply.header =
         (struct message){.kind = MESSAGE_REPLY, .tag = batch->tag, .lane = batch->lane};
-    struct run run = {batch, size, sizeof *batch, sizeof(struct message), &executor->reply.header,
-                      NULL,  NULL};
+    struct run run = {.batch = batch,
+                      .size = size,
+                      .done = sizeof *batch,
+                      .reply_length = sizeof(struct message),
+                      .reply = &executor->reply.header};
     if (next_of_lane(executor, &executor->deferred, batch))
         defer(job, &run, false);
     else if (!run_batch(job, &run))

@@ -13,6 +13,10 @@ void executor_close(far_job *job);
 void executor_take(far_job *job, const struct message *batch, size_t size);
 int executor_retry(far_job *job);
 
+/* A forwarder that cannot map a neighbour relays its commands in a lane that no context has. */
+enum { RELAY_LANE = INT32_MAX };
+void executor_take_reply(far_job *job, const struct message *reply);
+
 /* Shows each command to this observer, or to none. On return the previous one may be freed. */
 void executor_listen(far_job *job, struct observer *listener);
 /* For the progressing thread. */
