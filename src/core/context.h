@@ -26,8 +26,7 @@ struct far_context {
     far_context *older, *next_spare;
     _Atomic bool is_private, is_busy, is_destroyed;
     bool is_of_other_domain; /* for observers: its atomics may race with other contexts' */
-    /* A routed write fails if its forwarder dies, so only a face that any failure ends sets this.
-     */
+    /* A routed write fails if its forwarder dies, so this is for faces where deaths are fatal. */
     _Atomic bool may_route;
 
     /* The lock guards the lanes. It is never held across a wait, so the agent may take it. */

@@ -5,7 +5,8 @@
 
 #define MAX_BUFFERS (4 * MIB)
 /* A lane whose own batches wait stops at the lower limit. Even if every buffer then turns into a
- * waiting batch for one stalled peer, room is left for the others. */
+ * waiting batch for one stalled peer, room is left for the others. An open batch is never refused,
+ * so the batches that wait may exceed either limit by MAX_BUFFERS. */
 #define MAX_WAITING_IF_STALLED (4 * MIB)
 #define MAX_WAITING (12 * MIB)
 

@@ -5,10 +5,11 @@
 
 /* A thread routes once it has written to more than so many processes between two waits. */
 enum { FEW_TARGETS = 8 };
-/* Following costs a round trip, so the thread then leaves this many writes unrouted. */
+/* An operation that follows routed writes waits a round trip for them. After one, its thread leaves
+ * this many writes unrouted. */
 enum { PAUSE = 256 };
-/* So many writes for each process fill its own batches, which are quicker to make and to execute.
- * That holds only while the pool has a whole buffer for every process. */
+/* After LONG_STREAM writes for each process with no wait, every target's own batches are full, and
+ * those are quicker than routing. That holds only if the pool has a whole buffer for each. */
 enum { LONG_STREAM = 4096, MOST_WHOLE_BUFFERS = 256 };
 
 static uint64_t bit_of(int process)

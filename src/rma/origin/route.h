@@ -11,7 +11,7 @@
 
 struct lane;
 
-/* A lane uses the first group if its process is a forwarder, and otherwise the second. */
+/* A lane uses the first group of fields if its process is a forwarder, and otherwise the second. */
 struct lane_route {
     uint64_t targets; /* bit `process % 64` is set while a routed write to it may be incomplete */
     uint64_t end;     /* the position after the last routed write */
