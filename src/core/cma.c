@@ -54,8 +54,8 @@ bool cma_copy(far_job *job, int process, enum direction direction, uint64_t addr
     if (!cma_may_work(job, process))
         return false;
     int index = neighbour_of(&job->peers, process);
-    struct write_gate *gate = &job->peers.inboxes[index].gate;
-    if (gate->forbids_cma || !write_gate_try_enter(gate))
+    struct cma_gate *gate = &job->peers.inboxes[index].gate;
+    if (gate->forbids_cma || !cma_gate_try_enter(gate))
         return false;
     /* Pairs with cma_drain: the owner sees this thread inside, or its change is seen here. */
     order_completion_after_atomic();
@@ -63,15 +63,15 @@ bool cma_copy(far_job *job, int process, enum direction direction, uint64_t addr
     bool is_copied = !liveness_any_death_seen(job) &&
                      (!condition || atomic_load(condition->word) == condition->expected) &&
                      call_kernel(job, index, direction, address, local, strides);
-    write_gate_leave(gate);
+    cma_gate_leave(gate);
     return is_copied;
 }
 
 /* A process that dies inside the gate never leaves it. One that is only stopped is waited for. */
 void cma_drain(far_job *job)
 {
-    struct write_gate *gate = &job->inbox->gate;
-    while (!gate->holds_dead_process && !write_gate_drain(gate)) {
+    struct cma_gate *gate = &job->inbox->gate;
+    while (!gate->holds_dead_process && !cma_gate_drain(gate)) {
         liveness_poll_now(job);
         gate->holds_dead_process = liveness_any_death_seen(job);
     }

@@ -17,7 +17,7 @@ static inline bool cma_may_work(const far_job *job, int process)
 
 enum { CMA_MAX_BLOCKS = 64 };
 
-/* The copy is made only if `*word` is still `expected` inside the neighbour's write gate. */
+/* The copy is made only if `*word` is still `expected` inside the neighbour's CMA gate. */
 struct cma_condition {
     const _Atomic uint64_t *word;
     uint64_t expected;

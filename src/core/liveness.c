@@ -34,12 +34,12 @@ static struct flock lock_of(int neighbour)
 
 int liveness_create_file(int neighbour_count)
 {
-    int descriptor = memfd_create("farside-roll", MFD_CLOEXEC);
+    int descriptor = memfd_create("farside-liveness", MFD_CLOEXEC);
     if (descriptor < 0)
-        return fail_errno("cannot make the node's roll");
+        return fail_errno("cannot make the node's liveness file");
     if (ftruncate(descriptor, (off_t)file_size(neighbour_count)) == 0)
         return descriptor;
-    error_describe_errno("cannot size the node's roll");
+    error_describe_errno("cannot size the node's liveness file");
     close(descriptor);
     return FAR_ERR_SYSTEM;
 }
@@ -49,7 +49,7 @@ int liveness_register(far_job *job, int descriptor)
     struct liveness_file *file = mmap(NULL, file_size(job->peers.neighbour_count),
                                       PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (file == MAP_FAILED) {
-        error_describe_errno("cannot map the node's roll");
+        error_describe_errno("cannot map the node's liveness file");
         close(descriptor);
         return FAR_ERR_SYSTEM;
     }
@@ -59,7 +59,7 @@ int liveness_register(far_job *job, int descriptor)
     int self = job->peers.self;
     struct flock lock = lock_of(self);
     if (fcntl(descriptor, F_SETLK, &lock) != 0)
-        return fail_errno("cannot sign the node's roll");
+        return fail_errno("cannot lock the node's liveness file");
     atomic_store(&file->states[self], PRESENT);
     return FAR_OK;
 }

@@ -55,7 +55,7 @@ static int map_inboxes(far_job *job, int descriptor)
     peers->notes = (void *)&file->inboxes[peers->neighbour_count];
     job->inbox = &file->inboxes[peers->self];
     (void)sched_getaffinity(0, sizeof job->inbox->cpus, &job->inbox->cpus);
-    write_gate_add(&job->inbox->gate);
+    cma_gate_add(&job->inbox->gate);
     peers->account = (struct commit_account){.pools = &peers->pools, .untouched = &file->untouched};
     commit_open_account(&peers->account);
     return FAR_OK;
@@ -92,7 +92,7 @@ void neighbours_close(far_job *job)
     }
     if (job->inbox) {
         commit_close_account(&peers->account);
-        write_gate_remove(&job->inbox->gate);
+        cma_gate_remove(&job->inbox->gate);
         munmap(CONTAINER_OF(peers->inboxes, struct inbox_file, inboxes), inbox_file_size(peers));
     }
     fd_table_close(&peers->pools);

@@ -1,5 +1,5 @@
 /* A sender may write a message straight into a pending receive's buffer, by process_vm_writev. The
- * layer interposes on that call, so that it passes the receiver's write gate. A receiver's
+ * layer interposes on that call, so that it passes the receiver's CMA gate. A receiver's
  * process_vm_readv passes the sender's, because a page that has moved may be zeroed. */
 #include "mpi/host_writes.h"
 
@@ -10,14 +10,14 @@
 #include <string.h>
 #include <sys/uio.h>
 
-static struct write_gate *enter_gate_of(pid_t pid)
+static struct cma_gate *enter_gate_of(pid_t pid)
 {
     const far_job *job = layer.job;
     for (int i = 0; job && i < job->peers.neighbour_count; i++) {
-        struct write_gate *gate = &job->peers.inboxes[i].gate;
+        struct cma_gate *gate = &job->peers.inboxes[i].gate;
         if (gate->pid != pid)
             continue;
-        while (!write_gate_try_enter(gate)) {
+        while (!cma_gate_try_enter(gate)) {
             if (job_is_dead(job, job->peers.neighbours[i].process))
                 return NULL;
             sleep_for(50 * MICROSECOND);
@@ -32,11 +32,11 @@ static struct write_gate *enter_gate_of(pid_t pid)
         pid_t pid, const struct iovec *local, unsigned long local_count,               \
         const struct iovec *remote, unsigned long remote_count, unsigned long flags)   \
     {                                                                                  \
-        struct write_gate *gate = enter_gate_of(pid);                                  \
+        struct cma_gate *gate = enter_gate_of(pid);                                    \
         ssize_t copied =                                                               \
             syscall(SYS_##name, pid, local, local_count, remote, remote_count, flags); \
         if (gate)                                                                      \
-            write_gate_leave(gate);                                                    \
+            cma_gate_leave(gate);                                                      \
         return copied;                                                                 \
     }
 

@@ -2,7 +2,7 @@
 #ifndef FARSIDE_MPI_HOST_WRITES_H
 #define FARSIDE_MPI_HOST_WRITES_H
 
-/* Once the job is joined: marks the write gates that the host could bypass. */
+/* Once the job is joined: marks the CMA gates that the host could bypass. */
 void host_writes_check(void);
 
 #endif

@@ -2,9 +2,9 @@
 #include "case.h"
 
 #include "memory/backing.h"
+#include "memory/cma_gate.h"
 #include "memory/mappings.h"
 #include "memory/quiesce.h"
-#include "memory/write_gate.h"
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -251,25 +251,25 @@ CASE(threads_allocate_and_adopt_at_once)
 
 static void *drain(void *gate)
 {
-    while (!write_gate_drain(gate))
+    while (!cma_gate_drain(gate))
         continue;
     return NULL;
 }
 
 CASE(drain_waits_outside_the_lock)
 {
-    static struct write_gate gate;
+    static struct cma_gate gate;
     pthread_t thread;
-    write_gate_add(&gate);
-    CHECK(write_gate_try_enter(&gate));
+    cma_gate_add(&gate);
+    CHECK(cma_gate_try_enter(&gate));
     backing_lock();
     CHECK_EQUAL(pthread_create(&thread, NULL, drain, &gate), 0);
     while (!(gate.state & GATE_CLOSED))
         sched_yield();
-    write_gate_leave(&gate);
-    CHECK(!write_gate_try_enter(&gate));
+    cma_gate_leave(&gate);
+    CHECK(!cma_gate_try_enter(&gate));
     backing_unlock();
     CHECK_EQUAL(pthread_join(thread, NULL), 0);
     CHECK_EQUAL(gate.state, 0);
-    write_gate_remove(&gate);
+    cma_gate_remove(&gate);
 }

@@ -9,12 +9,12 @@
 #include "memory/adopt/statics.h"
 #include "memory/alloc.h"
 #include "memory/backing.h"
+#include "memory/cma_gate.h"
 #include "memory/commit.h"
 #include "memory/held.h"
 #include "memory/huge.h"
 #include "memory/pool.h"
 #include "memory/quiesce.h"
-#include "memory/write_gate.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -173,7 +173,7 @@ static void in_child(void)
     commit_reset_in_child();
     huge_reset_in_child();
     quiesce_reset_in_child();
-    write_gates_reset_in_child();
+    cma_gates_reset_in_child();
     finish(false);
 }
 

@@ -3,8 +3,8 @@
 #include "memory/adopt/transaction.h"
 
 #include "memory/backing.h"
+#include "memory/cma_gate.h"
 #include "memory/quiesce.h"
-#include "memory/write_gate.h"
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,7 +21,7 @@ void transaction_begin(struct transaction *transaction, struct range bytes,
 void transaction_end(struct transaction *transaction)
 {
     if (transaction->inspected)
-        write_gates_open();
+        cma_gates_open();
     backing_unlock();
     if (transaction->has_quiesced)
         quiesce_open();
@@ -61,8 +61,7 @@ static share_reason inspect(struct transaction *transaction)
         return SHARE_REFUSED;
     bool is_careful = transaction->others.is_unasked || has_adopted_unasked;
     if (transaction->process.pinned ||
-        (is_careful && (write_gates_are_bypassed() || process_may_have_dma())) ||
-        !write_gates_close())
+        (is_careful && (cma_gates_are_bypassed() || process_may_have_dma())) || !cma_gates_close())
         return SHARE_PINNED;
     has_adopted_unasked = transaction->is_careful = is_careful;
     transaction->quiet = find_quiet_pages(transaction);

@@ -2,7 +2,7 @@
 #ifndef FARSIDE_TRANSPORT_SHM_RING_H
 #define FARSIDE_TRANSPORT_SHM_RING_H
 
-#include "memory/write_gate.h"
+#include "memory/cma_gate.h"
 #include "transport/shm/doorbell.h"
 #include "transport/transport.h"
 #include <sched.h>
@@ -18,7 +18,7 @@ struct inbox {
     _Atomic uint64_t tail;                        /* only writers use it */
     _Alignas(CACHE_PAIR) _Atomic uint64_t head;
     struct doorbell doorbell;
-    _Alignas(CACHE_PAIR) struct write_gate gate;
+    _Alignas(CACHE_PAIR) struct cma_gate gate;
     _Atomic uint32_t nearest_cards; /* see net/setup.c */
     _Atomic bool is_helping; /* a neighbour is sharing a copy with this process; see by_cma.c */
     _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */

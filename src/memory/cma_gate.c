@@ -1,20 +1,20 @@
-/* The list of this process's own write gates. */
-#include "memory/write_gate.h"
+/* The list of this process's own CMA gates. */
+#include "memory/cma_gate.h"
 
 #include "base/sleep.h"
 #include "memory/backing.h"
 #include "memory/process.h"
 
-#define LONGEST_WRITE (2 * SECOND)
+#define LONGEST_COPY (2 * SECOND)
 
 static struct link gates = {&gates, &gates};
 
-static struct write_gate *gate_of(struct link *item)
+static struct cma_gate *gate_of(struct link *item)
 {
-    return CONTAINER_OF(item, struct write_gate, in_process);
+    return CONTAINER_OF(item, struct cma_gate, in_process);
 }
 
-void write_gate_add(struct write_gate *gate)
+void cma_gate_add(struct cma_gate *gate)
 {
     gate->pid = getpid();
     gate->forbids_cma = process_under_valgrind(); /* it would not see bytes being initialised */
@@ -23,7 +23,7 @@ void write_gate_add(struct write_gate *gate)
     backing_unlock();
 }
 
-void write_gate_remove(struct write_gate *gate)
+void cma_gate_remove(struct cma_gate *gate)
 {
     backing_lock();
     if (gate->pid == getpid()) /* a forked child shares its parent's gate */
@@ -31,9 +31,9 @@ void write_gate_remove(struct write_gate *gate)
     backing_unlock();
 }
 
-static bool close_gate(struct write_gate *gate)
+static bool close_gate(struct cma_gate *gate)
 {
-    int64_t deadline = clock_ns() + LONGEST_WRITE;
+    int64_t deadline = clock_ns() + LONGEST_COPY;
     while (atomic_fetch_or(&gate->state, GATE_CLOSED) & ~GATE_CLOSED) {
         if (clock_ns() > deadline)
             return false;
@@ -42,7 +42,7 @@ static bool close_gate(struct write_gate *gate)
     return true;
 }
 
-bool write_gates_close(void)
+bool cma_gates_close(void)
 {
     LIST_EACH (item, &gates)
         if (!close_gate(gate_of(item)))
@@ -50,26 +50,26 @@ bool write_gates_close(void)
     return true;
 }
 
-void write_gates_open(void)
+void cma_gates_open(void)
 {
     LIST_EACH (item, &gates)
         atomic_fetch_and(&gate_of(item)->state, ~GATE_CLOSED);
 }
 
-/* A stopped writer must not hold up allocations and the agent, so the wait is outside the lock.
+/* A stopped copier must not hold up allocations and the agent, so the wait is outside the lock.
  * Opening needs the lock, since an adoption may have closed the gate too. */
-bool write_gate_drain(struct write_gate *gate)
+bool cma_gate_drain(struct cma_gate *gate)
 {
     if ((atomic_load(&gate->state) & ~GATE_CLOSED) == 0)
         return true;
     bool is_empty = close_gate(gate);
     backing_lock();
-    write_gates_open();
+    cma_gates_open();
     backing_unlock();
     return is_empty;
 }
 
-bool write_gates_are_bypassed(void)
+bool cma_gates_are_bypassed(void)
 {
     LIST_EACH (item, &gates)
         if (gate_of(item)->is_bypassed)
@@ -77,7 +77,7 @@ bool write_gates_are_bypassed(void)
     return false;
 }
 
-void write_gates_reset_in_child(void)
+void cma_gates_reset_in_child(void)
 {
     list_init(&gates);
 }
