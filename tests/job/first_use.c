@@ -3,6 +3,7 @@
 #include "collective/word_lock.h"
 #include "core/region.h"
 #include "net/messages.h"
+#include "support/stop.h"
 #include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -118,17 +119,6 @@ static void a_further_region_takes_under_4_kib(void)
         CHECK_OK(far_region_destroy(regions[i]));
 }
 
-static bool is_stopped(pid_t pid)
-{
-    char path[64];
-    char text[256] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
-    FILE *file = fopen(path, "r");
-    CHECK(file && fgets(text, sizeof text, file));
-    fclose(file);
-    return strstr(text, ") T ") != NULL;
-}
-
 /* This would hang if the target, or its agent, had to take part. */
 static void a_stopped_neighbour_is_mapped(void)
 {
@@ -137,11 +127,9 @@ static void a_stopped_neighbour_is_mapped(void)
     open_region(sizeof *words);
     barrier();
     if (me == 2) {
-        CHECK(kill(pid, SIGSTOP) == 0);
-        while (!is_stopped(pid))
-            usleep(100);
+        stop_process(pid);
         add(1, 0, 7);
-        CHECK(kill(pid, SIGCONT) == 0);
+        resume_process();
     }
     barrier();
     CHECK_EQUAL(words[0], me == 1 ? 7 : 0);

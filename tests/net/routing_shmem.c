@@ -1,6 +1,6 @@
 /* OpenSHMEM routes a PE's scattered writes, and threads that mix them with reads see them in order.
  * Nodes have four PEs. */
-#include "rdma/stop.h"
+#include "support/stop.h"
 #include <pthread.h>
 #include <shmem.h>
 

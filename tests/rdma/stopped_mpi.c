@@ -1,6 +1,6 @@
 /* After first use, puts and gets on each kind of MPI window finish while their target is stopped.
  */
-#include "rdma/stop.h"
+#include "support/stop.h"
 #include <mpi.h>
 
 enum { WORDS = 1 << 16, SIZE = WORDS * sizeof(long) };

@@ -1,6 +1,6 @@
 /* After first use, puts and gets on the heap and on statics finish while their target is stopped.
  * Given a file that counts a device's packets, it also checks how many each operation takes. */
-#include "rdma/stop.h"
+#include "support/stop.h"
 #include <limits.h>
 #include <shmem.h>
 

@@ -1,6 +1,7 @@
 /* Transfers by process_vm_readv and process_vm_writev: allowed, refused to one side, and refused.
  */
 #include "support/confine.h"
+#include "support/stop.h"
 #include "support/world.h"
 
 #include <signal.h>
@@ -57,16 +58,6 @@ static void blocks_arrive(const struct area *area, size_t block, ptrdiff_t strid
     }
 }
 
-static bool is_stopped(pid_t pid)
-{
-    char text[256];
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    FILE *file = fopen(text, "re");
-    CHECK(file && fgets(text, sizeof text, file));
-    fclose(file);
-    return strstr(text, ") T ") != NULL;
-}
-
 /* Neither the target nor its agent runs, so this would hang if the transfer took commands. */
 static void target_takes_no_part(const struct area *area)
 {
@@ -86,11 +77,9 @@ static void target_takes_no_part(const struct area *area)
         fprintf(stderr, "left out, since the kernel refuses: %s\n", strerror(errno));
         return;
     }
-    CHECK(kill(all[1].pid, SIGSTOP) == 0);
-    while (!is_stopped(all[1].pid))
-        usleep(100);
+    stop_process(all[1].pid);
     put_and_get(area, 0, 32 * KIB, 2);
-    CHECK(kill(all[1].pid, SIGCONT) == 0);
+    resume_process();
 }
 
 static void detached_memory_is_refused(const struct area *area)

@@ -1,6 +1,7 @@
 /* The library at the limits of memory, address space and numbers of PEs. Each case runs alone. */
 #include "shmem/suite.h"
 #include "support/census.h"
+#include "support/stop.h"
 #include <linux/capability.h>
 #include <pthread.h>
 #include <signal.h>
@@ -168,17 +169,6 @@ static void unused_pes_cost_nothing(void)
     CHECK(target->heap.size >= 4 * MIB && target->statics.size > 0);
 }
 
-static bool is_stopped(pid_t pid)
-{
-    char path[64];
-    char line[256] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    FILE *file = fopen(path, "r");
-    CHECK(file && fgets(line, sizeof line, file));
-    fclose(file);
-    return strstr(line, ") T ") != NULL;
-}
-
 enum { USERS = 4 };
 static long uses;
 static long *used_block;
@@ -211,7 +201,7 @@ static void first_use_needs_no_help(void)
         pthread_t threads[USERS];
         struct rlimit limit;
         for (int pe = 0; pe < me; pe++)
-            while (!is_stopped(pids[pe]))
+            while (!has_stopped(pids[pe]))
                 usleep(1000);
         CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
         CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max}), 0);

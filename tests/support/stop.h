@@ -1,6 +1,6 @@
-/* Stopping a process on this host, so that only its card can serve an operation. */
-#ifndef FARSIDE_TESTS_RDMA_STOP_H
-#define FARSIDE_TESTS_RDMA_STOP_H
+/* Stopping a process on this host, to show that an operation needs nothing of it. */
+#ifndef FARSIDE_TESTS_STOP_H
+#define FARSIDE_TESTS_STOP_H
 
 #include "support/check.h"
 #include <glob.h>
@@ -11,7 +11,7 @@
 
 static pid_t stopped;
 
-static void give_up(int number)
+static inline void give_up(int number)
 {
     static const char text[] = "an operation has waited for its stopped target\n";
     (void)number;
@@ -19,7 +19,7 @@ static void give_up(int number)
     _exit(write(STDERR_FILENO, text, sizeof text - 1) < 0 ? 2 : 1);
 }
 
-static bool has_stopped(pid_t process)
+static inline bool has_stopped(pid_t process)
 {
     char text[512];
     glob_t threads;
@@ -36,7 +36,7 @@ static bool has_stopped(pid_t process)
     return all_have;
 }
 
-static void stop_process(pid_t process)
+static inline void stop_process(pid_t process)
 {
     stopped = process;
     signal(SIGALRM, give_up);
@@ -46,7 +46,7 @@ static void stop_process(pid_t process)
         usleep(1000);
 }
 
-static void resume_process(void)
+static inline void resume_process(void)
 {
     alarm(0);
     CHECK_EQUAL(kill(stopped, SIGCONT), 0);
