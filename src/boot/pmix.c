@@ -64,9 +64,11 @@ static int get(pmix_rank_t rank, const char *key, pmix_value_t **value)
     return check("PMIx_Get", pmix.Get(&process, key, NULL, 0, value));
 }
 
+/* Open MPI 4's namespace has only 16 bits that differ between launches, so add its random key. */
 static uint64_t name_launch(void)
 {
-    return hash_add_text(fences, self.nspace);
+    const char *key = getenv("OMPI_MCA_orte_precondition_transports");
+    return hash_add_text(hash_add_text(fences, self.nspace), key ? key : "");
 }
 
 static int commit(const char *key, const void *bytes, size_t size)
