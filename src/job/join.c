@@ -16,6 +16,7 @@
 #include "memory/huge.h"
 #include "net/heartbeat.h"
 #include "net/messages.h"
+#include "net/probe.h"
 #include "net/rendezvous.h"
 #include "net/setup.h"
 #include "progress/abort.h"
@@ -200,6 +201,19 @@ static int init_job(far_job *job)
     return net_open(job);
 }
 
+/* Refused probes are believed if every node has answered another. The agreement also keeps each
+ * process here until its watcher has heard it. A death meanwhile is left to the next call. */
+static int start_watching(far_job *job)
+{
+    struct probe *probe = job->network->heartbeat->probe;
+    uint64_t is_blocked = !probe_try_out(probe);
+    TRY(agent_start(job));
+    if ((job->peers.on_one_host || tagged_agree_on(job->world, FAR_OK, &is_blocked, 1) == FAR_OK) &&
+        !is_blocked)
+        probe_believe_refusals(probe);
+    return FAR_OK;
+}
+
 int far_job_join(const far_job_options *options, far_job **job)
 {
     static const far_job_options defaults;
@@ -222,7 +236,7 @@ int far_job_join(const far_job_options *options, far_job **job)
     if (status == FAR_OK && made)
         status = make_teams(made);
     if (status == FAR_OK && made && made->network)
-        status = agent_start(made);
+        status = start_watching(made);
     if (status == FAR_OK && made)
         status = inspect_attach(made);
     if (status != FAR_OK || !made) {

@@ -9,7 +9,6 @@
 #include "job/exchange.h"
 #include "job/neighbours.h"
 #include "memory/adopt/share.h"
-#include "net/heartbeat.h"
 #include "net/setup.h"
 #include "progress/agent.h"
 
@@ -136,14 +135,12 @@ static int open_directory(far_job *job, const struct exchange *exchange,
 }
 
 /* A fence would bring all that is published to every node, so this has to follow the last. */
-static int start_network(far_job *job)
+static int publish_address(const far_job *job)
 {
     const struct directory *directory = &job->peers.directory;
-    if (!directory_stored(directory, &job->peers.map, job->rank))
-        TRY(directory->store->publish(directory->tag, job->network->entry,
-                                      job->network->entry_size));
-    heartbeat_start(job);
-    return FAR_OK;
+    if (directory_stored(directory, &job->peers.map, job->rank))
+        return FAR_OK;
+    return directory->store->publish(directory->tag, job->network->entry, job->network->entry_size);
 }
 
 /* An exchange with no addresses, which leaves the directory alone. */
@@ -202,7 +199,7 @@ static int settle(far_job *job, struct exchange *exchange, int status, bool *is_
     }
     TRY(status);
     note_segments(job, exchange);
-    status = job->network ? start_network(job) : FAR_OK;
+    status = job->network ? publish_address(job) : FAR_OK;
     *is_agreed = status == FAR_OK;
     return status;
 }

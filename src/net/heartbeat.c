@@ -48,11 +48,6 @@ int heartbeat_listen(far_job *job, struct contact *contact)
     return probe_open(job, answer_probe, contact, &job->network->heartbeat->probe);
 }
 
-void heartbeat_start(far_job *job)
-{
-    probe_try_out(job->network->heartbeat->probe);
-}
-
 void heartbeat_close(far_job *job)
 {
     struct heartbeat *heartbeat = job->network->heartbeat;

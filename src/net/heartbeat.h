@@ -7,8 +7,6 @@
 int heartbeat_open(far_job *job);
 /* Once the first port is open: starts to answer probes, and says where. */
 int heartbeat_listen(far_job *job, struct contact *contact);
-/* Once the directory is open. */
-void heartbeat_start(far_job *job);
 void heartbeat_close(far_job *job);
 
 /* In a job's last collective, a silent process may simply have left. After this call the heartbeat

@@ -27,8 +27,8 @@ struct probe {
     pthread_t thread;
     bool has_thread;
     /* A firewall or a wrong address also causes refusals. So a refusal means a death only if it
-     * comes from a process that has answered before, or over a loopback interface that works. */
-    bool believes_all;
+     * comes from a process that has answered before, or if probes pass throughout the job. */
+    _Atomic bool believes_all;
     struct sparse has_answered;
     _Atomic bool stopping;
     uint64_t token;
@@ -157,7 +157,7 @@ enum probe_outcome probe_receive(struct probe *probe, int *process, struct probe
             continue;
         bool *has_answered = sparse_get(&probe->has_answered, (int)datagram.to, allocate_or_wait);
         *has_answered |= is_answer;
-        if (is_answer || (is_refusal && (*has_answered || probe->believes_all))) {
+        if (is_answer || (is_refusal && (*has_answered || atomic_load(&probe->believes_all)))) {
             *process = (int)datagram.to;
             *answer = datagram.answer;
             return is_answer ? PROBE_ANSWERED : PROBE_REFUSED;
@@ -246,17 +246,22 @@ static bool answers_at_once(struct probe *probe, int process)
     return false;
 }
 
-/* The next rank is the one that this process watches, so it has to have answered. */
-void probe_try_out(struct probe *probe)
+bool probe_try_out(struct probe *probe)
 {
     const far_job *job = probe->job;
     int next = (job->rank + 1) % job->size;
     if (job->peers.on_one_host)
-        probe->believes_all = answers_at_once(probe, job->rank);
-    else if (!is_neighbour(&job->peers, next) && !answers_at_once(probe, next) &&
-             job->settings.debug)
+        return answers_at_once(probe, job->rank);
+    bool passes = is_neighbour(&job->peers, next) || answers_at_once(probe, next);
+    if (!passes && job->settings.debug)
         say("UDP does not pass from process %d to %d, so a death may take FARSIDE_TIMEOUT to show",
             job->rank, next);
+    return passes;
+}
+
+void probe_believe_refusals(struct probe *probe)
+{
+    atomic_store(&probe->believes_all, true);
 }
 
 int probe_open(far_job *job, probe_answer_fn *answer, struct contact *own, struct probe **made)

@@ -20,8 +20,11 @@ typedef void probe_answer_fn(far_job *job, int asker, struct probe_answer *answe
 
 /* Fills in `own`, which comes in as zeros. Call probe_close even after a failure. */
 int probe_open(far_job *job, probe_answer_fn *answer, struct contact *own, struct probe **made);
-/* Call this once the directory is open, before the calls below. It may wait for half a second. */
-void probe_try_out(struct probe *probe);
+/* Returns whether probes reach the next rank's host, which may take half a second. Call this once
+ * the directory is open, and before any other thread sends. */
+bool probe_try_out(struct probe *probe);
+/* From now on, a refusal means a death even if that process has never answered. */
+void probe_believe_refusals(struct probe *probe);
 void probe_close(struct probe *probe);
 
 /* Only one thread at a time may send and receive. */

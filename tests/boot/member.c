@@ -128,6 +128,8 @@ static void take_step(const char *step, const char *value)
         shmem_finalize();
     } else if (strcmp(step, "ring") == 0) {
         ring();
+    } else if (strcmp(step, "get") == 0) {
+        (void)shmem_int_g(&me, (int)strtol(value, NULL, 10));
     } else if (strcmp(step, "who") == 0) {
         printf("%d of %d\n", me, shmem_n_pes());
     } else if (strcmp(step, "place") == 0) {

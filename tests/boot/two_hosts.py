@@ -150,6 +150,21 @@ class Hydra(TwoHosts, Case):
     launcher = HYDRA
     options = ["-hosts"]
 
+    def test_a_peer_that_was_never_probed_is_seen_to_be_dead(self):
+        """Its only neighbour is stopped, and its shell hides the death from the launcher."""
+        if not (BUILD / "lib/farside/ofi.so").exists():
+            self.skipTest("the ofi module is not built")
+        go = self.folder / "go"
+        job = self.begin(self.launcher.path, "-n", "3", "-hosts", "{}:1,{}:2".format(*self.hosts),
+                         "sh", "-c", '"$@"; sleep 60', "sh", MEMBER, "init", "pid", "flush",
+                         "1:pause", "2:pause", f"shell=until [ -e {go} ]; do sleep 0.05; done",
+                         "get=2", FARSIDE_TRANSPORT="ofi", FARSIDE_TIMEOUT="0")
+        pids = dict(job.stdout.readline().split()[::2] for _ in range(3))
+        os.kill(int(pids["1"]), signal.SIGSTOP)
+        os.kill(int(pids["2"]), signal.SIGKILL)
+        go.touch()
+        self.assertRegex(self.finish(job).stderr, r"PE 0: .*process 2 of the job has died")
+
     def test_nvshmem_joins_by_a_unique_id_with_no_launcher(self):
         pipe = 'ip netns exec "$1" "$0" two_hosts | ip netns exec "$2" "$0" two_hosts second'
         self.expect(run("bash", "-o", "pipefail", "-c", pipe, BUILD / "tests/bin/nvshmem_on_double",
