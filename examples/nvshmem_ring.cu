@@ -8,7 +8,7 @@
 #include <nvshmem.h>
 #include <nvshmemx.h>
 
-enum { COLUMNS = 1024, THREADS = 128, STEPS = 10, EXIT_SKIPPED = 77 };
+enum { COLUMNS = 1024, THREADS = 128, STEPS = 10 };
 
 struct part {
     int own[COLUMNS], received[COLUMNS];
@@ -40,11 +40,8 @@ int main()
 {
     int devices;
     cudaStream_t stream;
-    if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
-        puts("skipped: there is no GPU");
-        return EXIT_SKIPPED;
-    }
     nvshmem_init();
+    check(cudaGetDeviceCount(&devices));
     check(cudaSetDevice(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % devices));
     check(cudaStreamCreate(&stream));
     part *mine = (part *)nvshmem_calloc(1, sizeof(part));

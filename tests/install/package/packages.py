@@ -141,11 +141,11 @@ class Examples(User):
             self.assertEqual(result.returncode, 0, f"{example.name}: {result.stdout}")
 
     def test_those_for_gpus_build_and_start(self):
-        """Where there is no GPU, each says so and exits with 77."""
         require("nvcc")
         for name in "gpu_halo.cu", "nvshmem_ring.cu":
             result = self.follow(examples_in(self.prefix) / name)
-            self.assertIn(result.returncode, (0, 77), f"{name}: {result.stdout}")
+            if result.returncode != 0:
+                self.assertRegex(result.stdout, "there is no (GPU|CUDA driver)|CUDA cannot start")
 
 
 class Static(User):
