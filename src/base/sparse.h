@@ -56,6 +56,14 @@ static inline void *sparse_find(const struct sparse *array, int index)
     return leaf ? leaf + (size_t)index % SPARSE_LEAF * array->entry_size : NULL;
 }
 
+/* For an array of pointers: the entry itself, or NULL. */
+static inline void *sparse_find_pointer(const struct sparse *array, int index)
+{
+    int bits;
+    void **leaf = (void **)(void *)sparse_descend(array, index, &bits);
+    return leaf ? leaf[(size_t)index % SPARSE_LEAF] : NULL;
+}
+
 static __attribute__((unused)) COLD void *sparse_make(struct sparse *array, int index,
                                                       void *(*allocate)(size_t))
 {

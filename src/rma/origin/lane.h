@@ -66,8 +66,7 @@ struct lane {
 /* Returns NULL if the context has never used the process. */
 static ALWAYS_INLINE struct lane *lane_of(const far_context *context, int process)
 {
-    struct lane **slot = sparse_find(&context->lanes, process);
-    return slot ? *slot : NULL;
+    return sparse_find_pointer(&context->lanes, process);
 }
 
 int lane_find(far_context *context, int process, struct lane **lane);

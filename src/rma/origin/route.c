@@ -19,9 +19,7 @@ static uint64_t bit_of(int process)
 
 static struct lane *forwarder_lane(const far_context *context, int process)
 {
-    struct lane **slot =
-        sparse_find(&context->forwarders, node_of(&context->job->peers.map, process));
-    return slot ? *slot : NULL;
+    return sparse_find_pointer(&context->forwarders, node_of(&context->job->peers.map, process));
 }
 
 struct lane *route_to(const far_context *context, int process)
