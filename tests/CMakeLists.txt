@@ -47,8 +47,8 @@ function(farside_test name)
     list(PREPEND test_ENV ASAN_OPTIONS=intercept_tls_get_addr=0
       LSAN_OPTIONS=print_suppressions=0:suppressions=${PROJECT_SOURCE_DIR}/tests/support/leaks.supp)
   elseif(FARSIDE_SANITIZE MATCHES thread)
-    # It would wait a whole second at exit for a race with the threads that are left.
-    list(PREPEND test_ENV TSAN_OPTIONS=atexit_sleep_ms=20)
+    # It misjudges that block too, and would wait a whole second at exit for the threads that are left.
+    list(PREPEND test_ENV TSAN_OPTIONS=intercept_tls_get_addr=0:atexit_sleep_ms=20)
   endif()
   label_for_sanitizers(${name} test_LABELS)
   # A machine that has XPMEM would otherwise never take the other ways to existing memory.
