@@ -44,10 +44,11 @@ function(farside_test name)
   endif()
   if(FARSIDE_SANITIZE MATCHES address)
     # LeakSanitizer misjudges the size of a loaded library's thread-local block, and may crash on it.
-    list(PREPEND test_ENV ASAN_OPTIONS=intercept_tls_get_addr=0
+    # Some tests preload a shim, which comes before the sanitizer's own library.
+    list(PREPEND test_ENV ASAN_OPTIONS=intercept_tls_get_addr=0:verify_asan_link_order=0
       LSAN_OPTIONS=print_suppressions=0:suppressions=${PROJECT_SOURCE_DIR}/tests/support/leaks.supp)
   elseif(FARSIDE_SANITIZE MATCHES thread)
-    # It misjudges that block too, and would wait a whole second at exit for the threads that are left.
+    # It misjudges such a block too, and would wait a whole second at exit for the threads that are left.
     list(PREPEND test_ENV TSAN_OPTIONS=intercept_tls_get_addr=0:atexit_sleep_ms=20)
   endif()
   label_for_sanitizers(${name} test_LABELS)

@@ -96,7 +96,8 @@ static int open_port(const struct port_request *request, struct port **port)
         CHECK(address);
         if (is_lettered)
             snprintf((*port)->device, sizeof(*port)->device, "%c", *address = *request->interface);
-        memcpy(address + LETTER_SIZE, (*port)->address, (*port)->address_size);
+        if ((*port)->address) /* a port that only sends has none */
+            memcpy(address + LETTER_SIZE, (*port)->address, (*port)->address_size);
         (*port)->address = address;
         (*port)->address_size += LETTER_SIZE;
         (*port)->is_tcp = false;

@@ -22,13 +22,6 @@ int rank, members;
 far_job *job;
 far_team *world;
 
-/* A preloaded shim comes before the sanitizer's library. */
-const char *__asan_default_options(void); // NOLINT(*-reserved-identifier,cert-dcl*)
-const char *__asan_default_options(void)  // NOLINT(*-reserved-identifier,cert-dcl*)
-{
-    return "verify_asan_link_order=0";
-}
-
 void sleep_ms(int ms)
 {
     nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000L}, NULL);
