@@ -60,10 +60,11 @@ bool pages_map_over(char *place, size_t size, int file, uint64_t offset)
            make_sparse(place, size);
 }
 
-/* Valgrind would take seconds for each change, so there the pages are always accessible. */
+/* Valgrind would take seconds for each change, so there the pages are always accessible. QEMU
+ * refuses an empty range. */
 static bool protect(void *base, size_t size, int protection)
 {
-    return process_under_valgrind() || mprotect(base, size, protection) == 0;
+    return size == 0 || process_under_valgrind() || mprotect(base, size, protection) == 0;
 }
 
 bool pages_open(void *base, size_t size)
