@@ -197,6 +197,7 @@ static COLD int start_relay(struct run *run, const far_region *region,
     command->flags = 0;
     command->region = region_part(region, rank)->id;
     command->offset = forwarded_offset(forwarded);
+    order_completion(); /* as before a reply: the lane's earlier commands are visible first */
     net_send(job, run->relay.process, batch, size);
     free(batch);
     return FAR_ERR_BUSY;
