@@ -5,6 +5,7 @@
 #include "core/liveness.h"
 #include "core/observer.h"
 #include "core/ticket.h"
+#include "net/card.h"
 #include "net/messages.h"
 #include "progress/tagged.h"
 #include "progress/wait.h"
@@ -26,13 +27,16 @@ static int check(const far_region *region, int rank, int mode)
     return UNLIKELY(completion_in_callback()) ? completion_forbid_in_callback("a lock") : FAR_OK;
 }
 
-static int send(far_context *context, far_region *region, int rank, struct command command)
+static int send_command(far_context *context, far_region *region, int rank, struct command command)
 {
     struct operation operation;
     TRY(operation_begin(&operation, context, region, rank, NULL, false));
     operation.needs_lane = true;
     TRY(operation_start(&operation));
     operation_command(&operation, region, rank, command, NULL);
+    /* A reply would only delay the grant. With a card it lets the next transfer go by the card. */
+    if (command.kind == COMMAND_LOCK && !card_is_present(region->job))
+        operation.lane->flush_follows = false;
     return operation_finish(&operation);
 }
 
@@ -40,8 +44,8 @@ static NOINLINE int lock_by_agent(far_context *context, far_region *region, int 
 {
     static _Atomic uint64_t requests;
     uint64_t tag = FREE_TAG_BIT | atomic_fetch_add(&requests, 1);
-    TRY(send(context, region, rank,
-             (struct command){.kind = COMMAND_LOCK, .op = (uint8_t)mode, .offset = tag}));
+    TRY(send_command(context, region, rank,
+                     (struct command){.kind = COMMAND_LOCK, .op = (uint8_t)mode, .offset = tag}));
     int status;
     TRY(tagged_receive_from(region->team, region_process(region, rank), tag, &status,
                             sizeof status));
@@ -95,8 +99,8 @@ int lock_release(far_context *context, far_region *region, int rank, int mode)
 {
     struct region_header *header = direct_header(region, rank);
     if (!header)
-        return send(context, region, rank,
-                    (struct command){.kind = COMMAND_UNLOCK, .op = (uint8_t)mode});
+        return send_command(context, region, rank,
+                            (struct command){.kind = COMMAND_UNLOCK, .op = (uint8_t)mode});
     unlock_directly(region, rank, header, mode);
     return FAR_OK;
 }
