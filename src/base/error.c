@@ -1,6 +1,7 @@
 /* Each thread's error message, and the names of the codes. */
 #include "base/error.h"
 
+#include "base/cancellation.h"
 #include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -75,8 +76,10 @@ void say(const char *format, ...)
     va_end(arguments);
     used = strlen(line);
     line[used++] = '\n';
+    int cancel_state = cancellation_disable();
     while (write(STDERR_FILENO, line, used) < 0 && errno == EINTR)
         continue;
+    cancellation_restore(cancel_state);
 }
 
 const char *far_error_message(void)

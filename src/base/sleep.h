@@ -27,11 +27,11 @@ static inline struct timespec timespec_of(int64_t ns)
     return (struct timespec){.tv_sec = ns / SECOND, .tv_nsec = ns % SECOND};
 }
 
-/* May wake early. */
+/* May wake early. The C library's call would be a cancellation point. */
 static inline void sleep_for(int64_t ns)
 {
     struct timespec length = timespec_of(ns);
-    nanosleep(&length, NULL);
+    syscall(SYS_nanosleep, &length, NULL);
 }
 
 /* Sleeps while `*word` is `expected`, for at most `ns` (negative: no limit). May wake early. */

@@ -2,6 +2,7 @@
 #include "core/completion.h"
 
 #include "base/allocate.h"
+#include "base/cancellation.h"
 #include "core/liveness.h"
 #include "core/queue.h"
 
@@ -37,6 +38,8 @@ static NOINLINE void call_back(const far_completion *completion, const far_event
         return;
     }
     struct callback_frame frame = {NULL, &frame.first};
+    /* A callback may run in the middle of a wait, where its thread must not end. */
+    int cancel_state = cancellation_disable();
     running_callback = &frame;
     completion->callback(event, completion->argument);
     while (frame.first) {
@@ -48,6 +51,7 @@ static NOINLINE void call_back(const far_completion *completion, const far_event
         free(later);
     }
     running_callback = NULL;
+    cancellation_restore(cancel_state);
 }
 
 static void count(far_counter *counter, int process, int status)

@@ -26,6 +26,12 @@ bool queue_try_reserve(far_queue *queue)
     return true;
 }
 
+/* The C library's calls on the descriptor would be cancellation points. */
+static void make_readable(far_queue *queue)
+{
+    syscall(SYS_write, atomic_load(&queue->descriptor), &(eventfd_t){1}, sizeof(eventfd_t));
+}
+
 void queue_push(far_queue *queue, const far_event *event)
 {
     uint64_t words[2];
@@ -39,7 +45,7 @@ void queue_push(far_queue *queue, const far_event *event)
     order_doorbell();
     eventcount_signal(&queue->arrival);
     if (UNLIKELY(atomic_load(&queue->wants_signal)) && atomic_exchange(&queue->wants_signal, false))
-        eventfd_write(atomic_load(&queue->descriptor), 1);
+        make_readable(queue);
 }
 
 static int watch_locked(far_queue *queue)
@@ -51,10 +57,10 @@ static int watch_locked(far_queue *queue)
         atomic_store(&queue->descriptor, descriptor);
     }
     if (!atomic_exchange(&queue->is_watched, true)) {
-        eventfd_read(atomic_load(&queue->descriptor), &(eventfd_t){0});
+        syscall(SYS_read, atomic_load(&queue->descriptor), &(eventfd_t){0}, sizeof(eventfd_t));
         atomic_store(&queue->wants_signal, true);
         if (atomic_load(&queue->tail) != atomic_load(&queue->head))
-            eventfd_write(atomic_load(&queue->descriptor), 1);
+            make_readable(queue);
     }
     return atomic_load(&queue->descriptor);
 }

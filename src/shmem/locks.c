@@ -1,10 +1,10 @@
 /* Locks in a symmetric long, and in one of Fortran's default integers. */
 #include "base/hash.h"
+#include "base/sleep.h"
 #include "collective/word_lock.h"
 #include "shmem/fortran.h"
 #include "shmem/polling.h"
 #include "shmem/symmetric.h"
-#include <time.h>
 
 _Static_assert(sizeof(long) == sizeof(uint64_t), "a lock has to be a word of 8 bytes");
 
@@ -67,7 +67,7 @@ DEFINE_FORTRAN(void, shmem_set_lock, unsigned *lock)
     for (unsigned ticket = word / TICKET, ahead; (ahead = ahead_of(ticket, word)) != 0;) {
         /* Only the next in turn polls at full speed, which spares the lock's home. */
         if (ahead > 1)
-            nanosleep(&(struct timespec){.tv_nsec = (long)ahead * SLEEP_NS_PER_WAITER}, NULL);
+            sleep_for((int64_t)ahead * SLEEP_NS_PER_WAITER);
         polling_missed(CALL);
         word = pshmem_uint_atomic_fetch(lock, home);
     }

@@ -5,6 +5,7 @@ farside_test(unit.kernels.portable COMMAND unit_kernels ENV FARSIDE_KERNELS=port
 farside_unit_test(settings SOURCES settings.c FOLDERS base)
 farside_unit_test(number SOURCES number.c FOLDERS base)
 farside_unit_test(sparse SOURCES sparse.c FOLDERS base)
+farside_unit_test(spinlock SOURCES spinlock.c FOLDERS base)
 
 add_executable(settings_page page.c)
 target_link_libraries(settings_page PRIVATE farside_source)

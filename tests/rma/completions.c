@@ -2,6 +2,7 @@
 #include "support/world.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 
 enum { SIZE = 64 * 1024, MIDDLE = 8192, MANY = 2000 };
@@ -231,6 +232,34 @@ static void awaited_objects_stay(void)
     free(area.starts);
 }
 
+static void offer_to_be_cancelled(const far_event *event, void *unused)
+{
+    (void)event, (void)unused;
+    pthread_testcancel();
+}
+
+static void *post_while_cancelled(void *has_returned)
+{
+    pthread_cancel(pthread_self());
+    CHECK(far_queue_descriptor(queue) >= 0);
+    CHECK_OK(add_one(&(far_completion){.queue = queue, .callback = offer_to_be_cancelled}));
+    CHECK_OK(far_flush(NULL, team, next));
+    *(bool *)has_returned = true;
+    return NULL;
+}
+
+static void no_call_is_a_cancellation_point(void)
+{
+    pthread_t thread;
+    bool has_returned = false;
+    queue = new_queue(1);
+    CHECK_EQUAL(pthread_create(&thread, NULL, post_while_cancelled, &has_returned), 0);
+    CHECK_EQUAL(pthread_join(thread, NULL), 0);
+    CHECK(has_returned);
+    CHECK_OK(next_event(queue).status);
+    CHECK_OK(far_queue_destroy(queue));
+}
+
 static void on_area(enum kind kind, void (*test)(void))
 {
     area = area_open(kind, SIZE, 0, NULL);
@@ -247,6 +276,7 @@ int main(void)
         RUN(on_area(kind, callbacks_may_not_wait));
         RUN(on_area(kind, full_queue_holds_the_poster_back));
         RUN(on_area(kind, descriptor_wakes_epoll));
+        RUN(on_area(kind, no_call_is_a_cancellation_point));
         RUN(full_queue_drops_no_notification(kind));
     }
     CHECK_FAILS(far_queue_create(job, 0, &queue), FAR_ERR_ARGUMENT, "from 1");
