@@ -140,7 +140,7 @@ function(farside_network_module name header)
     message(STATUS "No ${header}: the ${name} transport is left out")
     return()
   endif()
-  farside_module(${name} ${sources})
+  farside_module(${name} ${sources} base/environment.c)
   target_include_directories(farside_${name} SYSTEM PRIVATE ${FARSIDE_${name}_INCLUDE_DIR})
   target_link_libraries(farside_${name} PRIVATE ${libraries})
   set_target_properties(farside_${name} PROPERTIES

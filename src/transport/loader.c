@@ -1,17 +1,14 @@
 /* Loading a network's module, and undoing what its library does to the process. */
 #include "transport/loader.h"
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/modules.h"
 #include "base/settings.h"
 #include "base/signals.h"
-#include "base/text.h"
 #include "transport/libc_hooks.h"
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 static const struct {
     const char *name, *needs, *when_built;
@@ -24,9 +21,9 @@ static const struct {
 
 /* Without these, loading either library installs signal handlers or patches libc. Both are set
  * for both, because each library may load the other's dependencies. */
-static const char *const quieting[][2] = {
-    {"IPATH_NO_BACKTRACE", "1"}, {"HFI_NO_BACKTRACE", "1"}, {"UCX_ERROR_SIGNALS", ""},
-    {"UCX_DEBUG_SIGNO", "0"},    {"UCX_MEM_EVENTS", "n"},   {"UCX_HANDLE_ERRORS", "none"},
+static const char *const quieting[] = {
+    "IPATH_NO_BACKTRACE=1", "HFI_NO_BACKTRACE=1", "UCX_ERROR_SIGNALS=",
+    "UCX_DEBUG_SIGNO=0",    "UCX_MEM_EVENTS=n",   "UCX_HANDLE_ERRORS=none",
 };
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
@@ -58,37 +55,6 @@ static int load(int transport)
     return FAR_OK;
 }
 
-/* Copies the pointers in `environ`, so that restore_environment can undo additions and changes. */
-static char **copy_environment(void)
-{
-    size_t count = count_strings(environ);
-    char **copy = calloc(count + 1, sizeof *copy);
-    return copy && count ? memcpy(copy, environ, count * sizeof *copy) : copy;
-}
-
-static bool is_listed(char *const *list, const char *entry)
-{
-    while (*list && *list != entry)
-        list++;
-    return *list != NULL;
-}
-
-static void restore_environment(char **before)
-{
-    for (size_t i = 0; environ && environ[i];) {
-        char *name =
-            is_listed(before, environ[i]) ? NULL : strndup(environ[i], strcspn(environ[i], "="));
-        const char *entry = environ[i];
-        if (!name || unsetenv(name) != 0 || environ[i] == entry)
-            i++;
-        free(name);
-    }
-    for (char **entry = before; *entry; entry++)
-        if (!environ || !is_listed(environ, *entry))
-            putenv(*entry);
-    free(before);
-}
-
 bool transport_has_lost_hooks(int transport)
 {
     return own_hooks[transport] != 0 && own_hooks[transport] != libc_hooks_hash();
@@ -97,21 +63,23 @@ bool transport_has_lost_hooks(int transport)
 /* The libraries read most of these once, so that they hold for an MPI that starts later too. */
 static void set_variables(int transport, const struct port_request *request, bool may_hook)
 {
+    if (transport == TRANSPORT_TCP)
+        return;
     /* UCX has no registration cache unless it may hook libc, and on a card it needs one. */
     if (transport == TRANSPORT_UCX && request->needs_hardware && may_hook)
-        setenv("UCX_MEM_EVENTS", "y", 0);
+        environment_set_default("UCX_MEM_EVENTS=y");
     for (size_t i = 0; !loaded[transport] && i < COUNT_OF(quieting); i++)
-        setenv(quieting[i][0], quieting[i][1], 0);
+        environment_set_default(quieting[i]);
     if (transport != TRANSPORT_OFI)
         return;
     if (!may_hook)
-        setenv("FI_MR_CACHE_MONITOR", "disabled", 0);
+        environment_set_default("FI_MR_CACHE_MONITOR=disabled");
     /* Otherwise cxi may abort when it runs out of match entries. */
-    setenv("FI_CXI_RX_MATCH_MODE", "hybrid", 0);
+    environment_set_default("FI_CXI_RX_MATCH_MODE=hybrid");
     /* With its shared memory on, efa gives no descriptor to sleep on. Farside's neighbours never
      * use the network, but an MPI's may. */
     if (!dlsym(RTLD_DEFAULT, "PMPI_Init"))
-        setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 0);
+        environment_set_default("FI_EFA_ENABLE_SHM_TRANSFER=0");
 }
 
 /* Opening the first port loads the library and its plug-ins, which may change signal handlers and
@@ -120,7 +88,7 @@ static int load_and_open(int transport, const struct port_request *request, stru
 {
     struct sigaction handlers[NSIG];
     bool is_known[NSIG];
-    char **environment = copy_environment();
+    struct environment *environment = environment_save();
     if (!environment)
         return fail_memory("a copy of the environment");
     for (int number = 1; number < NSIG; number++)
@@ -141,7 +109,7 @@ static int load_and_open(int transport, const struct port_request *request, stru
                 "cache may now be stale. Set FARSIDE_TRANSPORT to the library that the MPI uses",
                 modules[transport].name);
     }
-    restore_environment(environment);
+    environment_restore(environment);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction now;
         if (is_known[number] && sigaction(number, NULL, &now) == 0 &&

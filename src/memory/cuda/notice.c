@@ -3,15 +3,14 @@
  * started CUDA. */
 #include "memory/cuda/notice.h"
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/modules.h"
-#include "base/text.h"
 #include "memory/cuda/driver.h"
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define VARIABLE "CUDA_INJECTION64_PATH"
 #define HOOK "cuda_hook"
@@ -31,26 +30,8 @@ static void assume_devices(void)
  * active. */
 static void hear_start(void)
 {
-    unsetenv(VARIABLE);
+    environment_unset(VARIABLE);
     assume_devices();
-}
-
-/* Unlike setenv, this leaves the old list as it is, since other threads may be reading it. */
-static bool prepend_to_environment(char *entry)
-{
-    static char **volatile lists[2]; /* both stay reachable, for leak checkers */
-    size_t count = count_strings(environ);
-    char **list = calloc(count + 2, sizeof *list);
-    if (!list)
-        return false;
-    list[0] = entry;
-    for (size_t i = 0, kept = 1; i < count; i++)
-        if (strncmp(environ[i], VARIABLE "=", sizeof VARIABLE) != 0)
-            list[kept++] = environ[i];
-    lists[0] = environ;
-    lists[1] = list;
-    __atomic_store_n(&environ, lists[1], __ATOMIC_RELEASE);
-    return true;
 }
 
 /* Returns false if a profiler has set the variable. A value that a parent's Farside set is
@@ -67,7 +48,7 @@ static bool install_hook(void)
     if (!handler || *handler) /* another copy of this library is listening */
         return false;
     *handler = hear_start;
-    return prepend_to_environment(entry);
+    return environment_set(entry);
 }
 
 static void listen_for_start(void)

@@ -1,6 +1,7 @@
 /* Opening and closing a libfabric port, and registering memory with it. */
 #include "transport/ofi/port.h"
 
+#include "base/environment.h"
 #include <rdma/fi_cm.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 enum { KEY_ATTEMPTS = 8 };
+#define USE_SRX "FI_OFI_RXM_USE_SRX"
 #define BUFFERS_SIZE ((size_t)(SEND_SLOTS + RECEIVE_SLOTS) * SLOT_SIZE)
 
 /* Returns on failure, and keeps the text of the call for the error message. */
@@ -198,12 +200,10 @@ static int open_on(const struct port_request *request, const struct fi_info *inf
 static int open_first(const struct port_request *request, const struct fi_info *info,
                       struct port **port)
 {
-    static const char variable[] = "FI_OFI_RXM_USE_SRX";
-    if (strcmp(info->fabric_attr->prov_name, "verbs;ofi_rxm") == 0 && !getenv(variable) &&
-        FI_VERSION_GE(fi_version(), FI_VERSION(1, 15))) {
-        setenv(variable, "1", 1);
+    if (strcmp(info->fabric_attr->prov_name, "verbs;ofi_rxm") == 0 && !getenv(USE_SRX) &&
+        FI_VERSION_GE(fi_version(), FI_VERSION(1, 15)) && environment_set(USE_SRX "=1")) {
         int status = open_on(request, info, port);
-        unsetenv(variable);
+        environment_unset(USE_SRX);
         if (status == FAR_OK) /* not every card has such queues */
             return status;
     }

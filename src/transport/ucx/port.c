@@ -1,6 +1,7 @@
 /* Opening and closing a UCX worker and its endpoints. */
 #include "transport/ucx/port.h"
 
+#include "base/environment.h"
 #include "base/sleep.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -141,11 +142,11 @@ static const char *choose_fork_init(void)
     static bool is_warning_dropped; /* the loader opens one port at a time */
     struct utsname kernel;
     if (getenv(FORK_INIT) || uname(&kernel) != 0 || strverscmp(kernel.release, "5.12") < 0)
-        return "try";
+        return FORK_INIT "=try";
     if (!is_warning_dropped)
         ucs_log_push_handler(drop_fork_warning);
     is_warning_dropped = true;
-    return "n";
+    return FORK_INIT "=n";
 }
 
 /* ucp_config_modify will not do: its names for these settings depend on the version, and UCX warns
@@ -156,19 +157,14 @@ static const char *choose_fork_init(void)
 static ucs_status_t init_with_defaults(const ucp_params_t *wishes,
                                        const ucp_config_t *configuration, ucp_context_h *context)
 {
-    const char *const defaults[][2] = {{RELAXED_ORDERING, "n"},
-                                       {"UCX_IB_REG_METHODS", "rcache,direct"},
-                                       {FORK_INIT, choose_fork_init()}};
-    bool is_users[COUNT_OF(defaults)];
-    bool are_set = true;
-    for (size_t i = 0; i < COUNT_OF(defaults); i++) {
-        is_users[i] = getenv(defaults[i][0]) != NULL;
-        are_set &= setenv(defaults[i][0], defaults[i][1], 0) == 0;
-    }
+    struct environment *before = environment_save();
+    if (!before)
+        return UCS_ERR_NO_MEMORY;
+    bool are_set = environment_set_default(RELAXED_ORDERING "=n") &&
+                   environment_set_default("UCX_IB_REG_METHODS=rcache,direct") &&
+                   environment_set_default(choose_fork_init());
     ucs_status_t status = are_set ? ucp_init(wishes, configuration, context) : UCS_ERR_NO_MEMORY;
-    for (size_t i = 0; i < COUNT_OF(defaults); i++)
-        if (!is_users[i])
-            unsetenv(defaults[i][0]);
+    environment_restore(before);
     return status;
 }
 
