@@ -1,6 +1,7 @@
 /* Asks /proc/self/maps for one mapping at a time (Linux 6.11), or else reads its text. */
 #include "memory/mappings.h"
 
+#include "base/cancellation.h"
 #include "base/text.h"
 #include "memory/backing.h"
 #include "memory/process.h"
@@ -35,10 +36,8 @@ void mappings_close(struct mappings *mappings)
     close(mappings->file);
 }
 
-static enum mapping_kind kind_of(const struct query *query, const char *name)
+static enum mapping_kind kind_of(const struct query *query, const char *name, bool pool)
 {
-    bool pool = backing_is(makedev(query->major, query->minor), query->inode) &&
-                query->offset == query->begin;
     if ((query->flags & SHARED) && !pool && query->offset == query->begin)
         return MAPPING_ORPHANED;
     if (query->flags & SHARED)
@@ -54,13 +53,16 @@ static bool is_shared_memory(const char *name)
            starts_with(name, "/dev/zero") || starts_with(name, "/SYSV");
 }
 
-static struct mapping mapping_of(const struct query *query, const char *name)
+static struct mapping mapping_of(const struct mappings *mappings, const struct query *query,
+                                 const char *name)
 {
+    bool pool = !mappings->ignores_pool && query->offset == query->begin &&
+                backing_is(makedev(query->major, query->minor), query->inode);
     return (struct mapping){.whole = {query->begin, query->end},
                             .protection = (query->flags & READABLE ? PROT_READ : 0) |
                                           (query->flags & WRITABLE ? PROT_WRITE : 0) |
                                           (query->flags & EXECUTABLE ? PROT_EXEC : 0),
-                            .kind = kind_of(query, name),
+                            .kind = kind_of(query, name, pool),
                             .writes_through = query->flags & SHARED && !is_shared_memory(name),
                             .is_heap = strcmp(name, "[heap]") == 0};
 }
@@ -79,7 +81,7 @@ static bool ask(struct mappings *mappings, uintptr_t address)
         result = syscall(SYS_ioctl, mappings->file, QUERY_REQUEST, &query);
     }
     if (result == 0)
-        mappings->latest = mapping_of(&query, name);
+        mappings->latest = mapping_of(mappings, &query, name);
     else if (errno != ENOENT)
         mappings->as_text = true;
     return result == 0;
@@ -132,7 +134,7 @@ static bool parse_next(struct mappings *mappings)
     query.major = (uint32_t)strtoul(at, &at, 16);
     query.minor = (uint32_t)strtoul(at + 1, &at, 16);
     query.inode = strtoull(at, &at, 10);
-    mappings->latest = mapping_of(&query, at + strspn(at, " "));
+    mappings->latest = mapping_of(mappings, &query, at + strspn(at, " "));
     return true;
 }
 
@@ -163,4 +165,22 @@ bool mappings_next_run(struct mappings *mappings, struct range *rest, struct map
            next.kind == run->kind && next.protection == run->protection)
         rest->begin = run->pages.end = next.pages.end;
     return true;
+}
+
+bool mappings_may_write_through(struct range pages)
+{
+    struct mappings mappings;
+    struct mapping mapping;
+    bool may = true;
+    int before = cancellation_disable();
+    if (mappings_open(&mappings)) {
+        mappings.ignores_pool = true;
+        may = false;
+        while (!may && mappings_next(&mappings, &pages, &mapping))
+            may = mapping.writes_through;
+        may |= mappings.failed;
+        mappings_close(&mappings);
+    }
+    cancellation_restore(before);
+    return may;
 }

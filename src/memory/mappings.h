@@ -1,4 +1,5 @@
-/* What the kernel says is mapped in this process. Everything here needs the backing's lock. */
+/* What the kernel says is mapped in this process. All but the last call need the backing's
+ * lock. */
 #ifndef FARSIDE_MEMORY_MAPPINGS_H
 #define FARSIDE_MEMORY_MAPPINGS_H
 
@@ -25,7 +26,8 @@ struct mapping {
 
 struct mappings {
     int file;
-    bool as_text; /* the kernel cannot be asked for one mapping */
+    bool as_text;      /* the kernel cannot be asked for one mapping */
+    bool ignores_pool; /* `kind` is not needed, so neither is the lock */
     bool failed;
     size_t used, filled;
     struct mapping latest;
@@ -43,5 +45,9 @@ bool mappings_are_quick_to_find(void);
 bool mappings_next(struct mappings *mappings, struct range *rest, struct mapping *mapping);
 /* The same, but merged with the following mappings of the same kind and protection. */
 bool mappings_next_run(struct mappings *mappings, struct range *rest, struct mapping *run);
+
+/* Whether any of the pages `writes_through`, or /proc cannot tell. The agent asks this, and must
+ * not wait for the lock. */
+bool mappings_may_write_through(struct range pages);
 
 #endif

@@ -62,25 +62,6 @@ bool registration_is_affordable(size_t size)
     return pinned + size <= limit - limit / 4;
 }
 
-/* A card's write dirties no page, so msync would miss it. */
-static bool may_write_through(struct range bytes)
-{
-    struct mappings mappings;
-    struct mapping mapping;
-    struct range rest = range_around(bytes, page_size());
-    bool may = true;
-    backing_lock();
-    if (mappings_open(&mappings)) {
-        may = false;
-        while (!may && mappings_next(&mappings, &rest, &mapping))
-            may = mapping.writes_through;
-        may |= mappings.failed;
-        mappings_close(&mappings);
-    }
-    backing_unlock();
-    return may;
-}
-
 enum refusal { READ_ONLY, LIMITED, EXHAUSTED, IN_FILE, UNHOOKED };
 
 /* No library says why it has refused. */
@@ -210,7 +191,9 @@ struct registration *registration_open(far_job *job, struct port_state *port_sta
     } else if (use == PEERS_READ_AND_WRITE ||
                (!is_pooled && !port_state->port->is_tcp && !pages_are_anonymous(pages))) {
         made.keeping = KEPT_NOWHERE;
-        if (use != PEER_READS && use != OWN_READS && may_write_through(bytes)) {
+        /* A card's write dirties no page, so msync would miss it. */
+        if (use != PEER_READS && use != OWN_READS && !is_pooled &&
+            mappings_may_write_through(pages)) {
             explain_refusal(job, bytes, IN_FILE);
             return NULL;
         }
