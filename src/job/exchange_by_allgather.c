@@ -105,7 +105,7 @@ static size_t room_for_address(const struct exchange *exchange)
         is_one_node = is_one_node && exchange->greetings[i].node == exchange->own.node;
     if (is_one_node)
         return 0;
-    if (facts_allow_only_tcp(&exchange->facts))
+    if (facts_allow_only_plain_tcp(&exchange->facts))
         return LEAST_ROOM;
     return min_size(max_size(ROOM_FOR_ALL / (size_t)exchange->count / 8 * 8, LEAST_ROOM),
                     MOST_ROOM);

@@ -140,11 +140,11 @@ static int transport_asked_for(const struct facts *facts, int except)
     return found;
 }
 
-bool facts_allow_only_tcp(const struct facts *facts)
+bool facts_allow_only_plain_tcp(const struct facts *facts)
 {
     int transport = transport_asked_for(facts, TRANSPORT_AUTO);
-    return transport == TRANSPORT_TCP ||
-           (transport == TRANSPORT_AUTO && any_has(facts, HAS_RDMA + false));
+    return (transport == TRANSPORT_TCP || transport == TRANSPORT_AUTO) &&
+           any_has(facts, HAS_RDMA + false);
 }
 
 int facts_check(const struct facts *facts, bool spans_nodes)

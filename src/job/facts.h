@@ -35,8 +35,8 @@ int greeting_make(const far_job *job, struct greeting *greeting);
 struct facts facts_of(const struct greeting *own, const struct greeting *greetings, int count);
 void facts_merge(struct facts *into, const struct facts *from);
 
-/* Whether the job can have no other transport than TCP. */
-bool facts_allow_only_tcp(const struct facts *facts);
+/* Whether the job can have no other transport than TCP, on one rail. */
+bool facts_allow_only_plain_tcp(const struct facts *facts);
 /* Fails if processes have settings that exclude each other. */
 int facts_check(const struct facts *facts, bool spans_nodes);
 /* A setting that any process asks for applies to all. */

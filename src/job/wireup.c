@@ -1,7 +1,7 @@
 /* The steps of start-up. All that is likely to fail lies between the two exchanges, so that the
  * second settles whether the job exists. A node therefore opens its network before it has heard
  * from the others, and the second exchange is repeated only if nodes turn out to differ, or cards
- * have to be tried. */
+ * fail their trial. */
 #include "job/wireup.h"
 
 #include "base/allocate.h"
@@ -183,8 +183,9 @@ static int make_round(far_job *job, struct exchange *exchange, int status,
         TRY(network_judge(job, &outcome.report.offer, outcome.layout.node_count, search));
     *is_agreed = false;
     TRY(open_directory(job, exchange, &outcome.layout));
-    *is_agreed = true;
-    return spans_nodes ? network_confirm(job, search, agree_on_rails, exchange) : FAR_OK;
+    status = spans_nodes ? network_confirm(job, search, agree_on_rails, exchange) : FAR_OK;
+    *is_agreed = status != FAR_ERR_PEER;
+    return status;
 }
 
 static int settle(far_job *job, struct exchange *exchange, int status, bool *is_agreed)

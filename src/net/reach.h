@@ -9,7 +9,8 @@
  * of one such process. */
 typedef int reach_agree_fn(int rails, int status, void *argument);
 
-/* Collective, before the agent starts. Returns what `agree` does. */
+/* Collective, before the agent starts. Returns how many of the first rails have reached everybody,
+ * or an error. It calls `agree` only if a message is missing or late. */
 int reach_count_rails(far_job *job, reach_agree_fn *agree, void *argument);
 
 #endif

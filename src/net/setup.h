@@ -21,7 +21,7 @@ int network_open(far_job *job, const struct network_search *search, struct offer
  * process that could open none. */
 int network_judge(far_job *job, const struct offer *all, int nodes, struct network_search *search);
 /* Collective, after network_judge and once the directory is open. Tries cards that Farside has
- * chosen, and only then calls `agree`. Returns like network_judge. */
+ * chosen, and calls `agree` only if one seems to fail. Returns like network_judge. */
 int network_confirm(far_job *job, struct network_search *search, reach_agree_fn *agree,
                     void *argument);
 void network_close(far_job *job);

@@ -1,7 +1,7 @@
 # Transfers by a network card. CTest runs them on a mock card. make test-rdma runs the same programs
 # and a few more on a verbs device, outside CTest, since a guest takes long to boot.
 include(../support/network.cmake)
-network_programs(card buffers rails atomics)
+network_programs(card buffers rails atomics exchanges)
 target_include_directories(rdma_buffers PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(rdma_buffers PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(rdma_rails PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -36,6 +36,9 @@ else()
   network_test(rails.off RUN rails 2 a,b,a,b ${striped} FARSIDE_RAILS=1)
   network_test(rails.given RUN rails 2 a,b,a,b ${tcp} ${mock})
   network_test(rails.three RUN rails 1 abc,abc ${tcp} ${mock} FARSIDE_INTERFACE=a,b,c FARSIDE_RAILS=4)
+  network_test(exchanges.one_card RUN exchanges 4 2 ${tcp} ${mock})
+  network_test(exchanges.two_nodes RUN exchanges 4 2 ${striped})
+  network_test(exchanges.six_nodes RUN exchanges 11 2 ${striped})
   # A trial of cards that do not reach each other lasts a quarter of the time-out.
   network_test(rails.cut_off RUN rails 1 a,a ${tcp} ${mock} FARSIDE_INTERFACE=a,x FARSIDE_TIMEOUT=6)
   network_test(rails.apart RUN rails 2 ab,ab,ab,ab ${striped} MOCK_CARD_APART=1 FARSIDE_TIMEOUT=6)

@@ -18,7 +18,7 @@ static struct {
 } * shared;
 
 struct stage *stage;
-int rank, members;
+int rank, members, exchanges;
 far_job *job;
 far_team *world;
 
@@ -41,6 +41,7 @@ static int allgather(const void *mine, void *all, size_t size, void *argument)
 {
     (void)argument;
     CHECK(size <= SLOT_SIZE);
+    exchanges++;
     memcpy(shared->slots[rank], mine, size);
     troupe_meet();
     for (int i = 0; i < members; i++)

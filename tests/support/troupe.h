@@ -21,6 +21,7 @@ struct stage {
 
 extern struct stage *stage;
 extern int rank, members;
+extern int exchanges; /* how often the library has called the all-gather */
 extern far_job *job;
 extern far_team *world;
 

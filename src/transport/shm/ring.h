@@ -21,6 +21,7 @@ struct inbox {
     _Alignas(CACHE_PAIR) struct cma_gate gate;
     _Atomic uint32_t nearest_cards; /* see net/setup.c */
     _Atomic bool is_helping; /* a neighbour is sharing a copy with this process; see by_cma.c */
+    _Atomic uint32_t trial_verdict;                         /* see net/reach.c */
     _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */
     uint64_t region_directory;                              /* see core/region.h */
     _Alignas(CACHE_PAIR) _Atomic uint64_t host_collectives; /* see mpi/wait.c */
