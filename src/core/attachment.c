@@ -2,7 +2,6 @@
 #include "core/attachment.h"
 
 #include "base/allocate.h"
-#include "core/cma.h"
 #include "memory/adopt/earned.h"
 #include <search.h>
 
@@ -266,7 +265,8 @@ static bool detach_empty_locked(struct attachments *attachments, const void *bas
     return false;
 }
 
-int attachments_remove(far_region *region, void *base)
+int attachments_remove(far_region *region, void *base,
+                       void (*drain)(far_region *region, struct range bytes))
 {
     struct attachments *attachments = region->attachments;
     size_t address = (uintptr_t)base;
@@ -281,7 +281,7 @@ int attachments_remove(far_region *region, void *base)
     }
     pthread_rwlock_unlock(&attachments->own_lock);
     if (own) {
-        cma_drain(region->job);
+        drain(region, (struct range){own->range.begin, own->range.end});
         release(own);
     }
     return own || was_empty ? FAR_OK : fail(FAR_ERR_RANGE, "nothing is attached at %p", base);

@@ -7,7 +7,9 @@
 int attachments_open(far_region *region);
 void attachments_close(far_region *region);
 int attachments_add(far_region *region, void *base, size_t size);
-int attachments_remove(far_region *region, void *base);
+/* Calls `drain` once no command can find the memory, and before its pages may move. */
+int attachments_remove(far_region *region, void *base,
+                       void (*drain)(far_region *region, struct range bytes));
 /* Calls share_earn for the attachment at `address`. */
 void attachments_credit(far_region *region, size_t address, int64_t ns);
 

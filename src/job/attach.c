@@ -1,7 +1,10 @@
 /* Attaching memory to a dynamic region, and detaching it. */
 #include "core/attachment.h"
+#include "core/cma.h"
 #include "core/completion.h"
 #include "gpu/notice.h"
+#include "net/rendezvous.h"
+#include "progress/wait.h"
 #include "rma/target/grant.h"
 
 static int check_dynamic(const far_region *region, const char *call)
@@ -29,6 +32,16 @@ int far_region_attach(far_region *region, void *base, size_t size)
     return attachments_add(region, base, size);
 }
 
+/* The program cannot know when a transfer has ended whose origin counts as dead. */
+static void await_transfers(far_region *region, struct range bytes)
+{
+    int status;
+    cma_drain(region->job);
+    WAIT_UNTIL(status, region->transfers == 0 || !rendezvous_touches(region->job, bytes),
+               .job = region->job, .what = "transfers to end");
+    (void)status;
+}
+
 int far_region_detach(far_region *region, void *base)
 {
     TRY(check_dynamic(region, "far_region_detach"));
@@ -37,7 +50,7 @@ int far_region_detach(far_region *region, void *base)
     (void)attachments_describe(region, (uintptr_t)base, &record);
     attachments_unlock(region);
     grants_suspend(region, range_at(base, record.base == (uintptr_t)base ? record.size : 0));
-    int status = attachments_remove(region, base);
+    int status = attachments_remove(region, base, await_transfers);
     grants_resume(region);
     return status;
 }

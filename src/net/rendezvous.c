@@ -345,3 +345,16 @@ int rendezvous_cancel(far_job *job, struct rendezvous_transfer **transfer)
     own->is_cancelled = true;
     return rendezvous_finish(transfer);
 }
+
+bool rendezvous_touches(far_job *job, struct range bytes)
+{
+    bool touches = false;
+    port_lock(&job->network->ports[0]);
+    LIST_EACH (item, &job->network->rendezvous) {
+        const struct rendezvous_transfer *one =
+            CONTAINER_OF(item, struct rendezvous_transfer, in_network);
+        touches |= one->in_flight && !range_is_empty(range_overlap(one->local, bytes));
+    }
+    port_unlock(&job->network->ports[0]);
+    return touches;
+}

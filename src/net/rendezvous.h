@@ -51,5 +51,7 @@ int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_r
 int rendezvous_finish(struct rendezvous_transfer **transfer);
 /* Replaces rendezvous_finish if the origin counts as dead. RDMA hardware ends a transfer itself. */
 int rendezvous_cancel(far_job *job, struct rendezvous_transfer **transfer);
+/* For any thread: whether this process is the target of a transfer that may touch the bytes. */
+bool rendezvous_touches(far_job *job, struct range bytes);
 
 #endif
