@@ -43,7 +43,8 @@ enum {
     FAR_ERR_SETTING = -9,     /* an environment variable has a bad value */
     FAR_ERR_PEER = -10,       /* a process that this depends on has died */
     FAR_ERR_TIMEOUT = -11,    /* the time-out passed first */
-    FAR_ERR_BUSY = -12        /* it would have to wait, and was told not to */
+    FAR_ERR_BUSY = -12,       /* it would have to wait, and was told not to */
+    FAR_ERR_READ_ONLY = -13   /* a write to a read-only region */
 };
 
 /* The library's version, as "MAJOR.MINOR.PATCH". */
@@ -171,12 +172,15 @@ enum {
     /* far_region_allocate takes this member's part from the current CUDA device. */
     FAR_REGION_ON_DEVICE = 16,
     /* Atomics are the GPUs' own instructions, if all members ask and all their GPUs can do that. */
-    FAR_REGION_GPU_ATOMICS = 32
+    FAR_REGION_GPU_ATOMICS = 32,
+    /* This member's part can only be read through the region, so its memory need not be writable.
+     */
+    FAR_REGION_READ_ONLY = 64
 };
 
 typedef struct far_region_options {
     uint64_t flags;           /* FAR_REGION_ bits; LOCKED_ATOMICS is the same on all members */
-    far_queue *notifications; /* where far_put_notify arrives at this member, or NULL */
+    far_queue *notifications; /* where notifications arrive at this member, or NULL */
     uint64_t reserved[6];
 } far_region_options;
 
@@ -189,14 +193,15 @@ typedef enum far_way {
 typedef struct far_region_info {
     size_t size;
     far_way way; /* DIRECT if any of it is */
-    /* The bytes from `direct_offset` on, `direct_size` of them, are mapped at `pointer`. */
+    /* The bytes from `direct_offset` on, `direct_size` of them, are mapped at `pointer`. A
+     * read-only part gives no pointer of either kind, whatever its way. */
     void *pointer;
     size_t direct_offset, direct_size;
     const char *reason;   /* why not all of it is direct, or NULL */
     uint64_t memory_kind; /* one FAR_MEMORY_ bit */
     void *device_pointer; /* where all of its device memory is mapped for this member's, or NULL */
     uint64_t has_gpu_atomics; /* 1 if FAR_REGION_GPU_ATOMICS was granted */
-    uint64_t reserved[1];
+    uint64_t is_read_only;    /* 1 if the member gave FAR_REGION_READ_ONLY */
 } far_region_info;
 
 /* Zeroed, page-aligned memory that is direct from the start in any region that exposes it. */
@@ -216,8 +221,9 @@ int far_region_destroy(far_region *region);
 int far_region_attach(far_region *region, void *base, size_t size);
 int far_region_detach(far_region *region, void *base);
 int far_region_query(far_region *region, int rank, far_region_info *info);
-/* Checks a range as an operation would. `pointer` may be NULL; it gets where the range is mapped,
- * which holds until the memory is withdrawn, or NULL unless all of it is direct in one piece. */
+/* Checks a range as a get would. `pointer` may be NULL; it gets where the range is mapped,
+ * which holds until the memory is withdrawn, or NULL unless all of it is writable, and direct in
+ * one piece. */
 int far_region_address(far_region *region, int rank, size_t offset, size_t size, void **pointer);
 
 /* ---- Completion ---- */
@@ -321,6 +327,12 @@ int far_put_signal(far_context *context, far_region *region, int rank, size_t of
 int far_put_notify(far_context *context, far_region *region, int rank, size_t offset,
                    const void *source, size_t size, uint64_t value,
                    const far_completion *completion);
+
+/* A list and then, once it is complete at the target, an event in the target's queue. */
+int far_put_list_notify(far_context *context, far_region *region, int rank, const far_piece *pieces,
+                        size_t count, uint64_t value, const far_completion *completion);
+int far_get_list_notify(far_context *context, far_region *region, int rank, const far_piece *pieces,
+                        size_t count, uint64_t value, const far_completion *completion);
 
 /* Atomics. `old` receives what was there before, and may be NULL. Operands of single elements
  * are copied at once. An accumulate is atomic element by element. */

@@ -104,6 +104,7 @@ const char *far_strerror(int code)
         [-FAR_ERR_PEER] = "a peer has died",
         [-FAR_ERR_TIMEOUT] = "timed out",
         [-FAR_ERR_BUSY] = "would have to wait",
+        [-FAR_ERR_READ_ONLY] = "the region is read-only",
     };
     return code <= 0 && code > -(int)COUNT_OF(names) ? names[-code] : "unknown error code";
 }

@@ -43,6 +43,8 @@ const char *posting_call(const struct posting *posting)
     bool is_put = posting->kind == POSTING_PUT;
     if (posting->strides)
         return is_put ? "far_put_strided" : "far_get_strided";
+    if (posting->notice && (posting->pieces || !is_put))
+        return is_put ? "far_put_list_notify" : "far_get_list_notify";
     if (posting->pieces)
         return is_put ? "far_put_list" : "far_get_list";
     if (posting->signal || posting->notice)

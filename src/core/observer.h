@@ -17,11 +17,11 @@ struct posting {
     int rank;
     size_t offset, size;        /* `size` is that of all its blocks or pieces together */
     const void *local;          /* the source, the destination, or the operands */
-    const far_strides *strides; /* at most one of these four is set */
+    const far_strides *strides; /* at most one of these three is set */
     const far_piece *pieces;
     const far_signal *signal;
-    const uint64_t *notice;
-    size_t count; /* of pieces, or of an update's elements */
+    const uint64_t *notice; /* alone, or with pieces */
+    size_t count;           /* of pieces, or of an update's elements */
     far_type type;
     far_op op;
     const void *expected;

@@ -42,7 +42,7 @@ void region_map_adopted(far_region *region, int rank)
     target->direct_size = size;
     if (job_allows_direct(job, UNLESS_DEVICES | UNLESS_DEATHS) &&
         !region_has_exclusive_atomics(region))
-        atomic_store(&target->quick_size, size);
+        region_peer_enter_quick_path(target, region_part(region, rank));
     pthread_mutex_unlock(&job->objects.lock);
 }
 
@@ -61,7 +61,7 @@ void regions_forget(far_job *job, int process)
         region_unlock_if_holder_died(job, region->header);
         for (struct region_peer *peer = region->peers; peer; peer = peer->next) {
             if (peer->process == process)
-                atomic_store(&peer->quick_size, 0);
+                region_peer_leave_quick_path(peer);
             region_unlock_if_holder_died(job, peer->header);
         }
     }

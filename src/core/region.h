@@ -3,6 +3,7 @@
 #define FARSIDE_CORE_REGION_H
 
 #include "core/context.h"
+#include "core/device_ops.h"
 #include "core/message.h"
 #include "core/team.h"
 #include "memory/adopt/share.h"
@@ -14,12 +15,13 @@ struct region_part {
     uint8_t misalignment : 3; /* of its base address */
     bool takes_notifications : 1;
     bool is_device : 1;
+    bool is_read_only : 1;
 };
 
 /* How this process reaches a member's part. */
 struct region_peer {
-    /* This equals `direct_size`, or is zero while operations must take the slow path. */
-    _Atomic size_t quick_size;
+    /* For each direction: `direct_size`, or zero while operations must take the slow path. */
+    _Atomic size_t quick_size[2];
     size_t direct_offset, direct_size;
     char *pointer;                /* where `direct_offset` is mapped */
     struct region_header *header; /* NULL on another node, or if it could not be mapped */
@@ -36,6 +38,9 @@ struct far_region {
     far_job *job;
     far_team *team;
     unsigned members;
+    /* `members`, or zero if any part is read-only. The quick path of a stream of writes checks a
+     * rank against this, and so needs no check of its own for such parts. */
+    unsigned stream_members;
     /* There is a slot for each rank from the first on this node to the last. From the member's
      * first use on, it holds the distance from this structure to the member's region_peer. */
     unsigned first_slot, slot_count;
@@ -107,6 +112,27 @@ static ALWAYS_INLINE bool region_has_slot(const far_region *region, int rank)
     return (unsigned)rank - region->first_slot < region->slot_count;
 }
 
+/* An operation that writes no byte, such as a bare notification, is allowed on any part. */
+static inline bool region_refuses(const far_region *region, int rank, enum direction direction,
+                                  size_t size)
+{
+    return direction == PUT && UNLIKELY(region_part(region, rank)->is_read_only) && size > 0;
+}
+
+/* The caller of these two holds the job's lock. */
+static inline void region_peer_enter_quick_path(struct region_peer *peer,
+                                                const struct region_part *part)
+{
+    atomic_store(&peer->quick_size[PUT], part->is_read_only ? 0 : peer->direct_size);
+    atomic_store(&peer->quick_size[GET], peer->direct_size);
+}
+
+static inline void region_peer_leave_quick_path(struct region_peer *peer)
+{
+    atomic_store(&peer->quick_size[PUT], 0);
+    atomic_store(&peer->quick_size[GET], 0);
+}
+
 /* For a rank that has a slot. Before its first use, nothing of it is mapped. Acquire pairs with the
  * store in region_peer.c. */
 static ALWAYS_INLINE struct region_peer *region_mapped_peer(const far_region *region, int rank)
@@ -159,12 +185,13 @@ static inline bool region_has_exclusive_atomics(const far_region *region)
 }
 
 /* Returns where the bytes are mapped, or NULL if the slow path is needed, as for any error. */
-static ALWAYS_INLINE char *region_quick(far_region *region, int rank, size_t offset, size_t size)
+static ALWAYS_INLINE char *region_quick(far_region *region, int rank, size_t offset, size_t size,
+                                        enum direction direction)
 {
     if (UNLIKELY(!region || !region_has_slot(region, rank)))
         return NULL;
     const struct region_peer *target = region_mapped_peer(region, rank);
-    size_t quick_size = atomic_load_explicit(&target->quick_size, memory_order_relaxed);
+    size_t quick_size = atomic_load_explicit(&target->quick_size[direction], memory_order_relaxed);
     size_t at = offset - target->direct_offset;
     if (UNLIKELY(at >= quick_size || size > quick_size - at))
         return NULL;

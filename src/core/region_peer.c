@@ -134,7 +134,7 @@ static bool settle(far_region *region, int rank, struct region_peer *peer)
     if (is_first && peer) {
         if (job_allows_direct(job, UNLESS_ORDERED | UNLESS_OBSERVED | UNLESS_DEVICES) &&
             !job_is_dead(job, peer->process) && !region_has_exclusive_atomics(region))
-            peer->quick_size = peer->direct_size;
+            region_peer_enter_quick_path(peer, region_part(region, rank));
         /* The clean-up after an earlier death did not reach this lock, and its owner may be
          * stopped. */
         region_unlock_if_holder_died(job, peer->header);

@@ -142,6 +142,16 @@ void kernel_ring_free(struct kernel_ring *ring)
     free(ring);
 }
 
+/* Kernels store through any pointer that they have, so a read-only part goes through the ring. They
+ * may access this member's own memory even if everything else goes by the agent. */
+static char *pointer_for_kernels(const far_region *region, int rank)
+{
+    if (region_part(region, rank)->is_read_only)
+        return NULL;
+    return rank == region->team->rank && region->device ? region->base
+                                                        : region_device_pointer(region, rank);
+}
+
 static int describe(const far_region *region, struct kernel_ring *ring)
 {
     size_t size = sizeof(far_device_region) + region->members * sizeof(struct far_ring_target);
@@ -159,11 +169,8 @@ static int describe(const far_region *region, struct kernel_ring *ring)
     struct far_ring_target *targets = (void *)(draft + 1);
     for (int rank = 0; rank < region->team->size; rank++)
         targets[rank] = (struct far_ring_target){
-            region_device_pointer(region, rank),
+            pointer_for_kernels(region, rank),
             region->is_dynamic ? UINT64_MAX : region_part(region, rank)->size};
-    /* Kernels may access this member's own memory even if everything else goes by the agent. */
-    if (region->device)
-        targets[region->team->rank].pointer = region->base;
     int status = device_copy(ring->device, copy_of(handle, draft, size));
     free(draft);
     return status;

@@ -24,7 +24,7 @@ static void leave_quick_paths(far_job *job)
 void region_leave_quick_path(far_region *region)
 {
     for (struct region_peer *peer = region->peers; peer; peer = peer->next)
-        atomic_store(&peer->quick_size, 0);
+        region_peer_leave_quick_path(peer);
 }
 
 static void expect_devices(void)

@@ -116,15 +116,16 @@ static void open_views(far_region *region, const struct offer *offers)
     region->device_views = views;
 }
 
-/* An ordered job cannot use GPU atomics, because its atomics must follow its other commands. */
+/* An ordered job cannot use GPU atomics, because its atomics must follow its other commands.
+ * Nor can a region with a read-only part, to which kernels have no pointer. */
 static int prepare_gpu_atomics(far_region *region, const struct offer *offers)
 {
     struct device_views *views = region->device_views;
     bool is_possible = views && !region->job->ordered;
     for (int rank = 0; is_possible && rank < region->team->size; rank++)
-        is_possible =
-            region_part(region, rank)->size == 0 ||
-            (views->of[rank].pointer && device_has_atomics_on(views->device, offers[rank].gpu));
+        is_possible = region_part(region, rank)->size == 0 ||
+                      (views->of[rank].pointer && !region_part(region, rank)->is_read_only &&
+                       device_has_atomics_on(views->device, offers[rank].gpu));
     if (!is_possible || device_load_kernels(views->device) != FAR_OK)
         return fail(FAR_ERR_UNSUPPORTED, "the GPUs cannot do the region's atomics");
     return FAR_OK;

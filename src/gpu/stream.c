@@ -13,6 +13,7 @@
 #include "memory/cuda/isolation.h"
 #include "memory/cuda/kernels.h"
 #include "progress/wait.h"
+#include "rma/origin/operation.h"
 #include "rma/origin/signal.h"
 
 enum { LAST_DEFAULT_STREAM = 2 }; /* after NULL come the legacy stream, and the thread's own */
@@ -307,7 +308,8 @@ static int check_transfer(const struct proxy_op *op)
 {
     if (!op->local && op->size > 0)
         return fail(FAR_ERR_ARGUMENT, "the local buffer of %zu bytes is NULL", op->size);
-    return far_region_address(op->region, op->rank, op->offset, op->size, NULL);
+    return operation_address(op->region, op->rank, op->offset, op->size,
+                             op->kind == PROXY_OP_PUT ? PUT : GET, &(char *){NULL});
 }
 
 static int check_signal(const struct proxy_op *op)
@@ -322,7 +324,8 @@ static int check_signal(const struct proxy_op *op)
         0)
         return fail(FAR_ERR_ALIGNMENT, "the signal at offset %zu is not aligned to 8 bytes",
                     signal->offset);
-    return far_region_address(signal->region, rank, signal->offset, sizeof signal->value, NULL);
+    return operation_address(signal->region, rank, signal->offset, sizeof signal->value,
+                             direction_of(signal->op), &(char *){NULL});
 }
 
 int far_stream_put(struct CUstream_st *stream, far_region *region, int rank, size_t offset,

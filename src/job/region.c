@@ -22,7 +22,8 @@
 
 enum {
     KNOWN_FLAGS = FAR_REGION_LOCKED_ATOMICS | FAR_REGION_ADOPT | FAR_REGION_NO_ADOPT |
-                  FAR_REGION_UNDISTURBED | FAR_REGION_ON_DEVICE | FAR_REGION_GPU_ATOMICS
+                  FAR_REGION_UNDISTURBED | FAR_REGION_ON_DEVICE | FAR_REGION_GPU_ATOMICS |
+                  FAR_REGION_READ_ONLY
 };
 
 enum kind { ALLOCATED, EXPOSED, RESERVED, DYNAMIC };
@@ -59,7 +60,9 @@ static int take_options(far_region *region, const far_region_options *options)
     region->adopts_late = is_allowed && region->job->face.adopts_late;
     region->request = (struct share_request){
         .may_adopt = is_allowed && is_asked,
-        .may_be_read_only = region->job->face.allows_read_only,
+        .needs = flags & FAR_REGION_READ_ONLY         ? NEEDS_READING
+                 : region->job->face.allows_read_only ? NEEDS_MAPPING
+                                                      : NEEDS_WRITING,
         .smallest =
             flags & FAR_REGION_ADOPT || settings->adopt == ADOPT_ALWAYS ? 0 : settings->adopt_min,
         .others = {flags & FAR_REGION_UNDISTURBED, .bystanders = region->job->face.bystanders},
@@ -121,10 +124,12 @@ static int prepare(far_region *region, enum kind kind, void *base, size_t size,
     TRY(take_memory(region, kind, base, size, options && options->flags & FAR_REGION_ON_DEVICE));
     if (needs_agent(region))
         TRY(agent_start(region->job));
-    region->own_part = (struct region_part){.size = region->size,
-                                            .misalignment = (uintptr_t)region->base & 7,
-                                            .takes_notifications = region->notifications != NULL,
-                                            .is_device = region->device != NULL};
+    region->own_part =
+        (struct region_part){.size = region->size,
+                             .misalignment = (uintptr_t)region->base & 7,
+                             .takes_notifications = region->notifications != NULL,
+                             .is_device = region->device != NULL,
+                             .is_read_only = options && options->flags & FAR_REGION_READ_ONLY};
     region->header->extent =
         (struct region_extent){region->key, (uintptr_t)region->base, (uintptr_t)region->share.begin,
                                region->share.size, region->share.reason};
@@ -310,8 +315,13 @@ int far_region_query(far_region *region, int rank, far_region_info *info)
         .memory_kind = region_part(region, rank)->is_device ? FAR_MEMORY_CUDA : FAR_MEMORY_HOST,
         .device_pointer = region_device_pointer(region, rank),
         .has_gpu_atomics = region->has_gpu_atomics,
+        .is_read_only = region_part(region, rank)->is_read_only,
     };
     if (target->pointer || !info->reason)
         info->way = FAR_WAY_DIRECT;
+    if (info->is_read_only) { /* the mappings here are writable */
+        info->pointer = info->device_pointer = NULL;
+        info->direct_offset = info->direct_size = 0;
+    }
     return FAR_OK;
 }

@@ -17,6 +17,7 @@ enum {
     DYNAMIC = 6,
     LOCKS = 8,
     DEVICE = 10,
+    READ_ONLY,
     INDIRECT,
     UNROUTED,
     FACTS
@@ -57,16 +58,17 @@ static void describe(const far_region *region, uint64_t *facts)
     const struct region_part *part = &region->own_part;
     memset(facts, 0, FACTS * sizeof *facts);
     facts[SIZE] = part->size;
-    facts[TRAITS] =
-        (uint64_t)(part->misalignment << 2 | part->takes_notifications << 1 | part->is_device);
+    facts[TRAITS] = (uint64_t)(part->misalignment << 3 | part->is_read_only << 2 |
+                               part->takes_notifications << 1 | part->is_device);
     facts[ID] = part->id;
     for (int fact = SIZE; fact <= ID; fact += 2)
         facts[fact + 1] = ~facts[fact];
     facts[DYNAMIC + !region->is_dynamic] = facts[LOCKS + !region->locks_atomics] =
         (uint64_t)region->team->rank + 1;
     facts[DEVICE] = part->is_device;
+    facts[READ_ONLY] = part->is_read_only;
     facts[INDIRECT] = part->is_device || (region->share.size != part->size && region->members > 1);
-    facts[UNROUTED] = facts[INDIRECT] || !can_forward(region);
+    facts[UNROUTED] = facts[INDIRECT] || facts[READ_ONLY] || !can_forward(region);
 }
 
 static bool is_common(const uint64_t *facts, int fact)
@@ -163,6 +165,7 @@ int region_parts_open(far_team *team, far_region *region, int status)
     TRY(check_flag(facts, LOCKS, "has FAR_REGION_LOCKED_ATOMICS"));
     region->allows_routing = !facts[UNROUTED] && team->nodes.count < team->size;
     region->has_devices = facts[DEVICE];
+    region->stream_members = facts[READ_ONLY] ? 0 : region->members;
     region->all_direct = team->on_one_node && !region->is_dynamic &&
                          team->job->settings.way != WAY_AGENT && !facts[INDIRECT];
     bool are_alike = is_common(facts, SIZE) && is_common(facts, TRAITS);

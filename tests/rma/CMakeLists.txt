@@ -1,5 +1,5 @@
 # The operations of farside.h, as its users call them.
-foreach(program model operations completions crowd locks progress huge cma)
+foreach(program model operations completions crowd locks progress huge cma read_only lists)
   farside_test_program(rma_${program} ${program}.c $<TARGET_OBJECTS:support_world>)
 endforeach()
 string(COMPARE NOTEQUAL "${FARSIDE_SANITIZE}" "" is_sanitized)
@@ -7,6 +7,8 @@ target_compile_definitions(rma_progress PRIVATE IS_SANITIZED=${is_sanitized})
 
 farside_job_test(rma.model PROGRAM rma_model PES 3 ARGS 1 $<IF:${is_sanitized},60,300>)
 farside_job_test(rma.operations PROGRAM rma_operations PES 3 WAYS ${core_ways})
+farside_job_test(rma.read_only PROGRAM rma_read_only PES 2 WAYS direct agent tcp1 ofi1)
+farside_job_test(rma.lists PROGRAM rma_lists PES 2 WAYS direct agent tcp1 ofi1)
 farside_job_test(rma.completions PROGRAM rma_completions PES 1 3 WAYS ${core_ways})
 farside_job_test(rma.progress PROGRAM rma_progress PES 2 3 WAYS ${core_ways})
 farside_job_test(rma.locks PROGRAM rma_locks PES 2 3 WAYS ${core_ways})

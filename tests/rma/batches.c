@@ -169,9 +169,8 @@ static uint64_t below(uint64_t limit)
     return (state >> 24) % limit;
 }
 
-static void random_commands_stay_inside_the_region(void **state)
+static size_t run_random_commands(void)
 {
-    (void)state;
     size_t changed = 0;
     for (int i = 0; i < 10000; i++) {
         uint8_t kind = (uint8_t)below(COMMAND_LOCK + 1);
@@ -184,7 +183,27 @@ static void random_commands_stay_inside_the_region(void **state)
             (struct command_strides){(int64_t)below(128) - 64, below(9)});
         changed += run();
     }
-    assert_true(changed > 0);
+    return changed;
+}
+
+static void random_commands_stay_inside_the_region(void **state)
+{
+    (void)state;
+    assert_true(run_random_commands() > 0);
+}
+
+static void no_command_changes_a_read_only_part(void **state)
+{
+    (void)state;
+    const far_region_options options = {.flags = FAR_REGION_READ_ONLY};
+    far_region *writable = region;
+    assert_int_equal(far_region_expose(far_job_team(job), memory + MARGIN, SIZE, &options, &region),
+                     FAR_OK);
+    add_sound_put();
+    assert_int_equal(run(), 0);
+    assert_int_equal(run_forwarded((struct command){.kind = COMMAND_PUT, .size = 8}, 0), 0);
+    assert_int_equal(run_random_commands(), 0);
+    region = writable;
 }
 
 int main(void)
@@ -194,6 +213,7 @@ int main(void)
         cmocka_unit_test(command_out_of_bounds_fails_alone),
         cmocka_unit_test(forwarded_command_is_checked_too),
         cmocka_unit_test(random_commands_stay_inside_the_region),
+        cmocka_unit_test(no_command_changes_a_read_only_part),
     };
     /* With one member and this way there is no agent, so this thread is the only executor. */
     setenv("FARSIDE_WAY", "auto", 1);

@@ -135,7 +135,7 @@ int watch_posting(struct observer *observer, const struct posting *posting)
     touch_each_range(checker, posting, access);
     if (posting->signal)
         touch_signal(checker, posting, access);
-    if (checker->sees_all && access.kind & ACCESS_WRITE)
+    if (checker->sees_all && (access.kind & ACCESS_WRITE || posting->notice))
         clock_tell(checker, process,
                    access.kind == ACCESS_WRITE && posting->size > sizeof(uint64_t) &&
                        !posting->signal && !posting->notice);

@@ -67,6 +67,7 @@ static bool is_valid_signal(const struct posting *posting)
     int rank = team_rank_of(region->team, region_process(posting->region, posting->rank));
     return region->job == posting->region->job && rank >= 0 &&
            element_has_op(FAR_UINT64, signal->op) &&
+           !region_refuses(region, rank, direction_of(signal->op), sizeof signal->value) &&
            is_atomic_there(region, rank, signal->offset, sizeof signal->value) &&
            is_in_range(region, rank, signal->offset, sizeof signal->value);
 }
@@ -78,6 +79,11 @@ static bool is_sure_to_be_accepted(const struct posting *posting)
     size_t offset = posting->offset;
     size_t size = posting->size;
     const far_strides *strides = posting->strides;
+    bool writes =
+        posting->kind == POSTING_UPDATE ? posting->op != FAR_READ : posting->kind == POSTING_PUT;
+    if (region_refuses(region, rank, writes ? PUT : GET, size) ||
+        (posting->notice && !region_part(region, rank)->takes_notifications))
+        return false;
     if (posting->pieces) {
         for (size_t i = 0; i < posting->count; i++)
             if (!is_in_range(region, rank, posting->pieces[i].offset, posting->pieces[i].size))
@@ -91,8 +97,7 @@ static bool is_sure_to_be_accepted(const struct posting *posting)
         !is_atomic_there(region, rank, offset, element_size(posting->type)))
         return false;
     return is_in_range(region, rank, offset, size) &&
-           (!posting->signal || is_valid_signal(posting)) &&
-           (!posting->notice || region_part(region, rank)->takes_notifications);
+           (!posting->signal || is_valid_signal(posting));
 }
 
 static void *keep(char **room, const void *bytes, size_t size)

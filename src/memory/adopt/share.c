@@ -161,11 +161,11 @@ static share_reason take_pages(struct survey *survey)
 }
 
 /* On entry, `share->reason` says why nothing may be adopted, or is SHARE_WHOLE. */
-static int acquire_locked(struct range bytes, int protection, struct transaction *transaction,
-                          struct share *share)
+static int acquire_locked(struct range bytes, enum share_needs needs,
+                          struct transaction *transaction, struct share *share)
 {
     struct survey survey = {.bytes = bytes,
-                            .protection = protection,
+                            .protection = needs == NEEDS_WRITING ? READ_WRITE : PROT_READ,
                             .transaction = transaction,
                             .reason = share->reason};
     TRY(survey_pages(&survey));
@@ -186,11 +186,11 @@ static int acquire_locked(struct range bytes, int protection, struct transaction
     return FAR_OK;
 }
 
-static int acquire_adopting(struct range bytes, int protection, struct share *share)
+static int acquire_adopting(struct range bytes, enum share_needs needs, struct share *share)
 {
     struct transaction transaction;
     transaction_begin(&transaction, bytes, share->others);
-    int result = acquire_locked(bytes, protection, &transaction, share);
+    int result = acquire_locked(bytes, needs, &transaction, share);
     restore_idle(&transaction, range_around(bytes, page_size()));
     transaction_end(&transaction);
     return result;
@@ -210,14 +210,15 @@ static bool proves_writable(struct range pages)
     return true;
 }
 
-static int acquire_as_it_is(struct range bytes, int protection, struct share *share)
+static int acquire_as_it_is(struct range bytes, enum share_needs needs, struct share *share)
 {
     struct range pages = range_around(bytes, page_size());
     backing_lock();
     const struct adopted_run *run = adopted_from(pages.begin);
     bool settled = share->reason != SHARE_XPMEM && (!run || run->pages.begin >= pages.end) &&
-                   (protection == PROT_READ ? is_mapped(pages) : proves_writable(pages));
-    int result = settled ? FAR_OK : acquire_locked(bytes, protection, NULL, share);
+                   (needs == NEEDS_MAPPING ? is_mapped(pages)
+                                           : needs == NEEDS_WRITING && proves_writable(pages));
+    int result = settled ? FAR_OK : acquire_locked(bytes, needs, NULL, share);
     backing_unlock();
     return result;
 }
@@ -257,9 +258,8 @@ int share_acquire(void *base, size_t size, const struct share_request *request, 
     else
         share->reason = prepare_to_adopt();
     struct range bytes = range_at(base, size);
-    int protection = request->may_be_read_only ? PROT_READ : READ_WRITE;
-    return share->reason == SHARE_WHOLE ? acquire_adopting(bytes, protection, share)
-                                        : acquire_as_it_is(bytes, protection, share);
+    return share->reason == SHARE_WHOLE ? acquire_adopting(bytes, request->needs, share)
+                                        : acquire_as_it_is(bytes, request->needs, share);
 }
 
 void share_release(struct share *share)

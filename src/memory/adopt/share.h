@@ -14,14 +14,18 @@ struct share {
     int64_t earned_ns;
 };
 
+/* What the pages must allow. NEEDS_MAPPING is NEEDS_READING with a cheaper and weaker check. */
+enum share_needs { NEEDS_WRITING, NEEDS_READING, NEEDS_MAPPING };
+
 struct share_request {
-    bool may_adopt, may_be_read_only;
+    bool may_adopt;
+    enum share_needs needs;
     size_t smallest; /* less than this is not worth adopting */
     struct other_threads others;
 };
 
 /* Pages that cannot be adopted without risking a lost write are left out, and `share->reason` says
- * why. The call fails only if the range is not mapped, or is read-only against the request. */
+ * why. The call fails only if the range is not mapped, or lacks what the request needs. */
 int share_acquire(void *base, size_t size, const struct share_request *request,
                   struct share *share);
 /* The memory keeps its contents, and is private again once no share needs it and that is safe. */

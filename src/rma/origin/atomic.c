@@ -1,4 +1,5 @@
-/* Atomics at their origin: single elements, accumulates, and the signal after a put. */
+/* Atomics at their origin: single elements, accumulates, and the signal after a put. The quick
+ * paths ask for memory that can be written, so a read of a read-only part takes the slow one. */
 #include "rma/origin/atomic.h"
 
 #include "base/allocate.h"
@@ -160,7 +161,7 @@ static int check_update(struct operation *operation, far_region *region, int ran
 {
     TRY(check_elements(region, rank, offset, update, count, size));
     operation->needs_lane |= count > 0 && is_for_card_only(region, update->type);
-    return operation_check(operation, region, rank, offset, *size);
+    return operation_check(operation, region, rank, offset, *size, direction_of(update->op));
 }
 
 static NOINLINE int update_slowly(far_context *context, far_region *region, int rank, size_t offset,
@@ -205,7 +206,7 @@ static ALWAYS_INLINE int update_one(far_context *context, far_region *region, in
     if (LIKELY(element_has_op(update->type, update->op) && !completion_reports(completion) &&
                (update->operands || update->op == FAR_READ))) {
         size_t size = element_size(update->type);
-        char *element = operation_quick(region, rank, offset, size);
+        char *element = operation_quick(region, rank, offset, size, PUT);
         if (LIKELY(element &&
                    (region->locks_atomics || update_can_be_lock_free(element, update->type)))) {
             update_directly(region, rank, offset, element, update, size);
@@ -241,7 +242,7 @@ int far_atomic(far_context *context, far_region *region, int rank, size_t offset
     size_t size = word_size(type);
     if (size > 0 && op <= FAR_SUM && (operand || op == FAR_READ) &&
         !completion_reports(completion)) {
-        char *word = operation_quick(region, rank, offset, size);
+        char *word = operation_quick(region, rank, offset, size, PUT);
         if (UNLIKELY(!word))
             return update_unmapped(context, region, rank, offset, type, op, operand, old,
                                    completion);
@@ -345,7 +346,7 @@ int accumulate_strided(far_context *context, far_region *region, int rank, size_
                         &extent))
         return fail(FAR_ERR_RANGE, "%zu blocks at offset %zu run out of any region", blocks->count,
                     offset);
-    char *mapped = operation_quick(region, rank, lowest, extent);
+    char *mapped = operation_quick(region, rank, lowest, extent, PUT);
     if (mapped && region->locks_atomics && !completion_reports(completion)) {
         update_blocks_directly(region, rank, offset, mapped + (offset - lowest), &update, strides);
         return FAR_OK;
@@ -357,8 +358,9 @@ int accumulate_strided(far_context *context, far_region *region, int rank, size_
     if (blocks->count > 1) /* the second block shows whether the stride is aligned */
         TRY(check_elements(region, rank, offset + (size_t)blocks->remote_stride, &update, 1,
                            &each));
-    TRY(region->is_dynamic ? check_dynamic_blocks(&operation, region, offset, blocks)
-                           : operation_check(&operation, region, rank, lowest, extent));
+    TRY(region->is_dynamic
+            ? check_dynamic_blocks(&operation, region, direction_of(op), offset, blocks)
+            : operation_check(&operation, region, rank, lowest, extent, direction_of(op)));
     TRY(operation_start(&operation));
     route_blocks(&operation, region, offset, &update, strides);
     return operation_finish(&operation);
@@ -371,7 +373,7 @@ int accumulate_list(far_context *context, far_region *region, int rank, far_type
     size_t extent;
     char *mapped = region->locks_atomics && !completion_reports(completion) &&
                            pieces_extent(pieces, count, &lowest, &extent)
-                       ? operation_quick(region, rank, lowest, extent)
+                       ? operation_quick(region, rank, lowest, extent, PUT)
                        : NULL;
     if (mapped) {
         struct region_header *header = region_mapped_peer(region, rank)->header;
@@ -416,7 +418,7 @@ int far_put_signal(far_context *context, far_region *region, int rank, size_t of
         .type = FAR_UINT64, .op = signal->op, .operands = (const char *)&signal->value};
     size_t signal_size;
     operation.has_parts = size > 0;
-    TRY(transfer_check(&operation, region, offset, source, size));
+    TRY(transfer_check(&operation, region, PUT, offset, source, size));
     TRY(check_update(&operation, signal_region, signal_rank, signal->offset, &update, 1,
                      &signal_size));
     TRY(operation_start(&operation));

@@ -7,14 +7,15 @@
 #include "net/card.h"
 #include "rma/origin/operation.h"
 
-/* An observer must see each command at its target, and an ordered job would fence each transfer. */
+/* An observer must see each command at its target, and an ordered job would fence each transfer.
+ * A read-only part gives out no key: see rma/target/grant.c. */
 static inline bool card_is_candidate(const struct operation *operation, const far_region *region)
 {
     const far_job *job = operation->job;
+    const struct region_part *part = region_part(region, operation->rank);
     return card_is_present(job) && !is_neighbour(&job->peers, operation->process) &&
-           !region_part(region, operation->rank)->is_device && !operation->is_staging &&
-           !job->observer && !job->ordered && job->settings.way != WAY_AGENT &&
-           !network_is_left_to_agent(job);
+           !part->is_device && !part->is_read_only && !operation->is_staging && !job->observer &&
+           !job->ordered && job->settings.way != WAY_AGENT && !network_is_left_to_agent(job);
 }
 
 /* Posts the start of a checked range, or all of it, and returns how many bytes. The rest has to go

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "core/region.h"
 #include "rma/origin/context.h"
+#include "rma/origin/operation.h"
 
 static int carry_out_put(const struct posting *put)
 {
@@ -12,6 +13,9 @@ static int carry_out_put(const struct posting *put)
     if (put->strides)
         return far_put_strided(context, put->region, put->rank, put->offset, put->local,
                                put->strides, put->completion);
+    if (put->notice && (put->pieces || put->count))
+        return far_put_list_notify(context, put->region, put->rank, put->pieces, put->count,
+                                   *put->notice, put->completion);
     if (put->pieces || put->count)
         return far_put_list(context, put->region, put->rank, put->pieces, put->count,
                             put->completion);
@@ -30,6 +34,9 @@ static int carry_out_get(const struct posting *get)
     if (get->strides)
         return far_get_strided(get->context, get->region, get->rank, get->offset,
                                (void *)get->local, get->strides, get->completion);
+    if (get->notice)
+        return far_get_list_notify(get->context, get->region, get->rank, get->pieces, get->count,
+                                   *get->notice, get->completion);
     if (get->pieces || get->count)
         return far_get_list(get->context, get->region, get->rank, get->pieces, get->count,
                             get->completion);
@@ -108,8 +115,8 @@ far_way posting_way(const struct posting *posting)
     if (!region->is_dynamic)
         return offset - target->direct_offset < target->direct_size ? FAR_WAY_DIRECT
                                                                     : FAR_WAY_AGENT;
-    void *mapped = NULL;
-    (void)far_region_address(region, posting->rank, offset, 1, &mapped);
+    char *mapped;
+    (void)operation_address(region, posting->rank, offset, 1, GET, &mapped);
     return mapped ? FAR_WAY_DIRECT : FAR_WAY_AGENT;
 }
 

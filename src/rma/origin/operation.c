@@ -151,8 +151,10 @@ static bool invalidate_cache(struct operation *operation, far_region *region, in
 }
 
 int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
-                    size_t size)
+                    size_t size, enum direction direction)
 {
+    if (region_refuses(region, rank, direction, size))
+        return fail(FAR_ERR_READ_ONLY, "the part of member %d is read-only", rank);
     struct region_peer *target = region_peer(region, rank);
     if (!region->is_dynamic) {
         if (region->adopts_late && !target->pointer && target->header &&
@@ -246,26 +248,34 @@ struct span operation_route(struct operation *operation, far_region *region, int
     return span;
 }
 
+int operation_address(far_region *region, int rank, size_t offset, size_t size,
+                      enum direction direction, char **mapped)
+{
+    *mapped = operation_quick(region, rank, offset, size, direction);
+    if (*mapped)
+        return FAR_OK;
+    struct operation operation;
+    TRY(operation_begin(&operation, NULL, region, rank, NULL, false));
+    TRY(operation_check(&operation, region, rank, offset, size, direction));
+    if (size > 0 && !operation.needs_lane) {
+        struct span span = operation_route(&operation, region, rank, offset);
+        *mapped = span.pointer ? span.pointer + (offset - span.begin) : NULL;
+    }
+    return FAR_OK;
+}
+
 int far_region_address(far_region *region, int rank, size_t offset, size_t size, void **pointer)
 {
-    char *mapped = operation_quick(region, rank, offset, size);
-    if (!mapped) {
-        struct operation operation;
-        TRY(operation_begin(&operation, NULL, region, rank, NULL, false));
-        TRY(operation_check(&operation, region, rank, offset, size));
-        if (size > 0 && !operation.needs_lane) {
-            struct span span = operation_route(&operation, region, rank, offset);
-            mapped = span.pointer ? span.pointer + (offset - span.begin) : NULL;
-        }
-    }
-    if (pointer)
-        *pointer = mapped;
+    char *mapped;
+    TRY(operation_address(region, rank, offset, size, GET, &mapped));
+    if (pointer) /* the mappings here are writable, even those of a read-only part */
+        *pointer = region_part(region, rank)->is_read_only ? NULL : mapped;
     return FAR_OK;
 }
 
 bool operation_find_direct(far_region *region, int rank, size_t offset, struct direct_range *range)
 {
-    if (!operation_quick(region, rank, offset, 1))
+    if (!operation_quick(region, rank, offset, 1, PUT))
         return false;
     const struct region_peer *target = region_peer(region, rank);
     *range = (struct direct_range){target->direct_offset, target->direct_size, target->pointer,

@@ -38,7 +38,7 @@ static inline int operation_begin(struct operation *operation, far_context *cont
 }
 /* Call this for each range that the operation will touch, before operation_start. */
 int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
-                    size_t size);
+                    size_t size, enum direction direction);
 int operation_start(struct operation *operation);
 /* Whether the context has incomplete commands to the same process. */
 bool operation_has_outstanding(struct operation *operation);
@@ -59,17 +59,30 @@ void operation_unlock(struct operation *operation);
 
 int operation_finish(struct operation *operation);
 
+/* Like far_region_address, but it checks for either direction, and gives any mapped range. */
+int operation_address(far_region *region, int rank, size_t offset, size_t size,
+                      enum direction direction, char **mapped);
+
+/* Any atomic but a read counts as a write, even a comparison that would fail. */
+static ALWAYS_INLINE enum direction direction_of(far_op op)
+{
+    return op == FAR_READ ? GET : PUT;
+}
+
 static inline struct recent_span *recent_span_for(far_context *own, int rank, size_t address)
 {
     return &own->recent[((size_t)rank + address / 4096) % RECENT_SPANS];
 }
 
 /* Like region_quick, but it also finds an attachment that this thread has used lately. */
-static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t offset, size_t size)
+static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t offset, size_t size,
+                                           enum direction direction)
 {
-    char *mapped = region_quick(region, rank, offset, size);
+    char *mapped = region_quick(region, rank, offset, size, direction);
     if (LIKELY(mapped) || !region || !region->is_dynamic || (unsigned)rank >= region->members)
         return mapped;
+    if (region_refuses(region, rank, direction, 1))
+        return NULL;
     const far_job *job = region->job;
     if (this_thread.own.job_serial != job->serial ||
         !job_allows_direct(job, UNLESS_ORDERED | UNLESS_OBSERVED | UNLESS_DEVICES | UNLESS_DEATHS))
@@ -83,7 +96,7 @@ static ALWAYS_INLINE char *operation_quick(far_region *region, int rank, size_t 
     return span->pointer + (offset - span->begin);
 }
 
-/* Gives the whole direct range around `offset`, or false if operation_quick would refuse it. */
+/* Gives the whole direct range around `offset`, or false if operation_quick would refuse a put. */
 bool operation_find_direct(far_region *region, int rank, size_t offset, struct direct_range *range);
 
 /* The quick path for a stream of small writes that ask for no report, to a target with no direct
@@ -91,7 +104,7 @@ bool operation_find_direct(far_region *region, int rank, size_t offset, struct d
 static ALWAYS_INLINE bool operation_join_stream(far_context *context, far_region *region, int rank,
                                                 struct command command, const void *payload)
 {
-    if (!region || (unsigned)rank >= region->members || !payload || devices_in_use())
+    if (!region || (unsigned)rank >= region->stream_members || !payload || devices_in_use())
         return false;
     if (!context && this_thread.own.job_serial == region->job->serial)
         context = this_thread.own.context;

@@ -1,4 +1,4 @@
-/* Put and get: contiguous, strided and listed. */
+/* Put and get: contiguous and strided. */
 #include "rma/origin/transfer.h"
 
 #include "core/observer.h"
@@ -9,21 +9,12 @@
 #include "rma/origin/by_cma.h"
 #include "rma/origin/observed.h"
 
-static ALWAYS_INLINE void copy_in(enum direction direction, char *remote, const void *local,
-                                  size_t size)
-{
-    if (direction == PUT)
-        copy_bytes(remote, local, size);
-    else
-        copy_bytes((void *)local, remote, size);
-}
-
-int transfer_check(struct operation *operation, far_region *region, size_t offset,
-                   const void *local, size_t size)
+int transfer_check(struct operation *operation, far_region *region, enum direction direction,
+                   size_t offset, const void *local, size_t size)
 {
     if (UNLIKELY(!local && size > 0))
         return fail(FAR_ERR_ARGUMENT, "the local buffer of %zu bytes is NULL", size);
-    return operation_check(operation, region, operation->rank, offset, size);
+    return operation_check(operation, region, operation->rank, offset, size, direction);
 }
 
 /* False if the bytes have to go in commands after all. */
@@ -105,7 +96,7 @@ static NOINLINE int transfer(far_context *context, far_region *region, int rank,
                              const void *local, size_t size, const far_completion *completion,
                              enum direction direction)
 {
-    char *remote = operation_quick(region, rank, offset, size);
+    char *remote = operation_quick(region, rank, offset, size, direction);
     if (remote && local && !completion_reports(completion)) {
         copy_in(direction, remote, local, size);
         order_after_flag();
@@ -119,7 +110,7 @@ static NOINLINE int transfer(far_context *context, far_region *region, int rank,
     }
     struct operation operation;
     TRY(operation_begin(&operation, context, region, rank, completion, direction == GET));
-    TRY(transfer_check(&operation, region, offset, local, size));
+    TRY(transfer_check(&operation, region, direction, offset, local, size));
     TRY(operation_start(&operation));
     transfer_bytes(&operation, region, direction, offset, local, size);
     return operation_finish(&operation);
@@ -160,7 +151,7 @@ static NOINLINE int put_dynamically(far_context *context, far_region *region, in
                                     size_t offset, const void *source, size_t size,
                                     const far_completion *completion)
 {
-    char *remote = operation_quick(region, rank, offset, size);
+    char *remote = operation_quick(region, rank, offset, size, PUT);
     if (UNLIKELY(!remote || !source || completion_reports(completion)))
         return put_slowly(context, region, rank, offset, source, size, completion);
     copy_bytes(remote, source, size);
@@ -170,7 +161,7 @@ static NOINLINE int put_dynamically(far_context *context, far_region *region, in
 int far_put(far_context *context, far_region *region, int rank, size_t offset, const void *source,
             size_t size, const far_completion *completion)
 {
-    char *remote = region_quick(region, rank, offset, size);
+    char *remote = region_quick(region, rank, offset, size, PUT);
     if (UNLIKELY(!remote) && region && region->is_dynamic)
         return put_dynamically(context, region, rank, offset, source, size, completion);
     if (UNLIKELY(!remote || !source || completion_reports(completion)))
@@ -182,7 +173,7 @@ int far_put(far_context *context, far_region *region, int rank, size_t offset, c
 int far_get(far_context *context, far_region *region, int rank, size_t offset, void *destination,
             size_t size, const far_completion *completion)
 {
-    char *remote = region_quick(region, rank, offset, size);
+    char *remote = region_quick(region, rank, offset, size, GET);
     if (UNLIKELY(!remote || !destination || completion_reports(completion)))
         return get_slowly(context, region, rank, offset, destination, size, completion);
     copy_bytes(destination, remote, size);
@@ -262,13 +253,13 @@ void transfer_blocks(struct operation *operation, far_region *region, enum direc
     }
 }
 
-int check_dynamic_blocks(struct operation *operation, far_region *region, size_t offset,
-                         const far_strides *strides)
+int check_dynamic_blocks(struct operation *operation, far_region *region, enum direction direction,
+                         size_t offset, const far_strides *strides)
 {
     operation->has_parts = strides->count > 1;
     for (size_t done = 0; done < strides->count;) {
         size_t at = offset + done * (size_t)strides->remote_stride;
-        TRY(operation_check(operation, region, operation->rank, at, strides->block));
+        TRY(operation_check(operation, region, operation->rank, at, strides->block, direction));
         size_t count =
             blocks_within(operation_route(operation, region, operation->rank, at), at, strides);
         done += min_size(max_size(count, 1), strides->count - done);
@@ -295,7 +286,7 @@ static int transfer_strided(far_context *context, far_region *region, int rank, 
         return fail(FAR_ERR_RANGE,
                     "%zu blocks at offset %zu with a stride of %td run out of any region",
                     strides->count, offset, strides->remote_stride);
-    char *remote = operation_quick(region, rank, lowest, extent);
+    char *remote = operation_quick(region, rank, lowest, extent, direction);
     if (remote && !completion_reports(completion)) {
         copy_blocks(direction, remote + (offset - lowest), (char *)local, strides, strides->count);
         order_after_flag();
@@ -303,8 +294,8 @@ static int transfer_strided(far_context *context, far_region *region, int rank, 
     }
     struct operation operation;
     TRY(operation_begin(&operation, context, region, rank, completion, direction == GET));
-    TRY(region->is_dynamic ? check_dynamic_blocks(&operation, region, offset, strides)
-                           : operation_check(&operation, region, rank, lowest, extent));
+    TRY(region->is_dynamic ? check_dynamic_blocks(&operation, region, direction, offset, strides)
+                           : operation_check(&operation, region, rank, lowest, extent, direction));
     TRY(operation_start(&operation));
     transfer_blocks(&operation, region, direction, offset, (char *)local, strides);
     return operation_finish(&operation);
@@ -321,69 +312,4 @@ int far_get_strided(far_context *context, far_region *region, int rank, size_t o
                     void *destination, const far_strides *strides, const far_completion *completion)
 {
     return transfer_strided(context, region, rank, offset, destination, strides, completion, GET);
-}
-
-static int transfer_list(far_context *context, far_region *region, int rank,
-                         const far_piece *pieces, size_t count, const far_completion *completion,
-                         enum direction direction)
-{
-    if (UNLIKELY(!pieces && count > 0))
-        return fail(FAR_ERR_ARGUMENT, "the list of pieces is NULL");
-    OBSERVE_POSTING(region, direction == PUT ? POSTING_PUT : POSTING_GET, context, .rank = rank,
-                    .pieces = pieces, .count = count, .completion = completion);
-    size_t lowest;
-    size_t extent;
-    char *remote = !completion_reports(completion) && pieces_extent(pieces, count, &lowest, &extent)
-                       ? operation_quick(region, rank, lowest, extent)
-                       : NULL;
-    if (remote) {
-        for (size_t i = 0; i < count; i++)
-            copy_in(direction, remote + (pieces[i].offset - lowest), pieces[i].local,
-                    pieces[i].size);
-        order_after_flag();
-        return FAR_OK;
-    }
-    struct operation operation;
-    TRY(operation_begin(&operation, context, region, rank, completion, direction == GET));
-    operation.has_parts = count > 1;
-    for (size_t i = 0; i < count; i++)
-        TRY(transfer_check(&operation, region, pieces[i].offset, pieces[i].local, pieces[i].size));
-    TRY(operation_start(&operation));
-    for (size_t i = 0; i < count; i++)
-        transfer_bytes(&operation, region, direction, pieces[i].offset, pieces[i].local,
-                       pieces[i].size);
-    return operation_finish(&operation);
-}
-
-int far_put_list(far_context *context, far_region *region, int rank, const far_piece *pieces,
-                 size_t count, const far_completion *completion)
-{
-    return transfer_list(context, region, rank, pieces, count, completion, PUT);
-}
-
-int far_get_list(far_context *context, far_region *region, int rank, const far_piece *pieces,
-                 size_t count, const far_completion *completion)
-{
-    return transfer_list(context, region, rank, pieces, count, completion, GET);
-}
-
-int far_put_notify(far_context *context, far_region *region, int rank, size_t offset,
-                   const void *source, size_t size, uint64_t value,
-                   const far_completion *completion)
-{
-    OBSERVE_POSTING(region, POSTING_PUT, context, .rank = rank, .offset = offset, .size = size,
-                    .local = source, .notice = &value, .completion = completion);
-    struct operation operation;
-    TRY(operation_begin(&operation, context, region, rank, completion, false));
-    if (UNLIKELY(!region_part(region, rank)->takes_notifications))
-        return fail(FAR_ERR_STATE, "member %d gave the region no queue for notifications", rank);
-    operation.has_parts = size > 0;
-    TRY(transfer_check(&operation, region, offset, source, size));
-    operation.needs_lane = true;
-    TRY(operation_start(&operation));
-    transfer_bytes(&operation, region, PUT, offset, source, size);
-    if (operation.failure == FAR_OK)
-        operation_command(&operation, region, rank,
-                          (struct command){.kind = COMMAND_NOTIFY, .offset = value}, NULL);
-    return operation_finish(&operation);
 }

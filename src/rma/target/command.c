@@ -100,6 +100,30 @@ static bool holds(const far_region *region, size_t offset, size_t size)
                               : range_fits(offset, size, region->size);
 }
 
+/* Only what is known to read is allowed on a read-only part. */
+static bool only_reads(const struct command *command)
+{
+    switch (command->kind) {
+    case COMMAND_GET:
+    case COMMAND_GET_STRIDED:
+    case COMMAND_RENDEZVOUS_GET:
+    case COMMAND_CMA_GET:
+    case COMMAND_LOOK_UP:
+        return true;
+    case COMMAND_ACCUMULATE:
+    case COMMAND_ACCUMULATE_STRIDED:
+        return command->op == FAR_READ;
+    default:
+        return false;
+    }
+}
+
+static int check_permission(const far_region *region, const struct command *command)
+{
+    return UNLIKELY(region->own_part.is_read_only) && !only_reads(command) ? FAR_ERR_READ_ONLY
+                                                                           : FAR_OK;
+}
+
 static char *address_of(const far_region *region, size_t offset)
 {
     return (char *)((uintptr_t)region->base + offset);
@@ -263,7 +287,7 @@ static ALWAYS_INLINE char *mapped_address(far_region *region, const struct comma
     if (UNLIKELY(!is_forwarded & (command->offset != forwarded_offset(command))))
         return NULL;
     return region_quick(region, region->team->rank + is_forwarded * forwarded_distance(command),
-                        forwarded_offset(command), command->size);
+                        forwarded_offset(command), command->size, PUT);
 }
 
 static NOINLINE size_t run_forwarded_words(far_region *region, const struct command *first,
@@ -298,6 +322,7 @@ size_t command_run_words(far_region *region, const struct command *first, size_t
     if (like.flags == COMMAND_FORWARDED)
         return is_word_command(&like) ? run_forwarded_words(region, first, room) : 0;
     if (!is_word_command(&like) || region->is_dynamic || region->device ||
+        region->own_part.is_read_only ||
         (!is_put && (region->locks_atomics || command_is_for_card(region, &like) ||
                      like.size != element_size(like.type))))
         return 0;
@@ -357,6 +382,7 @@ int command_run_rendezvous(far_region *region, int origin, const struct command 
     struct exposed_buffer exposed;
     if (command->size > sizeof exposed || region->device)
         return FAR_ERR_ARGUMENT;
+    TRY(check_permission(region, command));
     memcpy(&exposed, command + 1, command->size);
     if (region->is_dynamic && !attachments_try_lock(region))
         return FAR_ERR_BUSY;
@@ -377,6 +403,7 @@ int command_run_by_card(far_region *region, const struct command *command, char 
     struct update update = update_of(command, fetched);
     if (command->kind == COMMAND_ACCUMULATE_STRIDED || command->size != CARD_WORD)
         return FAR_ERR_UNSUPPORTED; /* origins send one command for each word */
+    TRY(check_permission(region, command));
     if (!holds(region, command->offset, CARD_WORD))
         return FAR_ERR_RANGE;
     TRY(check_lock_free(update.type, (uintptr_t)address_of(region, command->offset)));
@@ -390,6 +417,7 @@ int command_run(far_region *region, int origin, const struct command *command, c
     order_payload_before_flag();
     if (command->kind == COMMAND_NOTIFY)
         return notify(region, origin, command->offset);
+    TRY(check_permission(region, command));
     if (region->is_dynamic && !attachments_try_lock(region))
         return FAR_ERR_BUSY;
     int status = command->kind == COMMAND_CMA_PUT || command->kind == COMMAND_CMA_GET

@@ -109,6 +109,13 @@ static void grant_all(far_region *region, int rank, struct range wanted, struct 
     pthread_mutex_unlock(&job->network->grants_lock);
 }
 
+/* No key to a read-only part is given out, because a library's cache registers memory for every
+ * kind of access, whatever is asked for. */
+static bool has_keys(const far_region *region)
+{
+    return !region->device && !region->own_part.is_read_only;
+}
+
 void grant_take_request(far_job *job, const struct message *message, size_t size)
 {
     struct key_message answer = {0};
@@ -118,7 +125,7 @@ void grant_take_request(far_job *job, const struct message *message, size_t size
     answer.header = (struct message){.kind = MESSAGE_KEY};
     far_region *region = table_find(job->regions, answer.target_region);
     int rank = region ? team_rank_of(region->team, (int)message->from) : -1;
-    if (rank >= 0 && !region->device && range_size(answer.offsets) <= LARGEST_KEY_REQUEST)
+    if (rank >= 0 && has_keys(region) && range_size(answer.offsets) <= LARGEST_KEY_REQUEST)
         grant_all(region, rank, answer.offsets, &answer);
     answer.offsets = (struct range){0, 0};
     answer.rails = answer.piece.key_size = 0;
