@@ -42,6 +42,23 @@ struct job_liveness {
     struct liveness_file *file; /* shared by the node; NULL until liveness_register */
     int descriptor;
     _Atomic int deaths_seen; /* how many of the file's deaths are in `peer_states` */
+    /* An outsider's death is none of the job's, so it counts in none of the fields above. */
+    struct sparse outsiders;
+    _Atomic bool outsiders_need_cleanup;
+};
+
+/* An outsider is the other end of one connection to a published region: see net/outside/outside.h.
+ * Its number, as a process, is the job's size plus its index, and is used again after it. */
+enum { MAX_OUTSIDERS = 1 << 16 };
+
+struct outsider {
+    _Atomic uint8_t state; /* a PEER_ */
+    bool is_client;        /* it has connected to this process, and not this process to it */
+    bool is_to_end;        /* its socket is to be shut down */
+    int process, socket;
+    _Atomic int holds;  /* the calls and the connected region that keep its number from reuse */
+    far_region *region; /* the published one for a client, and otherwise the connected one */
+    struct link link;
 };
 
 /* Only the thread that has set `progressing` writes the other fields. */
@@ -93,7 +110,8 @@ struct far_job {
     const struct progress_handlers *handlers;
     const struct device_ops *device_ops;
     struct send_queue *send_queue;
-    struct network *network; /* NULL on one node */
+    struct network *network;         /* NULL on one node */
+    struct network *_Atomic outside; /* to outsiders; NULL until the job publishes or connects */
     struct agent *_Atomic agent;
     struct mailbox *mailbox;
     struct departures *departures;
@@ -124,8 +142,20 @@ int job_map(far_job *job, int process, uint64_t address, size_t size, char **loc
 bool job_map_by_xpmem(far_job *job, int process, uint64_t address, size_t size, char **local);
 void job_unmap(far_job *job, int process, const char *local);
 
+static ALWAYS_INLINE bool job_is_outsider(const far_job *job, int process)
+{
+    return UNLIKELY(process >= job->size);
+}
+
+static inline struct outsider *job_outsider(const far_job *job, int process)
+{
+    return sparse_find(&job->liveness.outsiders, process - job->size);
+}
+
 static inline int job_peer_state(const far_job *job, int process)
 {
+    if (job_is_outsider(job, process))
+        return atomic_load(&job_outsider(job, process)->state);
     _Atomic uint8_t *state = sparse_find(&job->liveness.peer_states, process);
     return UNLIKELY(state) ? atomic_load(state) : PEER_ALIVE;
 }

@@ -35,14 +35,17 @@ struct peers {
     bool oversubscribed;    /* processes_per_core > 1 */
 };
 
-/* A process's index in `neighbours` and `inboxes`, or -1 if it is on another node. */
+/* A process's index in `neighbours` and `inboxes`, or -1 if it is on another node or outside the
+ * job. */
 static inline int neighbour_of(const struct peers *peers, int process)
 {
     if (LIKELY(peers->first_neighbour >= 0)) {
         int index = process - peers->first_neighbour;
         return (unsigned)index < (unsigned)peers->neighbour_count ? index : -1;
     }
-    return node_of(&peers->map, process) == peers->node ? index_in_node(&peers->map, process) : -1;
+    return process < peers->map.processes && node_of(&peers->map, process) == peers->node
+               ? index_in_node(&peers->map, process)
+               : -1;
 }
 
 static inline bool is_neighbour(const struct peers *peers, int process)

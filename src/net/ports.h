@@ -82,6 +82,18 @@ struct network {
     struct port_state ports[MAX_PORTS];
 };
 
+static inline struct network *network_to(const far_job *job, int process)
+{
+    return job_is_outsider(job, process) ? atomic_load(&job->outside) : job->network;
+}
+
+/* The network whose fields say who polls, which serve for both networks; or NULL if there is none.
+ */
+static inline struct network *network_polled(const far_job *job)
+{
+    return job->network ? job->network : atomic_load(&job->outside);
+}
+
 /* Whether this thread has too little stack to send or to receive. */
 static inline bool network_is_left_to_agent(const far_job *job)
 {
@@ -144,16 +156,17 @@ static inline const void *network_address(const far_job *job, int process)
 /* Wakes the agent after a use of a port that the port's descriptor may not signal. */
 static inline void network_alert_agent(far_job *job)
 {
-    if (atomic_load(&job->network->agent_watches) &&
-        atomic_exchange(&job->network->agent_watches, false))
+    struct network *network = network_polled(job);
+    if (atomic_load(&network->agent_watches) && atomic_exchange(&network->agent_watches, false))
         doorbell_wake_agent(&job->inbox->doorbell);
 }
 
 /* Makes the agent stop watching the network for a moment, so that messages do not wake it. */
 static inline void network_relieve_agent(far_job *job)
 {
-    if (!atomic_load_explicit(&job->network->was_polled, memory_order_relaxed)) {
-        atomic_store(&job->network->was_polled, true);
+    struct network *network = network_polled(job);
+    if (!atomic_load_explicit(&network->was_polled, memory_order_relaxed)) {
+        atomic_store(&network->was_polled, true);
         network_alert_agent(job);
     }
 }

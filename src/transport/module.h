@@ -6,10 +6,11 @@
 #ifndef FARSIDE_TRANSPORT_MODULE_H
 #define FARSIDE_TRANSPORT_MODULE_H
 
+#include "transport/ip.h"
 #include "transport/transport.h"
 #include <farside.h>
 
-enum { MODULE_VERSION = 4, MAX_KEY = 512 };
+enum { MODULE_VERSION = 5, MAX_KEY = 512 };
 
 struct port_request {
     const char *interface; /* a card or an interface, or NULL for the module's choice */
@@ -17,6 +18,7 @@ struct port_request {
     bool needs_rma;        /* and unless its RMA can be used; only the UCX module is asked this */
     bool loopback_only;    /* every process is on this host, so nothing else may be listened on */
     bool wants_atomics;    /* the card's atomics will be used even if they are exclusive */
+    bool borrows_sockets;  /* it neither listens nor connects: see `attach` */
     int rank, processes;
     /* NULL when opening the first port on a card, which is the one that peers send to. Later ports
      * only send, and may share its resources. */
@@ -46,6 +48,8 @@ struct port {
      * messages. Those stay valid, and new ones are kept for a later poll and count as STIRRED. */
     bool holds_messages;
     bool closes_soon; /* set by net/: from now on `is_sending` must count every message */
+    int grantee; /* set by net/ if sockets are borrowed: who may use the buffer that is being opened
+                  */
 };
 
 /* Who reads or writes registered memory. A port over TCP is given only the first two. */
@@ -67,7 +71,7 @@ struct card_atomic {
 struct port_event {
     /* STIRRED says only that bytes are moving, so that it is too soon to sleep. */
     enum { PORT_ARRIVED, PORT_TRANSFERRED, PORT_LOST, PORT_STIRRED } kind;
-    int process; /* LOST: who cannot be reached */
+    int process; /* LOST: who cannot be reached. ARRIVED on a borrowed socket: the sender. */
     int status;  /* TRANSFERRED */
     void *data;  /* ARRIVED: aligned to 8 bytes, and valid until the next poll. Else the token. */
     size_t size;
@@ -119,6 +123,13 @@ struct module {
      * may be this process's own. `*atomic` is the module's until the event, and then has `old`. */
     int (*atomic)(struct port *port, int process, const void *address, struct card_atomic *atomic,
                   const struct remote_buffer *remote, void *token);
+
+    /* Only the TCP module has these two. `listen` returns a socket that listens where a port would.
+     * `attach` lends a port a connected stream socket, as its way to `process`. The caller may shut
+     * the socket down at any time. After PORT_LOST it closes the socket, and may reuse the number.
+     */
+    int (*listen)(const struct port_request *request, union ip_address *address);
+    int (*attach)(struct port *port, int process, int socket);
 };
 
 #endif

@@ -14,14 +14,20 @@
 
 _Static_assert(sizeof(struct frame) + MAX_MESSAGE <= CHUNK_SIZE, "a chunk holds any frame");
 
-/* Closes the socket if it fails. */
+static void release_socket(const struct tcp_port *port, int socket)
+{
+    if (!port->borrows_sockets)
+        close(socket);
+}
+
+/* Releases the socket if it fails. */
 static struct connection *add_connection(struct tcp_port *port, int socket, int process)
 {
     struct connection *connection = calloc(1, sizeof *connection);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
     if (!connection || epoll_ctl(port->port.descriptor, EPOLL_CTL_ADD, socket, &event) != 0) {
         free(connection);
-        close(socket);
+        release_socket(port, socket);
         return NULL;
     }
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -113,6 +119,17 @@ void connection_accept(struct tcp_port *port)
         shutdown(port->listener, SHUT_RDWR); /* those who are connecting then fail at once */
     if (socket >= 0)
         add_connection(port, socket, -1);
+}
+
+int connection_attach(struct port *any_port, int process, int socket)
+{
+    struct tcp_port *port = tcp_port_of(any_port);
+    struct peer *peer = sparse_get(&port->peers, process, malloc);
+    struct connection *connection = peer ? add_connection(port, socket, process) : NULL;
+    if (!connection)
+        return FAR_ERR_MEMORY;
+    *peer = (struct peer){.connection = connection};
+    return FAR_OK;
 }
 
 bool connection_take_hello(struct tcp_port *port, struct connection *connection,
@@ -216,7 +233,7 @@ void connection_close(struct tcp_port *port, struct connection *connection)
     /* A forked child may hold the socket, in which case closing it would do neither of these. */
     epoll_ctl(port->port.descriptor, EPOLL_CTL_DEL, connection->socket, NULL);
     shutdown(connection->socket, SHUT_RDWR);
-    close(connection->socket);
+    release_socket(port, connection->socket);
     LIST_EACH (item, &connection->output)
         drop_chunk(port, connection, CONTAINER_OF(item, struct chunk, in_output));
     struct peer *peer =

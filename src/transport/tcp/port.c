@@ -38,7 +38,8 @@ static int64_t score(const struct ifaddrs *interface, const struct port_request 
     return ((int64_t)(2 * has_carrier + is_v4) << 32) + 1 + speed_of(interface->ifa_name);
 }
 
-static bool choose_interface(const struct port_request *request, struct tcp_port *port)
+static bool choose_interface(const struct port_request *request, union ip_address *address,
+                             char name[IF_NAMESIZE])
 {
     struct ifaddrs *all;
     int64_t best = 0;
@@ -49,31 +50,60 @@ static bool choose_interface(const struct port_request *request, struct tcp_port
         if (points <= best)
             continue;
         best = points;
-        memcpy(&port->address.listener, interface->ifa_addr, ip_size(interface->ifa_addr));
-        snprintf(port->port.device, sizeof port->port.device, "%s", interface->ifa_name);
+        memcpy(address, interface->ifa_addr, ip_size(interface->ifa_addr));
+        snprintf(name, IF_NAMESIZE, "%s", interface->ifa_name);
     }
     freeifaddrs(all);
     errno = ENODEV;
     return best > 0;
 }
 
-static bool start_listening(struct tcp_port *port)
+static int refuse(const struct port_request *request)
 {
-    struct sockaddr *address = &port->address.listener.any;
-    socklen_t size = ip_size(address);
+    request->describe("cannot listen on %s%s: %s",
+                      request->interface       ? "FARSIDE_INTERFACE="
+                      : request->loopback_only ? "loopback"
+                                               : "an interface that leaves this host",
+                      request->interface ? request->interface : "", strerror(errno));
+    return FAR_ERR_SYSTEM;
+}
+
+static int make_listener(const struct port_request *request, union ip_address *address,
+                         char interface[IF_NAMESIZE])
+{
+    if (!choose_interface(request, address, interface))
+        return refuse(request);
+    socklen_t size = ip_size(&address->any);
+    int made = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (made >= 0 && bind(made, &address->any, size) == 0 && listen(made, SOMAXCONN) == 0 &&
+        getsockname(made, &address->any, &size) == 0)
+        return made;
+    int status = refuse(request);
+    if (made >= 0)
+        close(made);
+    return status;
+}
+
+int port_listen(const struct port_request *request, union ip_address *address)
+{
+    char interface[IF_NAMESIZE];
+    return make_listener(request, address, interface);
+}
+
+static int start_listening(const struct port_request *request, struct tcp_port *port)
+{
+    port->listener = make_listener(request, &port->address.listener, port->port.device);
+    if (port->listener < 0)
+        return port->listener;
     snprintf(port->port.name, sizeof port->port.name, "IPv%d",
-             address->sa_family == AF_INET ? 4 : 6);
+             port->address.listener.any.sa_family == AF_INET ? 4 : 6);
     port->port.address = &port->address;
     port->port.address_size = sizeof port->address;
-    port->port.largest_transfer = SIZE_MAX;
-    port->port.is_tcp = true;
-    port->listener = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return port->listener >= 0 && bind(port->listener, address, size) == 0 &&
-           listen(port->listener, SOMAXCONN) == 0 &&
-           getsockname(port->listener, address, &size) == 0 &&
-           getentropy(&port->address.token, sizeof port->address.token) == 0 &&
-           epoll_ctl(port->port.descriptor, EPOLL_CTL_ADD, port->listener,
-                     &(struct epoll_event){.events = EPOLLIN}) == 0;
+    return getentropy(&port->address.token, sizeof port->address.token) == 0 &&
+                   epoll_ctl(port->port.descriptor, EPOLL_CTL_ADD, port->listener,
+                             &(struct epoll_event){.events = EPOLLIN}) == 0
+               ? FAR_OK
+               : refuse(request);
 }
 
 int port_open(const struct port_request *request, struct port **result)
@@ -92,19 +122,18 @@ int port_open(const struct port_request *request, struct port **result)
     list_init(&port->open_buffers);
     if (request->first)
         port->address = tcp_port_of(request->first)->address;
+    port->borrows_sockets = request->borrows_sockets;
+    port->port.is_tcp = !request->first;
+    port->port.largest_transfer = request->first ? 0 : SIZE_MAX;
     port->port.descriptor = epoll_create1(EPOLL_CLOEXEC);
-    if (port->port.descriptor >= 0 &&
-        (request->first || (choose_interface(request, port) && start_listening(port)))) {
+    int status = port->port.descriptor < 0 ? refuse(request) : FAR_OK;
+    if (status == FAR_OK && !request->first && !request->borrows_sockets)
+        status = start_listening(request, port);
+    if (status == FAR_OK)
         *result = &port->port;
-        return FAR_OK;
-    }
-    request->describe("cannot listen on %s%s: %s",
-                      request->interface       ? "FARSIDE_INTERFACE="
-                      : request->loopback_only ? "loopback"
-                                               : "an interface that leaves this host",
-                      request->interface ? request->interface : "", strerror(errno));
-    port_close(&port->port);
-    return FAR_ERR_SYSTEM;
+    else
+        port_close(&port->port);
+    return status;
 }
 
 void port_close(struct port *any_port)

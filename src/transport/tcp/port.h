@@ -36,6 +36,7 @@ struct buffer {
     struct link link;
     struct iovec bytes;
     bool is_writable;
+    int grantee;
     uint64_t key;
     void *token;
 };
@@ -63,6 +64,7 @@ struct tcp_port {
     int rank, processes;
     int64_t lacks_since_ns; /* when descriptors ran out, or zero */
     int listener;           /* -1 in later ports */
+    bool borrows_sockets;
     struct sparse peers;
     struct link connections, closed, open_buffers;
     uint64_t latest_key;
@@ -84,11 +86,13 @@ static inline struct tcp_port *tcp_port_of(struct port *port)
 
 int port_open(const struct port_request *request, struct port **result);
 void port_close(struct port *port);
+int port_listen(const struct port_request *request, union ip_address *address);
 
 /* Finds or makes the connection on which to send. Returns a code as `send` does. */
 int connection_to(struct tcp_port *port, int process, const struct tcp_address *address,
                   struct connection **connection);
 void connection_accept(struct tcp_port *port);
+int connection_attach(struct port *port, int process, int socket);
 /* Returns false if the frame is not the hello of a process of this job. */
 bool connection_take_hello(struct tcp_port *port, struct connection *connection,
                            const struct frame *frame);

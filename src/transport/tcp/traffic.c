@@ -26,10 +26,11 @@ static int post(struct tcp_port *port, struct connection *connection, struct fra
     return FAR_OK;
 }
 
+/* Borrowed sockets share no limit, so that any number of stalled peers leave room for the rest. */
 static bool has_room(const struct tcp_port *port, const struct connection *connection)
 {
     int chunks = connection ? connection->chunks : 0;
-    return chunks < MOST_CHUNKS && port_may_send(chunks, port->chunks);
+    return chunks < MOST_CHUNKS && (port->borrows_sockets || port_may_send(chunks, port->chunks));
 }
 
 static int send_message(struct port *any_port, int process, const void *address,
@@ -76,8 +77,10 @@ static int open_remote_buffer(struct port *any_port, void *base, size_t size, en
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return FAR_ERR_MEMORY;
-    *buffer = (struct buffer){
-        .bytes = {base, size}, .is_writable = use == PEER_WRITES, .key = ++port->latest_key};
+    *buffer = (struct buffer){.bytes = {base, size},
+                              .is_writable = use == PEER_WRITES,
+                              .grantee = any_port->grantee,
+                              .key = ++port->latest_key};
     list_append(&port->open_buffers, &buffer->link);
     remote->address = buffer->key;
     *handle = buffer;
@@ -116,11 +119,13 @@ static int transfer(struct port *any_port, int process, const void *address, boo
     return status;
 }
 
-static const struct buffer *find_open_buffer(const struct tcp_port *port, const struct frame *frame)
+static const struct buffer *find_open_buffer(const struct tcp_port *port, int process,
+                                             const struct frame *frame)
 {
     LIST_EACH (item, &port->open_buffers) {
         const struct buffer *buffer = CONTAINER_OF(item, struct buffer, link);
-        if (buffer->key == frame->key && buffer->is_writable == (frame->kind == WRITE))
+        if (buffer->key == frame->key && buffer->is_writable == (frame->kind == WRITE) &&
+            (!port->borrows_sockets || buffer->grantee == process))
             return buffer;
     }
     return NULL;
@@ -169,14 +174,17 @@ static int take_frame(struct tcp_port *port, struct connection *connection, stru
     if (UNLIKELY(connection->process < 0))
         return connection_take_hello(port, connection, frame) ? 0 : BROKEN;
     if (frame->kind == MESSAGE) {
-        *event =
-            (struct port_event){.kind = PORT_ARRIVED, .data = frame + 1, .size = frame->number};
+        *event = (struct port_event){.kind = PORT_ARRIVED,
+                                     .process = connection->process,
+                                     .data = frame + 1,
+                                     .size = frame->number};
         return 1;
     }
     struct buffer *oldest = oldest_transfer(connection);
     if (frame->kind == WRITTEN)
         return oldest && !oldest->is_writable ? end_transfer(oldest, FAR_OK, event) : BROKEN;
-    const struct buffer *buffer = frame->kind == DATA ? oldest : find_open_buffer(port, frame);
+    const struct buffer *buffer =
+        frame->kind == DATA ? oldest : find_open_buffer(port, connection->process, frame);
     if (buffer && frame->kind == READ)
         return answer(port, connection, DATA, buffer->bytes);
     if (!buffer || !buffer->is_writable)
@@ -325,4 +333,6 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .open_remote_buffer = open_remote_buffer,
     .close_remote_buffer = close_remote_buffer,
     .transfer = transfer,
+    .listen = port_listen,
+    .attach = connection_attach,
 };
