@@ -88,18 +88,31 @@ static void every_kind_of_memory(void)
     CHECK_OK(far_free(pool));
 }
 
+static bool has_pinned_memory(void)
+{
+    char line[256];
+    bool has = false;
+    FILE *status = fopen("/proc/self/status", "re");
+    CHECK(status);
+    while (fgets(line, sizeof line, status))
+        has |= strstr(line, "VmPin:") == line && strtol(line + strlen("VmPin:"), NULL, 10) > 0;
+    fclose(status);
+    return has;
+}
+
 /* The other tests rely on this to cross from one way to another. */
 static void areas_are_reached_as_named(void)
 {
     bool is_near = far_team_translate(team, next, far_job_node_team(job)) >= 0 && next != me;
     const char *way = getenv("FARSIDE_WAY");
+    bool can_adopt = !has_pinned_memory(); /* a network card pins its buffers */
     for (enum kind kind = ALLOCATED; kind < DYNAMIC; kind++) {
         struct area area = area_open(kind, 64 * KIB, 0, NULL);
         far_region_info info;
         CHECK_OK(far_region_query(area.region, next, &info));
         if (way && strcmp(way, "agent") == 0)
             CHECK(info.way != FAR_WAY_DIRECT);
-        else if (is_near && kind == PARTLY_DIRECT)
+        else if (is_near && kind == PARTLY_DIRECT && can_adopt)
             CHECK(info.direct_offset == 1000 && info.direct_size < area.size - 1000);
         else if (is_near)
             CHECK_EQUAL(info.direct_size, kind == ALLOCATED ? area.size : 0);
@@ -115,8 +128,9 @@ static void creation_fails_on_every_member(void)
     CHECK_FAILS(far_region_expose(team, NULL, is_last, NULL, &region), FAR_ERR_ARGUMENT, "expose");
     CHECK_EQUAL(far_region_allocate(team, is_last ? SIZE_MAX / 2 : 8, NULL, &base, &region),
                 FAR_ERR_MEMORY);
-    CHECK_FAILS(far_region_dynamic(team, &(far_region_options){.flags = is_last ? 64 : 0}, &region),
-                FAR_ERR_ARGUMENT, "flags");
+    CHECK_FAILS(
+        far_region_dynamic(team, &(far_region_options){.flags = is_last ? 1 << 30 : 0}, &region),
+        FAR_ERR_ARGUMENT, "flags");
     far_region_options locked = {.flags = is_last ? FAR_REGION_LOCKED_ATOMICS : 0};
     if (members > 1)
         CHECK_FAILS(far_region_dynamic(team, &locked, &region), FAR_ERR_ARGUMENT, "disagree");
