@@ -62,8 +62,8 @@ target_link_libraries(farside_transport PRIVATE farside_hwloc)
 include(device/Kernels.cmake)
 
 set(exports ${PROJECT_SOURCE_DIR}/cmake/libfarside.map)
-# The stand-ins for libc's calls need the dynamic linker, so the archive has none.
-add_library(farside SHARED memory/hook/shared_stack.c)
+# The stand-ins for other libraries' calls need the dynamic linker, so the archive has none.
+add_library(farside SHARED memory/hook/shared_stack.c memory/hook/verbs_fork.c)
 target_link_libraries(farside PRIVATE ${parts})
 # Never unloaded, because thread destructors and fork handlers point into it.
 target_link_options(farside PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete

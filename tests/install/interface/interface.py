@@ -32,9 +32,9 @@ class Libraries(Case):
         for needed in re.findall(r"NEEDED.*\[(.*)\]", dynamic):
             self.assertRegex(needed, r"^(lib(c|dl|pthread|gcc_s)\.so|ld-linux|ld64)")
 
-    def test_the_static_one_has_the_same_names_but_none_of_libc(self):
-        of_libc = {"fork", "pthread_attr_setstack"}
-        self.assertEqual(defined_names(LIBRARY.with_suffix(".a")) | of_libc,
+    def test_the_static_one_has_the_same_names_but_no_stand_ins(self):
+        stand_ins = {"fork", "ibv_fork_init", "pthread_attr_setstack"}
+        self.assertEqual(defined_names(LIBRARY.with_suffix(".a")) | stand_ins,
                          {name.partition("@")[0] for name in defined_names(LIBRARY)})
 
     def test_a_module_has_only_its_entry(self):
