@@ -75,7 +75,8 @@ static void check_new_work_is_refused(far_region *region)
     CHECK_BEREFT(far_get(NULL, region, VICTIM, 0, &word, 8, &completion));
     CHECK_BEREFT(far_atomic(NULL, region, VICTIM, 0, FAR_UINT64, FAR_SUM, &word, &word, NULL));
     CHECK_BEREFT(far_lock(NULL, region, VICTIM, FAR_LOCK_SHARED));
-    CHECK_BEREFT(far_region_flush(region, FAR_ALL));
+    CHECK_BEREFT(far_region_flush(region, VICTIM));
+    CHECK_OK(far_region_flush(region, FAR_ALL));
     CHECK_EQUAL(far_queue_read(completions, &(far_event){0}, 1, 0), 0);
 }
 

@@ -4,31 +4,13 @@
 
 #include "base/allocate.h"
 #include "core/device_atomic.h"
-#include "core/liveness.h"
 #include "core/observer.h"
 #include "core/update.h"
 #include "memory/cuda/copy.h"
-#include "progress/wait.h"
+#include "rma/origin/atomics_lock.h"
 #include "rma/origin/by_card.h"
 #include "rma/origin/observed.h"
 #include "rma/origin/transfer.h"
-#include <sched.h>
-
-static COLD void wait_for_lock(far_job *job, struct region_header *header)
-{
-    /* Take the lock only after the wait, because wait_end may run callbacks that need it too. */
-    do {
-        int status;
-        WAIT_UNTIL(status, atomic_load_explicit(&header->atomics_lock, memory_order_relaxed) == 0,
-                   .job = job, .what = "a target's lock for atomics");
-        /* A callback may not wait, so it spins. The holder is in one update, and never waits. */
-        if (status != FAR_OK) {
-            liveness_poll(job, clock_ns()); /* progress cannot run inside a callback */
-            region_unlock_if_holder_died(job, header);
-            sched_yield();
-        }
-    } while (!atomics_try_lock(header, job->rank));
-}
 
 static ALWAYS_INLINE void update_directly(far_region *region, int rank, size_t offset,
                                           char *elements, const struct update *update, size_t size)
@@ -40,9 +22,18 @@ static ALWAYS_INLINE void update_directly(far_region *region, int rank, size_t o
         return;
     }
     if (UNLIKELY(!atomics_try_lock(header, region->job->rank)))
-        wait_for_lock(region->job, header);
+        atomics_wait_for_lock(region->job, header);
     update_locked(header, offset, elements, update, size);
     atomics_unlock(header);
+}
+
+static void update_mapped(const struct operation *operation, far_region *region, int rank,
+                          size_t offset, char *elements, const struct update *update, size_t size)
+{
+    if (operation->locked)
+        update_locked(operation->locked, offset, elements, update, size);
+    else
+        update_directly(region, rank, offset, elements, update, size);
 }
 
 static void update_by_command(struct operation *operation, far_region *region, int rank,
@@ -61,7 +52,7 @@ static void update_by_command(struct operation *operation, far_region *region, i
         payload += size;
     }
     if (update->op != FAR_READ)
-        copy_bytes(payload, update->operands, size);
+        operation_fill(operation, payload, update->operands, 0, size, 1);
 }
 
 /* Stages buffers that may be device memory on the host, and then updates directly, by the GPU or by
@@ -83,13 +74,15 @@ static COLD int update_staged(struct operation *operation, far_region *region, i
     if (status == FAR_OK && (elements || is_by_gpu)) {
         update.old = old ? staged + 2 * size : NULL;
         if (elements)
-            update_directly(region, rank, offset, elements, &update, size);
+            update_mapped(operation, region, rank, offset, elements, &update, size);
         else
             status = device_atomic(region, rank, offset, &update, size);
         if (status == FAR_OK && old)
             status = device_copy(NULL, copy_of(old, update.old, size));
     } else if (status == FAR_OK) {
+        operation->is_staging = true;
         update_by_command(operation, region, rank, offset, &update, size);
+        operation->is_staging = false;
     }
     free(staged);
     return status;
@@ -124,8 +117,8 @@ static void update_parts(struct operation *operation, far_region *region, int ra
             operation->failure =
                 update_staged(operation, region, rank, offset, elements, update, part);
         } else if (span.pointer && part > 0) {
-            update_directly(region, rank, offset, span.pointer + (offset - span.begin), &update,
-                            part);
+            update_mapped(operation, region, rank, offset, span.pointer + (offset - span.begin),
+                          &update, part);
         } else {
             part = min_size(max_size(part, each), MAX_COMMAND_SIZE);
             update_by_command(operation, region, rank, offset, &update, part);
@@ -176,11 +169,11 @@ static NOINLINE int update_slowly(far_context *context, far_region *region, int 
     size_t size;
     TRY(operation_begin(&operation, context, region, rank, completion, update->old != NULL));
     TRY(check_update(&operation, region, rank, offset, update, count, &size));
-    TRY(operation_start(&operation));
+    TRY(atomics_start(&operation, region, rank));
     if (count != 1 || needs_staging(region, update) ||
         !update_by_card(&operation, region, offset, update))
         update_parts(&operation, region, rank, offset, *update, size);
-    return operation_finish(&operation);
+    return atomics_finish(&operation);
 }
 
 static NOINLINE bool join_stream(far_context *context, far_region *region, int rank, size_t offset,
@@ -281,7 +274,7 @@ static void update_blocks_directly(far_region *region, int rank, size_t offset, 
     struct region_header *header =
         region->locks_atomics ? region_mapped_peer(region, rank)->header : NULL;
     if (header && UNLIKELY(!atomics_try_lock(header, region->job->rank)))
-        wait_for_lock(region->job, header);
+        atomics_wait_for_lock(region->job, header);
     update_blocks(header, offset, first, update, strides);
     if (header)
         atomics_unlock(header);
@@ -302,8 +295,8 @@ static void update_blocks_by_command(struct operation *operation, far_region *re
                                                         update->old ? &reply_buffer : NULL);
     *payload = (struct command_strides){blocks->remote_stride, blocks->block};
     if (update->op != FAR_READ)
-        copy_strided(payload + 1, (ptrdiff_t)blocks->block, update->operands, blocks->local_stride,
-                     blocks->block, blocks->count);
+        operation_fill(operation, payload + 1, update->operands, blocks->local_stride,
+                       blocks->block, blocks->count);
 }
 
 /* Takes together the blocks that go the same way. One that does not fit a span or a command goes
@@ -378,7 +371,7 @@ int accumulate_list(far_context *context, far_region *region, int rank, far_type
     if (mapped) {
         struct region_header *header = region_mapped_peer(region, rank)->header;
         if (UNLIKELY(!atomics_try_lock(header, region->job->rank)))
-            wait_for_lock(region->job, header);
+            atomics_wait_for_lock(region->job, header);
         update_pieces(header, lowest, extent, mapped, type, op, pieces, count);
         atomics_unlock(header);
         return FAR_OK;
@@ -421,10 +414,10 @@ int far_put_signal(far_context *context, far_region *region, int rank, size_t of
     TRY(transfer_check(&operation, region, PUT, offset, source, size));
     TRY(check_update(&operation, signal_region, signal_rank, signal->offset, &update, 1,
                      &signal_size));
-    TRY(operation_start(&operation));
+    TRY(atomics_start(&operation, signal_region, signal_rank));
     transfer_bytes(&operation, region, PUT, offset, source, size);
     /* If the data went by command, so must the signal. Either way the update is a release. */
     operation.keeps_order = operation.keeps_order || operation.has_commands;
     update_parts(&operation, signal_region, signal_rank, signal->offset, update, signal_size);
-    return operation_finish(&operation);
+    return atomics_finish(&operation);
 }

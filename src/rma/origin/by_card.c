@@ -42,7 +42,7 @@ static struct held_key *find_key(struct operation *operation, far_region *region
     if (LIKELY(key))
         return key;
     uint32_t ticket = keys_request(region, operation->rank, operation->lane->port, offsets);
-    if (!is_large || completion_in_callback())
+    if (!is_large || !operation_may_wait(operation))
         return NULL;
     int status;
     WAIT_UNTIL(status,
@@ -125,7 +125,7 @@ size_t transfer_by_card(struct operation *operation, far_region *region, enum di
         }
         operation->fetches |= is_large;
         operation_use_lane(operation);
-        lane_queue_transfer(operation->lane, transfer);
+        lane_queue_transfer(operation->lane, transfer, operation->report);
         done += range_size(offsets);
     }
     return done;
@@ -175,6 +175,6 @@ bool update_by_card(struct operation *operation, far_region *region, size_t offs
     transfer->card.is_atomic = true;
     transfer->card.atomic = atomic;
     operation_use_lane(operation);
-    lane_queue_transfer(operation->lane, transfer);
+    lane_queue_transfer(operation->lane, transfer, operation->report);
     return true;
 }

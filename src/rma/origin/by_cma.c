@@ -74,8 +74,8 @@ size_t transfer_by_cma(struct operation *operation, far_region *region, enum dir
     size_t size = strides.block * strides.count;
     size_t half = round_down(size / 2, 4 * KIB);
     struct operation help;
-    bool has_turn = strides.count == 1 && size >= LEAST_SHARED_COPY && !completion_in_callback() &&
-                    atomic_load(&inbox->doorbell.pollers) != 0 &&
+    bool has_turn = strides.count == 1 && size >= LEAST_SHARED_COPY &&
+                    operation_may_wait(operation) && atomic_load(&inbox->doorbell.pollers) != 0 &&
                     !atomic_exchange(&inbox->is_helping, true);
     bool is_helped =
         has_turn && ask_for_help(&help, operation, region, direction, offset + half,

@@ -208,11 +208,11 @@ static int process_of(const far_team *team, int rank, int *process)
     return FAR_OK;
 }
 
-/* A direct store to a dead process succeeds, so the flush has to report the death. */
+/* A direct store to a dead process succeeds, so a flush that names it has to report the death. */
 static int check_alive(const far_team *team, int process)
 {
     if (process == FAR_ALL)
-        return liveness_check_team(team);
+        return team->job->face.names_calls ? liveness_check_team(team) : FAR_OK;
     return job_is_dead(team->job, process) ? liveness_fail(team->job, process) : FAR_OK;
 }
 

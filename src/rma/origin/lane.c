@@ -1,12 +1,9 @@
-/* Filling, sending and completing a lane's batches. */
+/* Filling and sending a lane's batches. */
 #include "rma/origin/lane.h"
 
 #include "base/allocate.h"
 #include "core/completion.h"
-#include "core/tsan.h"
-#include "memory/cuda/copy.h"
 #include "net/messages.h"
-#include "net/rendezvous.h"
 #include "net/setup.h"
 #include "progress/agent.h"
 #include "progress/wait.h"
@@ -15,7 +12,7 @@
 #include "rma/origin/lane_queue.h"
 
 enum { FIRST_CAPACITY = 512, REFILL_DIVISOR = 8 };
-enum { FAST_STREAM = 1024, BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
+enum { BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
 #define NODE_WINDOW (RING_SIZE / 2)
 #define NETWORK_WINDOW MIB
 
@@ -108,23 +105,22 @@ void lane_send(struct lane *lane, bool wants_reply)
     far_job *job = lane->context->job;
     struct message empty;
     struct message *batch = lane->length ? lane->batch : &empty;
-    wants_reply =
-        wants_reply || lane->batch_needs_reply || lane->posted - lane->asked > lane->window / 4;
+    wants_reply = wants_reply || lane->batch_needs_reply || lane->gaps ||
+                  lane->posted - lane->asked > lane->window / 4;
     *batch = (struct message){.kind = MESSAGE_BATCH,
                               .tag = lane->posted,
                               .lane = lane->id,
                               .port = lane->port,
                               .is_ordered = job->ordered,
                               .wants_reply = wants_reply};
-    if (LIKELY(list_is_empty(&lane->queue) && !lane->route.follows))
+    if (LIKELY(list_is_empty(&lane->queue) && !lane->route.follows && !lane->gaps))
         net_send(job, lane->process, batch, max_size(lane->length, sizeof empty));
     else
         lane_queue_batch(lane, batch, max_size(lane->length, sizeof empty));
     lane->sent = lane->posted;
     if (wants_reply)
         lane->asked = lane->posted;
-    lane->length = lane->reply_length = 0;
-    lane->batch_needs_reply = false;
+    lane_end_batch(lane);
     lane_notice_death(lane);
 }
 
@@ -200,13 +196,39 @@ void lanes_shed_memory(far_context *context)
     context->spare_pendings = NULL;
 }
 
+static bool is_within_limits(const struct lane *lane, uint64_t outstanding)
+{
+    return outstanding <= lane->window && batch_pool_admits(lane->context->job, lane->process,
+                                                            atomic_load(&lane->held_batches) != 0);
+}
+
 static bool has_room(const struct lane *lane, uint64_t posted)
 {
-    const far_job *job = lane->context->job;
     uint64_t completed = atomic_load_explicit(&lane->completed, memory_order_relaxed);
-    return (posted <= completed + lane->window &&
-            batch_pool_admits(job, lane->process, atomic_load(&lane->held_batches) != 0)) ||
-           job_is_dead(job, lane->process);
+    return is_within_limits(lane, posted > completed ? posted - completed : 0) ||
+           job_is_dead(lane->context->job, lane->process);
+}
+
+/* This goes by `answered`, because a caller that has had its last report expects no other. An idle
+ * lane needs nothing of the pool: its batches can be paced. */
+bool lane_admits(struct lane *lane)
+{
+    uint64_t outstanding = lane->posted - lane->answered;
+    if (is_within_limits(lane, outstanding) ||
+        (outstanding == 0 && !net_is_backlogged(lane->context->job, lane->process)))
+        return true;
+    lane_ask(lane);
+    return false;
+}
+
+/* Flow control for a poster that may not wait: beyond the limits, the next batch is paced. */
+static void pace_if_full(struct lane *lane)
+{
+    if (lane->gaps || is_within_limits(lane, lane->posted - lane->answered))
+        return;
+    lane_ask(lane);
+    lane->gaps = allocate_or_wait(sizeof *lane->gaps);
+    lane->gaps->count = 0;
 }
 
 /* Flow control. Callbacks may not wait, but the completions that run them bound their posts. */
@@ -224,12 +246,20 @@ static void wait_for_room(struct lane *lane)
     spin_lock(&lane->context->lock);
 }
 
-uint64_t lane_skip(struct lane *lane, uint64_t weight)
+static bool may_wait(const struct pending *report)
 {
-    wait_for_room(lane);
+    return !report || !(report->completion.flags & FAR_NO_WAIT);
+}
+
+uint64_t lane_skip(struct lane *lane, uint64_t weight, const struct pending *report)
+{
+    if (may_wait(report))
+        wait_for_room(lane);
     lane_ask(lane);
     mark_busy(lane);
     lane->sent = lane->asked = lane->posted += weight;
+    if (!report)
+        lane->unreported_end = lane->posted;
     return lane->posted - weight;
 }
 
@@ -238,13 +268,17 @@ static bool fits(const struct lane *lane, size_t length, size_t answer_length)
     return lane->length + length <= MAX_MESSAGE && lane->reply_length + answer_length <= MAX_BODY;
 }
 
-NOINLINE void lane_make_room(struct lane *lane, size_t length, size_t answer_length)
+NOINLINE void lane_make_room(struct lane *lane, size_t length, size_t answer_length,
+                             const struct pending *report)
 {
     size_t needed;
     do {
         if (!fits(lane, length, answer_length))
             lane_send(lane, false);
-        wait_for_room(lane);
+        if (may_wait(report))
+            wait_for_room(lane);
+        else
+            pace_if_full(lane);
         if (!fits(lane, length, answer_length)) /* another thread has posted meanwhile */
             lane_send(lane, false);
         needed = max_size(lane->length, sizeof(struct message)) + length;
@@ -291,7 +325,9 @@ void *lane_append(struct lane *lane, const struct command *command,
     size_t length = command_length(command);
     size_t answer_length = command_answer_length(command);
     if (UNLIKELY(!lane_has_space(lane, length) || lane->reply_length + answer_length > MAX_BODY))
-        lane_make_room(lane, length, answer_length);
+        lane_make_room(lane, length, answer_length, report);
+    if (report)
+        lane->reported_length += length;
     void *payload = lane_write_command(lane, command, length);
     lane->posted += answer_length;
     if (answer_length) {
@@ -331,137 +367,6 @@ void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
     lane->flush_follows = false;
 }
 
-struct answers {
-    const char *next, *end; /* NULL if the target has died */
-};
-
-static COLD int copy_answer_to_device(const struct reply_buffer *buffer, const char *data,
-                                      size_t size)
-{
-    size_t block = buffer->block ? buffer->block : size;
-    return device_copy_for_agent(NULL, (struct copy){buffer->local, data, block, size / block,
-                                                     buffer->stride, (ptrdiff_t)block});
-}
-
-static int copy_answer(const struct pending *pending, struct answers *answers)
-{
-    int64_t status;
-    size_t length = sizeof status + round_up(pending->size, 8);
-    if (!answers->next)
-        return FAR_ERR_PEER;
-    if (length > (size_t)(answers->end - answers->next))
-        return FAR_ERR_SYSTEM;
-    memcpy(&status, answers->next, sizeof status);
-    const char *data = answers->next + sizeof status;
-    const struct reply_buffer *buffer = &pending->reply_buffer;
-    answers->next += length;
-    if (status == FAR_OK && pending->size > 0 && is_on_device(buffer->local))
-        return copy_answer_to_device(buffer, data, pending->size);
-    if (status == FAR_OK && buffer->block == 0)
-        copy_bytes(buffer->local, data, pending->size);
-    else if (status == FAR_OK)
-        copy_strided(buffer->local, buffer->stride, data, (ptrdiff_t)buffer->block, buffer->block,
-                     pending->size / buffer->block);
-    return (int)status;
-}
-
-/* Delivers answers and reports. Returns the first failure that no completion has reported. */
-static int finish(const struct lane *lane, struct pending *pendings, struct answers *answers)
-{
-    int unreported = FAR_OK;
-    for (struct pending *pending = pendings; pending; pending = pending->next) {
-        if (pending->is_report) {
-            completion_report(&pending->completion, pending->rank, lane->process,
-                              answers->next
-                                  ? first_failure_of(pending->status, pending->origin_failure)
-                                  : FAR_ERR_PEER);
-            continue;
-        }
-        /* In a user's build, ThreadSanitizer sees memcpy but not the atomics that order it. */
-        tsan_ignore_begin();
-        int status = copy_answer(pending, answers);
-        tsan_ignore_end();
-        if (pending->reply_buffer.rendezvous)
-            rendezvous_withdraw(pending->reply_buffer.rendezvous, answers->next != NULL);
-        int *first = pending->report ? &pending->report->status : &unreported;
-        if (*first == FAR_OK)
-            *first = status;
-    }
-    return unreported;
-}
-
-/* The caller holds the context's lock. It is dropped around callbacks, because they may post. */
-static void complete_to(struct lane *lane, uint64_t position, struct answers answers, int failure)
-{
-    far_context *context = lane->context;
-    struct pending *done = lane->pendings;
-    struct pending *last = NULL;
-    lane->answered = position;
-    for (struct pending *at = done; at && at->position <= position; at = at->next)
-        last = at;
-    if (last) {
-        lane->pendings = last->next;
-        if (!last->next)
-            lane->pendings_end = &lane->pendings;
-        last->next = NULL;
-        spin_unlock(&context->lock);
-        int unreported = finish(lane, done, &answers);
-        failure = first_failure_of(failure, unreported);
-        spin_lock(&context->lock);
-        last->next = context->spare_pendings;
-        context->spare_pendings = done;
-    }
-    if (lane->failure == FAR_OK)
-        lane->failure = failure;
-    /* Release pairs with a flush's acquire: data has arrived, and completions are reported. */
-    atomic_store_explicit(&lane->completed, position, memory_order_release);
-    if (UNLIKELY(!list_is_empty(&lane->queue)))
-        lane_queue_advance(lane);
-    if (lane->route.targets)
-        route_advance(lane);
-    if (lane->asked <= position) {
-        lane->asked = position;
-        /* In a fast stream, waking for each reply would cost more than the sending, and would
-         * keep the batches small. */
-        if (lane->length > FAST_STREAM && !is_neighbour(&context->job->peers, lane->process))
-            network_relieve_agent(context->job);
-        if (lane->sent != lane->posted)
-            lane_send(lane, true);
-    }
-    lane_settle(lane);
-}
-
-void lane_complete_to(struct lane *lane, uint64_t position)
-{
-    static const char none;
-    complete_to(lane, position, (struct answers){&none, &none}, FAR_OK);
-}
-
-void lane_take_reply(far_job *job, const struct message *reply, size_t size)
-{
-    struct lane *lane = table_find(job->lanes, reply->lane);
-    if (!lane || lane->process != (int)reply->from)
-        return;
-    spin_lock(&lane->context->lock);
-    if (reply->tag > atomic_load(&lane->completed) && reply->tag <= lane->sent)
-        complete_to(lane, reply->tag,
-                    (struct answers){(const char *)(reply + 1), (const char *)reply + size},
-                    reply->status);
-    spin_unlock(&lane->context->lock);
-}
-
-void lane_fail(struct lane *lane)
-{
-    spin_lock(&lane->context->lock);
-    if (!lane_is_complete(lane) && lane_queue_can_abandon(lane)) {
-        lane_queue_abandon(lane);
-        lane->sent = lane->posted;
-        lane->length = lane->reply_length = 0;
-        complete_to(lane, lane->posted, (struct answers){0}, FAR_ERR_PEER);
-    }
-    spin_unlock(&lane->context->lock);
-}
-
 void lanes_free(far_context *context)
 {
     SPARSE_EACH (process, &context->lanes) {
@@ -470,6 +375,7 @@ void lanes_free(far_context *context)
             continue;
         free_pendings(lane->pendings);
         free(lane->batch);
+        free(lane->gaps);
         free(lane);
     }
     free_pendings(context->spare_pendings);

@@ -44,6 +44,9 @@ struct lane {
     _Atomic uint64_t completed;
     struct message *batch;
     size_t length, capacity, reply_length;
+    size_t reported_length;  /* of the open batch's commands that have a report */
+    uint64_t unreported_end; /* of the last batch or transfer whose failure only a flush tells */
+    struct gaps *gaps;       /* NULL unless the open batch is paced; see lane_queue.h */
     bool batch_needs_reply, flush_follows;
     uint32_t waits_at_last_send;
     int failure; /* for the next flush to report */
@@ -71,12 +74,17 @@ static ALWAYS_INLINE struct lane *lane_of(const far_context *context, int proces
 
 int lane_find(far_context *context, int process, struct lane **lane);
 struct pending *lane_new_report(struct lane *lane, const far_completion *completion, int rank);
-/* Returns where to write the payload. It may drop the lock to wait for room. `reply_buffer` is for
- * a command that fetches. `report`, unless it is NULL, receives the failure of the answer. */
+/* Whether an operation that may not wait is accepted now. If not, replies will come for all that is
+ * outstanding. */
+bool lane_admits(struct lane *lane);
+/* Returns where to write the payload. It may drop the lock, and waits for room unless the report
+ * has FAR_NO_WAIT. `reply_buffer` is for a command that fetches. `report`, unless it is NULL,
+ * receives the failure of the answer. */
 void *lane_append(struct lane *lane, const struct command *command,
                   const struct reply_buffer *reply_buffer, struct pending *report);
 /* For route.c: leaves an open batch with space for a command. It may drop the lock. */
-void lane_make_room(struct lane *lane, size_t length, size_t answer_length);
+void lane_make_room(struct lane *lane, size_t length, size_t answer_length,
+                    const struct pending *report);
 /* Ends an operation, and sends the batch if it is due. */
 void lane_commit(struct lane *lane, struct pending *report, bool is_urgent);
 /* Sends the open batch, or else an empty one. */
@@ -90,7 +98,7 @@ void lanes_shed_memory(far_context *context);
 /* For lane_queue.c. lane_skip ends the open batch, advances the lane by `weight` with no command,
  * and returns the position before that. It may drop the lock to wait for room. lane_complete_to is
  * for one thread at a time, and may drop it too. */
-uint64_t lane_skip(struct lane *lane, uint64_t weight);
+uint64_t lane_skip(struct lane *lane, uint64_t weight, const struct pending *report);
 void lane_complete_to(struct lane *lane, uint64_t position);
 void lane_notice_death(const struct lane *lane);
 
@@ -109,6 +117,15 @@ static ALWAYS_INLINE void *lane_write_command(struct lane *lane, const struct co
     lane->length += length;
     lane->posted += length;
     return place + sizeof *command;
+}
+
+/* Call this when the open batch has been sent or dropped. */
+static inline void lane_end_batch(struct lane *lane)
+{
+    if (lane->length > sizeof(struct message) + lane->reported_length)
+        lane->unreported_end = lane->posted;
+    lane->length = lane->reply_length = lane->reported_length = 0;
+    lane->batch_needs_reply = false;
 }
 
 static inline bool lane_is_complete(const struct lane *lane)

@@ -2,6 +2,7 @@
 #include "rma/origin/lane_queue.h"
 
 #include "base/allocate.h"
+#include "core/tsan.h"
 #include "net/messages.h"
 
 /* A lane's window holds 64 transfers, which bounds the local memory that it pins. */
@@ -9,8 +10,21 @@
 
 struct held_batch {
     struct queued queued;
-    uint64_t message[];
+    bool is_paced;
+    uint64_t begin; /* its position in the lane */
+    size_t gap_count;
+    struct gap gaps[]; /* followed by the batch's other bytes */
 };
+
+static size_t gap_size(const struct gap *gap)
+{
+    return (size_t)gap->block * gap->count;
+}
+
+static uint64_t completed_of(const struct lane *lane)
+{
+    return atomic_load_explicit(&lane->completed, memory_order_relaxed);
+}
 
 /* Returns NULL for a batch, and for the head of the queue. */
 static struct lane_transfer *transfer_at(const struct lane *lane, struct link *item)
@@ -39,8 +53,8 @@ static bool may_start(const struct lane *lane, const struct lane_transfer *trans
 {
     struct link *item = transfer->queued.in_lane.previous;
     if (item == &lane->queue)
-        return atomic_load_explicit(&lane->completed, memory_order_relaxed) >= transfer->begin;
-    if (transfer->follows_fence)
+        return completed_of(lane) >= transfer->begin;
+    if (transfer->follows_fence || transfer->begin > completed_of(lane) + lane->window)
         return false;
     for (; item != &lane->queue; item = item->previous)
         if (conflict(transfer_at(lane, item), transfer))
@@ -48,11 +62,50 @@ static bool may_start(const struct lane *lane, const struct lane_transfer *trans
     return true;
 }
 
+/* A reply is due for all that lies before a paced batch, so one that stays is looked at again. It
+ * stays out of the backlog, where it would take the pool's room from other lanes. */
+static bool may_leave(const struct lane *lane, const struct held_batch *held)
+{
+    uint64_t completed = completed_of(lane);
+    return held->queued.in_lane.previous == &lane->queue &&
+           (!held->is_paced || held->begin <= completed ||
+            (held->begin <= completed + lane->window &&
+             !net_is_backlogged(lane->context->job, lane->process)));
+}
+
+static void send_held(const struct lane *lane, struct held_batch *held)
+{
+    char *kept = (char *)(held->gaps + held->gap_count);
+    size_t size = held->queued.batch_size;
+    if (held->gap_count == 0) {
+        net_send(lane->context->job, lane->process, (void *)kept, size);
+        return;
+    }
+    char *batch = allocate_or_wait(size);
+    size_t at = 0;
+    /* In a user's build, ThreadSanitizer sees memcpy but not the atomics that order it. */
+    tsan_ignore_begin();
+    for (const struct gap *gap = held->gaps; gap < held->gaps + held->gap_count; gap++) {
+        memcpy(batch + at, kept, gap->offset - at);
+        kept += gap->offset - at;
+        copy_strided(batch + gap->offset, gap->block, gap->source, gap->stride, gap->block,
+                     gap->count);
+        at = gap->offset + gap_size(gap);
+    }
+    memcpy(batch + at, kept, size - at);
+    tsan_ignore_end();
+    net_send(lane->context->job, lane->process, (void *)batch, size);
+    free(batch);
+}
+
 static void free_batch(struct lane *lane, struct queued *batch)
 {
-    atomic_fetch_sub(&lane->held_batches, 1);
-    atomic_fetch_sub(&lane->context->job->batch_pool.waiting, batch->batch_size);
-    free(CONTAINER_OF(batch, struct held_batch, queued));
+    struct held_batch *held = CONTAINER_OF(batch, struct held_batch, queued);
+    if (!held->is_paced) {
+        atomic_fetch_sub(&lane->held_batches, 1);
+        atomic_fetch_sub(&lane->context->job->batch_pool.waiting, batch->batch_size);
+    }
+    free(held);
 }
 
 void lane_queue_advance(struct lane *lane)
@@ -63,15 +116,17 @@ void lane_queue_advance(struct lane *lane)
         struct lane_transfer *transfer = transfer_at(lane, item);
         if (transfer && transfer->state != TRANSFER_WAITS)
             continue;
-        if (transfer ? !may_start(lane, transfer) : item->previous != &lane->queue)
-            return;
         if (transfer) {
+            if (!may_start(lane, transfer))
+                return;
             transfer->state = TRANSFER_STARTED;
             card_start(&transfer->card);
             continue;
         }
         struct held_batch *held = CONTAINER_OF(item, struct held_batch, queued.in_lane);
-        net_send(lane->context->job, lane->process, (void *)held->message, held->queued.batch_size);
+        if (!may_leave(lane, held))
+            return;
+        send_held(lane, held);
         list_remove(item);
         free_batch(lane, &held->queued);
     }
@@ -147,9 +202,10 @@ int lane_queues_report(far_job *job)
     return 1;
 }
 
-void lane_queue_transfer(struct lane *lane, struct lane_transfer *transfer)
+void lane_queue_transfer(struct lane *lane, struct lane_transfer *transfer,
+                         const struct pending *report)
 {
-    transfer->begin = lane_skip(lane, TRANSFER_WEIGHT);
+    transfer->begin = lane_skip(lane, TRANSFER_WEIGHT, report);
     transfer->end = lane->posted;
     transfer->lane = lane;
     transfer->card.token.end = end_transfer;
@@ -163,12 +219,33 @@ void lane_queue_transfer(struct lane *lane, struct lane_transfer *transfer)
 
 void lane_queue_batch(struct lane *lane, const struct message *batch, size_t size)
 {
-    struct held_batch *held = allocate_or_wait(sizeof *held + size);
-    held->queued.batch_size = size;
-    memcpy(held->message, batch, size);
+    size_t gap_count = lane->gaps ? lane->gaps->count : 0;
+    size_t kept_size = size;
+    for (size_t i = 0; i < gap_count; i++)
+        kept_size -= gap_size(&lane->gaps->each[i]);
+    struct held_batch *held =
+        allocate_or_wait(sizeof *held + gap_count * sizeof *held->gaps + kept_size);
+    *held = (struct held_batch){.queued.batch_size = size,
+                                .is_paced = lane->gaps != NULL,
+                                .begin = lane->sent,
+                                .gap_count = gap_count};
+    char *kept = (char *)(held->gaps + gap_count);
+    size_t at = 0;
+    for (size_t i = 0; i < gap_count; i++) {
+        held->gaps[i] = lane->gaps->each[i];
+        kept = mempcpy(kept, (const char *)batch + at, held->gaps[i].offset - at);
+        at = held->gaps[i].offset + gap_size(&held->gaps[i]);
+    }
+    memcpy(kept, (const char *)batch + at, size - at);
     list_append(&lane->queue, &held->queued.in_lane);
-    atomic_fetch_add(&lane->held_batches, 1);
-    atomic_fetch_add(&lane->context->job->batch_pool.waiting, size);
+    if (held->is_paced) {
+        free(lane->gaps);
+        lane->gaps = NULL;
+        lane_queue_advance(lane);
+    } else {
+        atomic_fetch_add(&lane->held_batches, 1);
+        atomic_fetch_add(&lane->context->job->batch_pool.waiting, size);
+    }
 }
 
 struct lane_transfer *lane_queue_last_transfer(const struct lane *lane, uint64_t position)
@@ -189,6 +266,8 @@ bool lane_queue_can_abandon(const struct lane *lane)
 
 void lane_queue_abandon(struct lane *lane)
 {
+    free(lane->gaps);
+    lane->gaps = NULL;
     LIST_EACH (item, &lane->queue) {
         struct lane_transfer *transfer = transfer_at(lane, item);
         list_remove(item);

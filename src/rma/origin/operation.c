@@ -33,6 +33,7 @@ int operation_set_up(struct operation *operation, far_context *context, far_regi
     operation->has_invalidated = NULL;
     operation->is_staging = false;
     operation->failure = FAR_OK;
+    operation->locked = NULL;
     operation->lane = NULL;
     operation->report = NULL;
     return FAR_OK;
@@ -52,11 +53,13 @@ void operation_unlock(struct operation *operation)
     operation->holds_lock = false;
 }
 
-static int ask_target(far_region *region, int rank, size_t address,
+static int ask_target(far_region *region, int rank, size_t address, bool may_wait,
                       struct attachment_record *record)
 {
     if (attachments_read_published(region_peer(region, rank)->header, address, record))
         return FAR_OK;
+    if (!may_wait)
+        return FAR_ERR_BUSY;
     struct operation question;
     TRY(operation_begin(&question, NULL, region, rank, NULL, true));
     question.needs_lane = true;
@@ -80,22 +83,21 @@ static int ask_self(far_region *region, size_t address, struct attachment_record
 }
 
 static NOINLINE int find_attachment(far_region *region, int rank, size_t address, uint64_t detaches,
-                                    struct span *span)
+                                    bool may_wait, struct span *span)
 {
     if (attachments_recall(region, rank, address, detaches, span))
         return FAR_OK;
     struct attachment_record record = {0};
     bool is_self = region_process(region, rank) == region->job->rank;
-    if (!is_self && completion_in_callback())
-        return FAR_ERR_BUSY;
-    int status =
-        is_self ? ask_self(region, address, &record) : ask_target(region, rank, address, &record);
+    int status = is_self ? ask_self(region, address, &record)
+                         : ask_target(region, rank, address, may_wait, &record);
     if (status == FAR_ERR_RANGE)
         return fail(status, "member %d has attached nothing at address %#zx", rank, address);
     TRY(status);
     /* A direct operation must not overtake the commands that went before the adoption. */
     if (record.is_late && region->adopts_late)
-        TRY(contexts_complete(region->job, region_process(region, rank), true));
+        TRY(may_wait ? contexts_complete(region->job, region_process(region, rank), true)
+                     : FAR_ERR_BUSY);
     else if (record.is_late)
         record.direct_size = 0;
     attachments_learn(region, rank, &record, detaches, address, span);
@@ -115,8 +117,9 @@ static int find_dynamic(struct operation *operation, far_region *region, int ran
         recent->detaches != detaches || address < recent->span.begin ||
         address >= recent->span.end) {
         operation_unlock(operation);
-        int status = find_attachment(region, rank, address, detaches, span);
-        if (status == FAR_ERR_BUSY) { /* a callback cannot wait to ask, so the target checks */
+        int status =
+            find_attachment(region, rank, address, detaches, operation_may_wait(operation), span);
+        if (status == FAR_ERR_BUSY) { /* it cannot wait to ask, so the target checks */
             *span = everything_by_command;
             return FAR_OK;
         }
@@ -229,7 +232,12 @@ int operation_start(struct operation *operation)
     }
     if (!completion_reports(operation->completion))
         return FAR_OK;
+    bool is_refused =
+        operation->lane && operation_is_no_wait(operation) && !lane_admits(operation->lane);
     operation_unlock(operation); /* it may wait for room in the queue */
+    if (is_refused)
+        return fail(FAR_ERR_BUSY, "member %d has not caught up with the operations posted to it",
+                    operation->rank);
     return completion_prepare(operation->job, operation->completion);
 }
 

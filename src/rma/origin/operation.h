@@ -5,7 +5,7 @@
 
 #include "core/completion.h"
 #include "core/traffic.h"
-#include "rma/origin/lane.h"
+#include "rma/origin/lane_queue.h"
 
 struct operation {
     far_context *context;
@@ -18,8 +18,9 @@ struct operation {
     bool has_parts;   /* set before checking, if it is more than one range */
     const far_region *has_invalidated;
     bool has_commands, holds_lock;
-    bool is_staging; /* a device's buffer is being taken apart into commands */
-    int failure;     /* a failure of a device */
+    bool is_staging;              /* a device's buffer is being taken apart into commands */
+    int failure;                  /* a failure of a device */
+    struct region_header *locked; /* whose lock for atomics it has taken in advance, or NULL */
     struct lane *lane;
     struct pending *report;
     far_counter arrival; /* for a fetch that has no completion */
@@ -39,7 +40,19 @@ static inline int operation_begin(struct operation *operation, far_context *cont
 /* Call this for each range that the operation will touch, before operation_start. */
 int operation_check(struct operation *operation, far_region *region, int rank, size_t offset,
                     size_t size, enum direction direction);
+/* With FAR_NO_WAIT this gives FAR_ERR_BUSY, or else nothing that follows may wait. */
 int operation_start(struct operation *operation);
+
+static inline bool operation_is_no_wait(const struct operation *operation)
+{
+    return completion_reports(operation->completion) && operation->completion->flags & FAR_NO_WAIT;
+}
+
+static inline bool operation_may_wait(const struct operation *operation)
+{
+    return !operation_is_no_wait(operation) && !completion_in_callback();
+}
+
 /* Whether the context has incomplete commands to the same process. */
 bool operation_has_outstanding(struct operation *operation);
 
@@ -49,6 +62,19 @@ struct span operation_route(struct operation *operation, far_region *region, int
 /* Fills in the command's region and flags, and returns where its payload goes. */
 void *operation_command(struct operation *operation, far_region *region, int rank,
                         struct command command, const struct reply_buffer *reply_buffer);
+
+/* Gives the latest command its payload: `count` blocks, a stride apart in the caller's buffer. */
+static inline void operation_fill(struct operation *operation, void *payload, const void *source,
+                                  ptrdiff_t stride, size_t block, size_t count)
+{
+    if (UNLIKELY(operation->lane->gaps) && block * count >= LEAST_GAP &&
+        operation_is_no_wait(operation) && !operation->is_staging)
+        lane_queue_leave_gap(operation->lane, payload, source, stride, block, count);
+    else if (count == 1)
+        copy_bytes(payload, source, block);
+    else
+        copy_strided(payload, (ptrdiff_t)block, source, stride, block, count);
+}
 
 /* Takes the context's lock, and prepares the report. Call it before each addition to the lane. */
 void operation_use_lane(struct operation *operation);

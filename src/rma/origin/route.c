@@ -95,7 +95,7 @@ bool route_write(far_context *context, const far_region *region, int process,
     size_t length = sizeof command + round_up(size, 8);
     bool may_join = true;
     if (UNLIKELY(!lane_has_space(lane, length))) {
-        lane_make_room(lane, length, 0);
+        lane_make_room(lane, length, 0, NULL);
         may_join = is_idle(context, process); /* another thread may have posted meanwhile */
     }
     if (may_join) {

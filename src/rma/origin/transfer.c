@@ -85,7 +85,8 @@ void transfer_bytes(struct operation *operation, far_region *region, enum direct
                                   .size = (uint16_t)part,
                                   .offset = at};
         if (direction == PUT)
-            copy_bytes(operation_command(operation, region, rank, command, NULL), here, part);
+            operation_fill(operation, operation_command(operation, region, rank, command, NULL),
+                           here, 0, part, 1);
         else
             operation_command(operation, region, rank, command,
                               &(struct reply_buffer){.local = here});
@@ -214,8 +215,7 @@ static void command_blocks(struct operation *operation, far_region *region,
                                                         direction == GET ? &reply_buffer : NULL);
     *payload = (struct command_strides){strides->remote_stride, strides->block};
     if (direction == PUT)
-        copy_strided(payload + 1, (ptrdiff_t)strides->block, local, strides->local_stride,
-                     strides->block, count);
+        operation_fill(operation, payload + 1, local, strides->local_stride, strides->block, count);
 }
 
 void transfer_blocks(struct operation *operation, far_region *region, enum direction direction,

@@ -1,0 +1,320 @@
+/* With FAR_NO_WAIT no post waits for a stopped process, and traffic to another goes on. */
+#include "support/troupe.h"
+#include <malloc.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { ORIGIN, STALLED, HEALTHY };
+/* clang-format off */
+enum form {
+    PUT, GET, PUT_STRIDED, GET_STRIDED, PUT_LIST, GET_LIST, SIGNAL, NOTIFY, ACCUMULATE, FETCH, FORMS
+};
+/* clang-format on */
+
+/* SLOT is beyond any lane's limit. Each form has a slot of its own, and the signal lies after them.
+ */
+#define SLOT (1536 * KIB)
+#define HUGE_PUT (48 * MIB)
+#define SIGNAL_OFFSET (FORMS * SLOT)
+#define REGION_SIZE (SIGNAL_OFFSET + 8)
+enum { BLOCK = 512, BLOCKS = SLOT / BLOCK, WORDS = SLOT / 8, MOST_LARGE = 3, MOST_SMALL = 30000 };
+
+static far_region *region;
+static far_queue *arrivals;
+static far_counter *counters[3];
+static size_t starts[3];
+static uint64_t *base, *source, *fetched[3];
+static uint64_t accepted[3][FORMS];
+static _Atomic uint64_t failures;
+
+static uint64_t pattern(size_t word)
+{
+    return word * UINT64_C(0x9e3779b97f4a7c15) + 1;
+}
+
+static void count_failure(const far_event *event, void *unused)
+{
+    (void)unused;
+    CHECK(event->status == FAR_OK || event->status == FAR_ERR_PEER);
+    failures += event->status != FAR_OK;
+}
+
+static far_completion no_wait(int target)
+{
+    return (far_completion){
+        .counter = counters[target], .callback = count_failure, .flags = FAR_NO_WAIT};
+}
+
+static int is_get(enum form form)
+{
+    return form == GET || form == GET_STRIDED || form == GET_LIST;
+}
+
+/* The strided and listed forms take the blocks from last to first. */
+static int post(far_context *context, enum form form, int target)
+{
+    static far_piece pieces[BLOCKS];
+    far_completion done = no_wait(target);
+    size_t at = starts[target] + form * SLOT;
+    size_t last = SLOT - BLOCK;
+    char *local = (char *)(is_get(form) ? fetched[target] + (size_t)form * WORDS : source);
+    far_strides strides = {BLOCK, BLOCKS, -BLOCK, -BLOCK};
+    for (size_t i = 0; (form == PUT_LIST || form == GET_LIST) && i < BLOCKS; i++)
+        pieces[i] = (far_piece){local + last - i * BLOCK, at + last - i * BLOCK, BLOCK};
+    switch (form) {
+    case PUT:
+        return far_put(context, region, target, at, local, SLOT, &done);
+    case GET:
+        return far_get(context, region, target, at, local, SLOT, &done);
+    case PUT_STRIDED:
+        return far_put_strided(context, region, target, at + last, local + last, &strides, &done);
+    case GET_STRIDED:
+        return far_get_strided(context, region, target, at + last, local + last, &strides, &done);
+    case PUT_LIST:
+        return far_put_list(context, region, target, pieces, BLOCKS, &done);
+    case GET_LIST:
+        return far_get_list(context, region, target, pieces, BLOCKS, &done);
+    case SIGNAL:
+        return far_put_signal(context, region, target, at, local, SLOT,
+                              &(far_signal){NULL, starts[target] + SIGNAL_OFFSET, FAR_SUM, 1},
+                              &done);
+    case NOTIFY:
+        return far_put_notify(context, region, target, at, local, SLOT, 7, &done);
+    case ACCUMULATE:
+        return far_accumulate(context, region, target, at, FAR_UINT64, FAR_SUM, local, NULL, WORDS,
+                              &done);
+    default:
+        return far_atomic(context, region, target, at, FAR_UINT64, FAR_SUM, &(uint64_t){1},
+                          fetched[target] + (size_t)form * WORDS, &done);
+    }
+}
+
+static uint64_t total(int target)
+{
+    uint64_t sum = 0;
+    for (enum form form = 0; form < FORMS; form++)
+        sum += accepted[target][form];
+    return sum;
+}
+
+/* Memory that is not direct lies across three attachments, if the region is dynamic. */
+static void open_region(bool is_dynamic)
+{
+    far_region_options options = {.notifications = arrivals, .flags = FAR_REGION_NO_ADOPT};
+    base = mmap(NULL, REGION_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(base != MAP_FAILED);
+    for (enum form form = 0; form < FORMS; form++)
+        for (size_t i = 0; rank != ORIGIN && is_get(form) && i < WORDS; i++)
+            base[(size_t)form * WORDS + i] = pattern(i);
+    if (is_dynamic) {
+        CHECK_OK(far_region_dynamic(world, &options, &region));
+        for (size_t at = 0; at < REGION_SIZE; at += SLOT / 3)
+            CHECK_OK(
+                far_region_attach(region, (char *)base + at, at < SIGNAL_OFFSET ? SLOT / 3 : 8));
+    } else {
+        CHECK_OK(far_region_expose(world, base, REGION_SIZE, &options, &region));
+    }
+    size_t start = is_dynamic ? (uintptr_t)base : 0;
+    CHECK_OK(far_gather(world, starts, &start, sizeof start));
+    for (int i = 0; i < members; i++) {
+        CHECK_OK(far_counter_create(job, &counters[i]));
+        free(fetched[i]);
+        CHECK(fetched[i] = calloc(FORMS, SLOT));
+    }
+    memset(accepted, 0, sizeof accepted);
+    troupe_meet();
+}
+
+/* Each form has a context, so that each finds its lane empty. A transfer that needs no command, or
+ * few, is not refused this soon. */
+static void fill_lanes(void)
+{
+    for (enum form form = 0; form < FORMS; form++) {
+        far_context *context;
+        CHECK_OK(far_context_create(job, 0, &context));
+        uint64_t most = form == FETCH ? MOST_SMALL : MOST_LARGE;
+        int status = FAR_OK;
+        while (accepted[STALLED][form] < most && (status = post(context, form, STALLED)) == FAR_OK)
+            accepted[STALLED][form]++;
+        CHECK(status == FAR_ERR_BUSY || (status == FAR_OK && form < ACCUMULATE));
+        CHECK_OK(post(context, form, HEALTHY));
+        accepted[HEALTHY][form]++;
+        CHECK_OK(far_counter_wait(counters[HEALTHY], total(HEALTHY), FAR_FOREVER));
+    }
+}
+
+/* What was refused while the pool was full is accepted in the end. */
+static void post_the_rest(void)
+{
+    for (enum form form = 0; form < FORMS; form++) {
+        int status;
+        AWAIT((status = post(NULL, form, STALLED)) != FAR_ERR_BUSY);
+        CHECK_OK(status);
+        accepted[STALLED][form]++;
+    }
+}
+
+static void check_fetched(int target)
+{
+    for (enum form form = 0; form < FORMS; form++)
+        for (size_t i = 0; is_get(form) && i < WORDS; i++)
+            CHECK_EQUAL(fetched[target][(size_t)form * WORDS + i], pattern(i));
+    CHECK_EQUAL(fetched[target][(size_t)FETCH * WORDS], accepted[target][FETCH] - 1);
+}
+
+/* The sums show that each accepted operation took effect once, and that no refused one did. */
+static void check_own_part(void)
+{
+    far_event events[2 * MOST_LARGE];
+    const uint64_t *counts = accepted[rank];
+    for (enum form form = 0; form < FETCH; form++)
+        for (size_t i = 0; i < WORDS; i++)
+            CHECK_EQUAL(base[(size_t)form * WORDS + i],
+                        pattern(i) * (form == ACCUMULATE ? counts[form] : 1));
+    CHECK_EQUAL(base[(size_t)FETCH * WORDS], counts[FETCH]);
+    CHECK_EQUAL(base[SIGNAL_OFFSET / 8], counts[SIGNAL]);
+    CHECK_EQUAL(far_queue_read(arrivals, events, 2 * MOST_LARGE, 0), counts[NOTIFY]);
+}
+
+static void stall_and_resume(bool is_dynamic)
+{
+    open_region(is_dynamic);
+    if (rank == ORIGIN) {
+        stop_member(STALLED);
+        fill_lanes();
+        CHECK_EQUAL(kill(stage->pids[STALLED], SIGCONT), 0);
+        AWAIT(far_counter_read(counters[STALLED]) == total(STALLED));
+        post_the_rest();
+        AWAIT(far_counter_read(counters[STALLED]) == total(STALLED));
+        CHECK_EQUAL(failures, 0);
+        check_fetched(STALLED);
+        check_fetched(HEALTHY);
+    }
+    troupe_meet();
+    CHECK_OK(far_broadcast(world, accepted, accepted, sizeof accepted, ORIGIN));
+    if (rank != ORIGIN)
+        check_own_part();
+    CHECK_OK(far_region_destroy(region));
+    munmap(base, REGION_SIZE);
+}
+
+static size_t heap_in_use(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+/* Blocks that all have one source and one place make an operation that is far larger than either.
+ */
+static void post_huge_ones(void)
+{
+    far_completion done = no_wait(STALLED);
+    far_strides strides = {BLOCK, HUGE_PUT / BLOCK, 0, 0};
+    far_context *contexts[2];
+    size_t before = heap_in_use();
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(far_context_create(job, 0, &contexts[i]));
+    CHECK_OK(far_put_strided(contexts[0], region, STALLED, 0, source, &strides, &done));
+    CHECK_OK(far_get_strided(contexts[1], region, STALLED, 0, fetched[STALLED], &strides, &done));
+    accepted[STALLED][PUT] += 2;
+    CHECK(heap_in_use() < before + HUGE_PUT / 8);
+    CHECK_EQUAL(post(contexts[0], FETCH, STALLED), FAR_ERR_BUSY);
+    CHECK(strstr(far_error_message(), "member 1 has not caught up"));
+}
+
+/* A failure goes to the operation's completion, or else to one flush. */
+static void stall_and_die(void)
+{
+    open_region(false);
+    if (rank == STALLED)
+        for (;;)
+            pause();
+    if (rank == ORIGIN) {
+        far_context *unreported;
+        CHECK_OK(far_context_create(job, FAR_CONTEXT_PRIVATE, &unreported));
+        stop_member(STALLED);
+        CHECK_OK(far_put(unreported, region, STALLED, 0, source, 8, NULL));
+        post_huge_ones();
+        fill_lanes();
+        uint64_t succeeded = far_counter_read(counters[STALLED]);
+        CHECK_EQUAL(kill(stage->pids[STALLED], SIGKILL), 0);
+        AWAIT(far_counter_read(counters[STALLED]) >= total(STALLED));
+        CHECK_OK(far_put(NULL, region, HEALTHY, 0, source, 8, NULL));
+        CHECK_OK(far_region_flush(region, FAR_ALL));
+        CHECK_EQUAL(far_counter_read(counters[STALLED]), total(STALLED));
+        CHECK(failures > 0 && failures <= total(STALLED) - succeeded);
+        CHECK_EQUAL(far_flush(unreported, world, FAR_ALL), FAR_ERR_PEER);
+        CHECK_OK(far_flush(unreported, world, FAR_ALL));
+        CHECK_EQUAL(far_flush(unreported, world, STALLED), FAR_ERR_PEER);
+        stage->cue = 1;
+    }
+    await_cue(1);
+    CHECK_EQUAL(far_region_destroy(region), FAR_ERR_PEER);
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
+static void stall(void)
+{
+    join();
+    CHECK_OK(far_queue_create(job, 64, &arrivals));
+    CHECK(source = malloc(SLOT));
+    for (size_t i = 0; i < WORDS; i++)
+        source[i] = pattern(i);
+    stall_and_resume(false);
+    stall_and_resume(true);
+    stall_and_die();
+}
+
+/* ---- The lock for atomics ---- */
+
+static void stay_in_the_update(int number)
+{
+    (void)number;
+    stage->cue = 1;
+    for (;;)
+        pause();
+}
+
+/* The holder faults on its operands, and never returns from the handler. */
+static void hold_the_lock(void)
+{
+    void *operands = mmap(NULL, BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    signal(SIGSEGV, stay_in_the_update);
+    far_accumulate(NULL, region, ORIGIN, BLOCK, FAR_UINT64, FAR_SUM, operands, NULL, 8, NULL);
+    FAIL("the operands were not read");
+}
+
+static void meet_a_held_lock(void)
+{
+    join();
+    CHECK_OK(far_region_allocate(world, 2 * (size_t)BLOCK,
+                                 &(far_region_options){.flags = FAR_REGION_LOCKED_ATOMICS},
+                                 (void **)&base, &region));
+    if (rank == STALLED)
+        hold_the_lock();
+    CHECK_OK(far_counter_create(job, &counters[ORIGIN]));
+    far_completion done = no_wait(ORIGIN);
+    far_signal signal = {NULL, 8, FAR_SUM, 1};
+    uint64_t word = 5;
+    await_cue(1);
+    CHECK_EQUAL(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_SUM, &word, NULL, &done),
+                FAR_ERR_BUSY);
+    CHECK_EQUAL(far_put_signal(NULL, region, ORIGIN, 0, &word, 8, &signal, &done), FAR_ERR_BUSY);
+    CHECK(base[0] == 0 && base[1] == 0 && far_counter_read(counters[ORIGIN]) == 0);
+    CHECK_EQUAL(kill(stage->pids[STALLED], SIGKILL), 0);
+    AWAIT(far_put_signal(NULL, region, ORIGIN, 0, &word, 8, &signal, &done) == FAR_OK);
+    CHECK_OK(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_SUM, &word, NULL, &done));
+    CHECK(base[0] == 10 && base[1] == 1 && far_counter_read(counters[ORIGIN]) == 2);
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
+int main(int argc, char **argv)
+{
+    setenv("FARSIDE_NODE_SIZE", "1", 0);
+    if (argc > 1 && strcmp(argv[1], "lock") == 0)
+        troupe_run(2, meet_a_held_lock, STALLED);
+    else
+        troupe_run(3, stall, STALLED);
+    return 0;
+}
