@@ -55,7 +55,8 @@ static ALWAYS_INLINE int begin(far_team *team, enum call call, size_t size, unsi
     if (UNLIKELY(!team->collective))
         TRY(placement_create(team));
     struct collective *collective = team->collective;
-    if (UNLIKELY(collective->failure)) {
+    if (UNLIKELY(placement_enter(collective) != FAR_OK)) {
+        placement_leave(collective);
         TRY(liveness_check_team(team));
         return fail(collective->failure, "%s is impossible, because %s of its team has failed",
                     call_names[call], collective->node_area.call);
@@ -75,6 +76,7 @@ static int end(far_team *team, int status)
         if (!team->on_one_node && status != FAR_ERR_PEER) /* every member detects a death itself */
             tagged_give_up(team, status);
     }
+    placement_leave(team->collective);
     return status;
 }
 

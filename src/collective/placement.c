@@ -3,6 +3,7 @@
 #include "base/allocate.h"
 #include "core/job.h"
 #include "progress/tagged.h"
+#include <linux/membarrier.h>
 #include <stdlib.h>
 
 /* A counting sort. `numbers` is indexed by the job's node numbers and starts as zeros. Each entry
@@ -75,7 +76,52 @@ int placement_create(far_team *team)
         placement_free(collective);
         return status;
     }
+    pthread_mutex_lock(&team->job->objects.lock);
     team->collective = collective;
     team->free_collective = placement_free;
+    pthread_mutex_unlock(&team->job->objects.lock);
     return FAR_OK;
+}
+
+/* The caller holds the job's lock in these two. */
+static bool maps_dead_leader(const struct node_area *area)
+{
+    const far_team *team = area->team;
+    return area->head && job_is_dead(team->job, team_process(team, team_local_member(team, 0)));
+}
+
+static void unmap_area(struct node_area *area)
+{
+    node_area_close(area);
+    area->head = NULL;
+}
+
+void placement_release_if_dead(struct collective *collective)
+{
+    far_job *job = collective->node_area.team->job;
+    pthread_mutex_lock(&job->objects.lock);
+    if (maps_dead_leader(&collective->node_area))
+        unmap_area(&collective->node_area);
+    pthread_mutex_unlock(&job->objects.lock);
+}
+
+static bool fence_all_threads(void)
+{
+    return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0 &&
+           syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+void placements_release_dead(far_job *job)
+{
+    pthread_mutex_lock(&job->objects.lock);
+    LIST_EACH (item, &job->objects.teams) {
+        struct collective *collective = CONTAINER_OF(item, far_team, in_job)->collective;
+        if (!collective || !maps_dead_leader(&collective->node_area))
+            continue;
+        atomic_compare_exchange_strong(&collective->failure, &(int){FAR_OK}, FAR_ERR_PEER);
+        /* After the fence, a collective either sees the failure or is seen to be in progress. */
+        if (fence_all_threads() && !atomic_load(&collective->is_in_use))
+            unmap_area(&collective->node_area);
+    }
+    pthread_mutex_unlock(&job->objects.lock);
 }

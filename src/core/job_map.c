@@ -35,7 +35,8 @@ int job_map(far_job *job, int process, uint64_t address, size_t size, char **loc
         TRY(views_open(&job->peers.pools, index, &opened));
         keep_first(&neighbour->views, opened);
     }
-    return view_acquire(neighbour->views, address, size, local);
+    int status = view_acquire(neighbour->views, address, size, local);
+    return status != FAR_OK && job_is_dead(job, process) ? liveness_fail(job, process) : status;
 }
 
 static void mark_dead(void *job, int process)

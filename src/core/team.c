@@ -91,11 +91,11 @@ int team_assemble(far_job *job, struct members members, uint64_t id, far_team **
 
 void team_free(far_team *team)
 {
-    if (team->collective)
-        team->free_collective(team->collective);
     pthread_mutex_lock(&team->job->objects.lock);
     list_remove(&team->in_job);
     pthread_mutex_unlock(&team->job->objects.lock);
+    if (team->collective)
+        team->free_collective(team->collective);
     team_free_nodes(team);
     free(team->by_process);
     free(team->processes);

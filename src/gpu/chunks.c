@@ -77,7 +77,7 @@ static int import_from(int descriptor, void *argument)
 
 /* `table` is NULL if the member's descriptor is not to be had. */
 static void import_chunk(struct device_view *view, const struct description *chunk,
-                         const struct fd_table *table, int index)
+                         struct fd_table *table, int index)
 {
     if (view->reservation.base && !view->lacks_chunk && chunk->size > 0)
         view->lacks_chunk =

@@ -10,6 +10,7 @@
 #include "job/face.h"
 #include "job/inspect.h"
 #include "job/late_adoption.h"
+#include "job/neighbours.h"
 #include "job/region.h"
 #include "job/wireup.h"
 #include "memory/alloc.h"
@@ -54,6 +55,7 @@ static void on_peer_failure(far_job *job)
 {
     grants_withdraw_from_dead(job);
     contexts_fail_dead_lanes(job);
+    neighbours_release_dead(job);
 }
 
 /* Through these tables the lower layers call those above them, and the MPI layer calls the library.

@@ -2,6 +2,7 @@
  * only when job_map asks for it. */
 #include "job/neighbours.h"
 
+#include "collective/placement.h"
 #include "core/liveness.h"
 #include "memory/backing.h"
 #include "memory/pages.h"
@@ -81,6 +82,22 @@ int neighbours_connect(far_job *job, const struct fd_exchange *exchange, int *di
     if (files[LIVENESS_FILE] >= 0)
         close(files[LIVENESS_FILE]);
     return status;
+}
+
+/* The kernel frees a pool with its last descriptor or mapping, so nobody loses a page in use. */
+void neighbours_release_dead(far_job *job)
+{
+    struct peers *peers = &job->peers;
+    if (job->face.names_calls)
+        return;
+    for (int i = 0; i < peers->neighbour_count; i++) {
+        if (!job_is_dead(job, peers->neighbours[i].process))
+            continue;
+        if (!fd_table_try_drop(&peers->pools, i))
+            atomic_fetch_add(&job->liveness.deaths, 1); /* this brings another cleanup */
+        views_keep_none(peers->neighbours[i].views);
+    }
+    placements_release_dead(job);
 }
 
 void neighbours_close(far_job *job)

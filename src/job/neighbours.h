@@ -9,6 +9,8 @@
  * Closes the listener. */
 int neighbours_connect(far_job *job, const struct fd_exchange *exchange, int *directory_file);
 /* Undoes as much as has been done. */
+/* For the cleanup after a death. Only regions then keep a dead neighbour's pool in existence. */
+void neighbours_release_dead(far_job *job);
 void neighbours_close(far_job *job);
 
 #endif

@@ -95,7 +95,7 @@ static size_t examine_others(size_t estimate)
 {
     struct census census = {0};
     LIST_EACH (link, &accounts) {
-        const struct fd_table *pools = account_of(link)->pools;
+        struct fd_table *pools = account_of(link)->pools;
         if (fd_table_use(pools, 0, pools->count, count_pool, &census) != FAR_OK) {
             census.sum = estimate;
             break;

@@ -14,7 +14,7 @@ void commit_uncharge(size_t size);
 
 /* This process's account with the processes of one job on its node. */
 struct commit_account {
-    const struct fd_table *pools;
+    struct fd_table *pools;
     /* In memory that they share: the sum of what each had not touched when it last looked. */
     _Atomic size_t *untouched;
     struct link link;

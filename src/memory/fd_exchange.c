@@ -408,17 +408,17 @@ static int peek(int socket, int *members, int count)
     }
 }
 
-int fd_table_use(const struct fd_table *table, int first, int end,
+int fd_table_use(struct fd_table *table, int first, int end,
                  int (*use)(int descriptor, void *argument), void *argument)
 {
-    if (!table->is_packed) {
-        for (int i = first; i < end; i++)
-            TRY(use(table->held[i], argument));
-        return FAR_OK;
-    }
     int status = FAR_OK;
     int state = cancellation_disable();
+    pthread_rwlock_rdlock(&table->lock);
     for (int i = first; i < end && status == FAR_OK;) {
+        if (!table->is_packed || table->held[i / FD_GROUP] < 0) {
+            status = use((table->is_packed ? table->unpacked : table->held)[i++], argument);
+            continue;
+        }
         int members[FD_GROUP];
         int start = i - i % FD_GROUP;
         int count = members_from(start, end);
@@ -429,14 +429,47 @@ int fd_table_use(const struct fd_table *table, int first, int end,
             status = use(members[i - start], argument);
         close_all(members, count);
     }
+    pthread_rwlock_unlock(&table->lock);
     cancellation_restore(state);
     return status;
+}
+
+/* A socket keeps all of its group open, so the others are taken out of it first. If there is no
+ * room for them, the group stays as it is. */
+static void drop_packed(struct fd_table *table, int index)
+{
+    int *socket = &table->held[index / FD_GROUP];
+    int start = index - index % FD_GROUP;
+    if (!table->unpacked && !(table->unpacked = new_descriptors(table->count)))
+        return;
+    if (*socket < 0 ||
+        peek(*socket, table->unpacked + start, members_from(start, table->count)) == FAR_OK) {
+        close_all(socket, 1);
+        close_all(&table->unpacked[index], 1);
+    }
+}
+
+bool fd_table_try_drop(struct fd_table *table, int index)
+{
+    if (pthread_rwlock_trywrlock(&table->lock) != 0)
+        return false;
+    int state = cancellation_disable();
+    if (table->is_packed)
+        drop_packed(table, index);
+    else
+        close_all(&table->held[index], 1);
+    pthread_rwlock_unlock(&table->lock);
+    cancellation_restore(state);
+    return true;
 }
 
 void fd_table_close(struct fd_table *table)
 {
     if (table->held)
         close_all(table->held, held_count(table));
+    if (table->unpacked)
+        close_all(table->unpacked, table->count);
     free(table->held);
+    free(table->unpacked);
     *table = (struct fd_table){0};
 }

@@ -4,6 +4,7 @@
 #define FARSIDE_MEMORY_FD_EXCHANGE_H
 
 #include "base/compiler.h"
+#include <pthread.h>
 
 enum { FD_GROUP = 32 };
 
@@ -22,6 +23,9 @@ struct fd_table {
     int count;
     bool is_packed;
     int *held;
+    int *unpacked; /* for each process, if its group's socket has been closed */
+    pthread_rwlock_t
+        lock; /* readers use descriptors, and a writer closes them; it starts as zero */
 };
 
 /* Returns a socket that listens on `name`, a random number. */
@@ -34,9 +38,11 @@ int fd_exchange_run(const struct fd_exchange *exchange, int own, int *common, in
                     struct fd_table *table);
 
 /* Calls `use` with the descriptors of the processes from `first` to before `end`, until it fails.
- * Each is valid during that call only. Thread-safe. */
-int fd_table_use(const struct fd_table *table, int first, int end,
+ * Each is valid during that call only, and is -1 if it has been dropped. Thread-safe. */
+int fd_table_use(struct fd_table *table, int first, int end,
                  int (*use)(int descriptor, void *argument), void *argument);
+/* Closes one process's descriptor. Returns false, with nothing done, while the table is in use. */
+bool fd_table_try_drop(struct fd_table *table, int index);
 void fd_table_close(struct fd_table *table);
 
 #endif

@@ -26,11 +26,11 @@ struct view {
 
 struct views {
     pthread_mutex_t lock;
-    const struct fd_table *pools;
+    struct fd_table *pools;
     int index;              /* of the pool */
     struct segment segment; /* mapped instead of the pool, if it has an id */
     size_t granule;
-    size_t idle;
+    size_t idle, most_idle;
     struct link list;
 };
 
@@ -45,12 +45,14 @@ int views_open_segment(struct segment segment, struct views **views)
     made->granule = LARGEST_GRANULE;
     while (made->granule > max_size(affordable, page_size()))
         made->granule /= 2;
+    /* Where address space is short, it is better given back at once. */
+    made->most_idle = made->granule >= HUGE_GRAIN ? MOST_IDLE : 0;
     list_init(&made->list);
     *views = made;
     return FAR_OK;
 }
 
-int views_open(const struct fd_table *pools, int index, struct views **views)
+int views_open(struct fd_table *pools, int index, struct views **views)
 {
     TRY(views_open_segment((struct segment){0}, views));
     (*views)->pools = pools;
@@ -91,6 +93,16 @@ static void trim_idle(struct views *views, size_t most)
             views->idle--;
         }
     }
+}
+
+void views_keep_none(struct views *views)
+{
+    if (!views)
+        return;
+    pthread_mutex_lock(&views->lock);
+    views->most_idle = 0;
+    trim_idle(views, 0);
+    pthread_mutex_unlock(&views->lock);
 }
 
 struct request {
@@ -211,8 +223,7 @@ bool view_release(struct views *views, const char *local)
         if (!range_has(range_at(view->local, range_size(view->remote)), (uintptr_t)local))
             continue;
         views->idle += --view->users == 0;
-        /* Where address space is short, it is better given back at once. */
-        trim_idle(views, views->granule >= HUGE_GRAIN ? MOST_IDLE : 0);
+        trim_idle(views, views->most_idle);
         is_found = true;
         break;
     }

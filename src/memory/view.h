@@ -10,10 +10,12 @@
 struct views;
 
 /* The pool is entry `index` of a table that outlives the views. */
-int views_open(const struct fd_table *pools, int index, struct views **views);
+int views_open(struct fd_table *pools, int index, struct views **views);
 int views_open_segment(struct segment segment, struct views **views);
 /* Unmaps everything, whether released or not. NULL is allowed. */
 void views_close(struct views *views);
+/* Unmaps the idle views, and from now on each other one when it falls idle. NULL is allowed. */
+void views_keep_none(struct views *views);
 
 /* Gives the local address of the peer's `size` bytes at `address`. It makes no system call if they
  * are already mapped. */

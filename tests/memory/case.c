@@ -82,7 +82,7 @@ struct share acquire_undisturbed(void *base, size_t size)
 struct views *open_own_pool(void)
 {
     static int descriptor;
-    static const struct fd_table pools = {.count = 1, .held = &descriptor};
+    static struct fd_table pools = {.count = 1, .held = &descriptor};
     struct views *views = NULL;
     descriptor = pool_descriptor();
     CHECK_OK(views_open(&pools, 0, &views));
