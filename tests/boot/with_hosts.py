@@ -176,6 +176,12 @@ class Real:
 class Hydra(Real, Case):
     launcher = HYDRA
 
+    def test_a_job_outlives_a_pe(self):
+        script = '[ "$PMI_RANK" = 1 ] && kill -9 $$; cat; sleep 0.3; echo survived'
+        result = self.oshrun("--enable-recovery", "-n", 2, "sh", "-c", script)
+        self.assertEqual(result.returncode, 137)
+        self.assertIn("survived", result.stdout)
+
 
 class OpenMpi(Real, Case):
     launcher = OPEN_MPI

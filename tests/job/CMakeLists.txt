@@ -1,5 +1,5 @@
 # Jobs and regions of farside.h, as its users make them.
-foreach(program joining features regions deaths beside_shmem)
+foreach(program joining features regions deaths recovery beside_shmem)
   farside_test_program(job_${program} ${program}.c $<TARGET_OBJECTS:support_world>)
 endforeach()
 
@@ -16,6 +16,14 @@ set_target_properties(job_first_use PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}
 farside_job_test(job.first_use PROGRAM job_first_use PES 17 WAYS direct)
 farside_job_test(job.first_use.nodes_of_4 PROGRAM job_first_use PES 10 WAYS direct
   ENV FARSIDE_NODE_SIZE=4 FARSIDE_TRANSPORT=tcp)
+
+# More than 32 neighbours keep each other's pools in sockets. The victim's status hides the others'.
+foreach(pes 3 34)
+  math(EXPR survivors "${pes} - 1")
+  farside_test(job.recovery.${pes} LABELS no-sanitizer COMMAND sh -c
+    "test $(\"$@\" | grep -c survived) = ${survivors}" sh
+    $<TARGET_FILE:oshrun> --enable-recovery -n ${pes} $<TARGET_FILE:job_recovery>)
+endforeach()
 
 # These fork their own jobs.
 foreach(way ${core_ways})

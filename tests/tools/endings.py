@@ -22,6 +22,31 @@ class Statuses(Case):
                 self.expect(oshrun(4, ACTOR, *steps, f"2:raise={number}", "wait"), 128 + number,
                             err=f"farside: PE 2 was killed by {name}\n")
 
+    def test_a_job_that_outlives_its_pes(self):
+        for option in "--enable-recovery", "-disable-auto-cleanup":
+            result = oshrun(3, option, ACTOR, "join", "0:raise=9", "sleep=300", "who")
+            self.assertEqual(result.returncode, 137)
+            self.assertEqual(sorted(result.stdout.splitlines()), ["PE 1 of 3", "PE 2 of 3"])
+            self.assertEqual(sorted(result.stderr.splitlines()), [
+                "farside: PE 0 was killed by SIGKILL",
+                "farside: PE 1 exited with status 0 without finalizing",
+                "farside: PE 2 exited with status 0 without finalizing"])
+        self.expect(oshrun(2, "--enable-recovery", "--disable-recovery", ACTOR, "join", "1:raise=9",
+                           FOREVER), 137, err="farside: PE 1 was killed by SIGKILL\n")
+
+    def test_a_survivor_or_a_signal_ends_a_job_that_outlives_its_pes(self):
+        for by_signal in False, True:
+            job = self.start(3, "--enable-recovery", ACTOR, "join", "2:raise=9", "0:blame", FOREVER,
+                             stdin=-1)
+            self.assertEqual(job.stderr.readline(), "farside: PE 2 was killed by SIGKILL\n")
+            if by_signal:
+                job.terminate()
+            else:
+                job.stdin.close()
+            result = self.finish(job)
+            self.assertEqual(result.returncode, 137)
+            self.assertEqual(len(result.stderr.splitlines()), int(by_signal))
+
     def test_an_exit_without_finalizing(self):
         for code, status in (0, 1), (5, 5):
             self.expect(oshrun(3, ACTOR, "join", f"1:exit={code}", FOREVER), status,

@@ -22,6 +22,8 @@ struct job {
     bool warned;         /* oshrun has warned them of the end */
     int status;          /* of the first failure */
     bool death_explained;
+    bool is_reported[BOARD_MOST_PES]; /* the PEs that the job has outlived */
+    bool is_stopping;                 /* a signal has told it to end */
     char verdict[ERROR_MESSAGE_SIZE]; /* what oshrun says at the end, if anything */
     struct roster_entry *roster;      /* what each PE was waiting for, or NULL */
 };

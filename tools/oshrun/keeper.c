@@ -143,6 +143,8 @@ static void watch(struct job *job, struct schedule *schedule)
         int signal = sigtimedwait(&awaited, &info, &limit);
         if (signal == SIGQUIT)
             waits_record(job);
+        job->is_stopping |=
+            signal > 0 && signal != SIGCHLD && signal != SIGUSR1 && signal != SIGUSR2;
         if (signal > 0 && signal != SIGCHLD && !is_from_keyboard(signal, info.si_code))
             pass_on(job, schedule, signal);
         reap(job);

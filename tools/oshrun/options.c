@@ -30,6 +30,7 @@ static const char help[] =
     "  -wdir FOLDER         start the program in this folder\n"
     "  --label              start each line of output with its PE's number\n"
     "  --timeout SECONDS    end the job after this long, with status 124\n"
+    "  --enable-recovery    report a PE's death, and let the others go on\n"
     "  --check              look for races, deadlock, stray accesses and unequal collectives\n"
     "  --lazy[=SEED]        let every operation take effect as late as it may\n"
     "  --profile FILE.html  write a page on traffic and waiting\n"
@@ -39,7 +40,7 @@ static const char help[] =
     "\n"
     "`man oshrun` lists the other options of Open MPI's mpirun and of Hydra that it takes.\n"
     "Lines of output stay whole. PE 0 reads standard input. Signals are passed on.\n"
-    "A PE that is killed, or fails without finalizing, ends the whole job.\n"
+    "A PE that is killed, or fails without finalizing, ends the whole job by default.\n"
     "The exit status is that of the first PE to fail, or 128 plus the signal that killed it.\n"
     "\n"
     "Example: oshcc ring.c -o ring && oshrun -n 4 ./ring\n"
@@ -49,7 +50,7 @@ static const char help[] =
 enum meaning {
     PES, PPN, PER_NODE, PER_SOCKET, HOST, HOST_FILE, MAP_BY, RANK_BY, BIND_TO, WIDTH,
     HWTHREADS, REPORT_BINDINGS, EXPORT, ENV, GENV, ENV_LIST, MCA, SETTING, FOR_HYDRA, LAZY, FOLDER,
-    LABEL, PATTERN, MERGE, READER, TIMEOUT, HELP, VERSION, ALWAYS_SO
+    LABEL, PATTERN, MERGE, READER, TIMEOUT, RECOVERY, HELP, VERSION, ALWAYS_SO
 };
 /* clang-format on */
 
@@ -93,6 +94,8 @@ static const struct known {
     {"merge-stderr-to-stdout", MERGE, "", NULL},
     {"stdin", READER, NULL, NULL},
     {"timeout", TIMEOUT, NULL, NULL},
+    {"enable-recovery disable-auto-cleanup", RECOVERY, "on", NULL},
+    {"disable-recovery enable-auto-cleanup", RECOVERY, "", NULL},
     /* With one dash, these are options of Hydra's that mean something else. */
     {"--check", SETTING, "on", "FARSIDE_CHECK"},
     {"--lazy", LAZY, "on", "FARSIDE_LAZY"},
@@ -318,6 +321,9 @@ static void apply(struct reader *reader, const struct known *option, const char 
     case TIMEOUT:
         options->timeout_ns = read_timeout(value);
         break;
+    case RECOVERY:
+        options->outlives_pes = *value;
+        break;
     case HELP:
     case VERSION:
         print_and_exit_if_alone(reader, option->meaning);
@@ -394,6 +400,8 @@ void options_read(int argc, char **argv, struct options *options)
             set_for_all(options, *entry);
         *first->variables = NULL;
     }
+    if (options->outlives_pes) /* mpirun would exit with 0 after a death */
+        options->needs_hydra = "--enable-recovery";
     must(mapping_settle(&options->mapping));
     must(deal_pes(options));
     if (options->reader >= options->pes)

@@ -30,6 +30,7 @@ struct options {
     const char *label;  /* NULL: none */
     int reader;         /* the PE that gets standard input */
     int64_t timeout_ns; /* zero: none */
+    bool outlives_pes;  /* a death does not end the job */
     char **exported;    /* variables that other hosts need too, ending in NULL */
     /* An option that only Hydra can carry out on other hosts, and one that only mpirun can. */
     const char *needs_hydra, *needs_mpirun;

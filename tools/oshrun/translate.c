@@ -68,6 +68,8 @@ static void list_rounds(const struct options *options, int step)
 static void begin_for_hydra(const struct options *options)
 {
     const struct mapping *mapping = &options->mapping;
+    if (options->outlives_pes)
+        word("-disable-auto-cleanup");
     word("-hosts");
     if (options->hosts.count > 1 && (mapping->by_node || mapping->goes_round))
         list_rounds(options, mapping->by_node ? 1 : mapping->per_node);
@@ -170,6 +172,15 @@ static bool is_only_in_folder(const struct program *program)
     return access(path, X_OK) == 0;
 }
 
+/* Even with -disable-auto-cleanup, Hydra ends the job if a signal kills its own child. And it tells
+ * the others of a failure by SIGUSR1, which would kill them. */
+static void add_shell_for_recovery(void)
+{
+    word("sh");
+    option("-c", "trap '' USR1; \"$@\"; exit $?");
+    word("farside");
+}
+
 static void add_programs(const struct options *options, bool is_hydra)
 {
     for (int i = 0; i < options->program_count; i++) {
@@ -182,6 +193,8 @@ static void add_programs(const struct options *options, bool is_hydra)
             add_variables_for_mpirun(options);
         if (program->folder)
             option("-wdir", program->folder);
+        if (options->outlives_pes)
+            add_shell_for_recovery();
         /* Open MPI 5 would give a variable of -x to every program. */
         if (count_strings(program->variables) > 0)
             word("env");

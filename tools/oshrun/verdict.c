@@ -52,16 +52,37 @@ static void describe_death(struct job *job, int pe, int wait_status, bool wrappe
         SET_VERDICT(job, "PE %d exited with status %d without finalizing", pe, status);
 }
 
+static bool outlives_deaths(const struct job *job)
+{
+    return job->options.outlives_pes && !job->is_stopping && !output_lost_its_reader() &&
+           board_read_claim(job->board).cause == CAUSE_NONE;
+}
+
+static void report_death(struct job *job, int pe, int wait_status, bool wrapped)
+{
+    describe_death(job, pe, wait_status, wrapped);
+    output_say(job->verdict);
+    *job->verdict = '\0';
+    job->death_explained = false;
+    job->is_reported[pe] = true;
+}
+
 void verdict_on_exit(struct job *job, int pe, int wait_status)
 {
     struct board *board = job->board;
     int status = exit_status_of(wait_status);
     bool killed = WIFSIGNALED(wait_status);
-    if (killed || board->slots[pe].jobs > 0)
+    bool wrapped = board->slots[pe].owner != job->children[pe];
+    bool has_died = killed || board->slots[pe].jobs > 0;
+    if (has_died && outlives_deaths(job)) {
+        report_death(job, pe, wait_status, wrapped);
+        board_mark_ended(board, pe);
+        return;
+    }
+    if (has_died)
         board_claim(board, CAUSE_DEATH, pe, status ? status : EXIT_FAILURE);
 
     struct claim claim = board_read_claim(board);
-    bool wrapped = board->slots[pe].owner != job->children[pe];
     bool obeyed = job->warned && (status == EXIT_BY_SIGNAL + SIGTERM ||
                                   status == EXIT_BY_SIGNAL + BOARD_ENDING_SIGNAL);
     bool is_cause = claim.cause == CAUSE_DEATH && claim.pe == pe && !(wrapped && obeyed);
@@ -79,8 +100,8 @@ void verdict_on_exit(struct job *job, int pe, int wait_status)
 
 void verdict_on_wrapped(struct job *job)
 {
-    for (int pe = 0; pe < job->options.pes; pe++) {
-        if (job->board->slots[pe].owner != job->children[pe] &&
+    for (int pe = 0; pe < job->options.pes && !outlives_deaths(job); pe++) {
+        if (!job->is_reported[pe] && job->board->slots[pe].owner != job->children[pe] &&
             board_died_in_job(job->board, job->board_descriptor, pe)) {
             board_claim(job->board, CAUSE_DEATH, pe, EXIT_FAILURE);
             board_end_all(job->board);
@@ -102,7 +123,7 @@ void verdict_impose(struct job *job, int status, const char *format, ...)
 void verdict_settle(struct job *job)
 {
     struct claim claim = board_read_claim(job->board);
-    if (claim.cause == CAUSE_DEATH && !job->death_explained)
+    if (claim.cause == CAUSE_DEATH && !job->death_explained && !job->is_reported[claim.pe])
         SET_VERDICT(job, "PE %d ended without finalizing", claim.pe);
     record_failure(job, claim.status);
 }
