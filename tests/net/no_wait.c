@@ -19,6 +19,7 @@ enum form {
 #define SIGNAL_OFFSET (FORMS * SLOT)
 #define REGION_SIZE (SIGNAL_OFFSET + 8)
 enum { BLOCK = 512, BLOCKS = SLOT / BLOCK, WORDS = SLOT / 8, MOST_LARGE = 3, MOST_SMALL = 30000 };
+enum { FLOODING_CONTEXTS = 48, MOST_IN_FLOOD = 500 };
 
 static far_region *region;
 static far_queue *arrivals;
@@ -199,6 +200,37 @@ static void stall_and_resume(bool is_dynamic)
     munmap(base, REGION_SIZE);
 }
 
+/* More is posted than sockets, ring and pool hold together, in commands and in rendezvous. */
+static void flood_and_resume(void)
+{
+    open_region(false);
+    if (rank == ORIGIN) {
+        far_completion done = no_wait(STALLED);
+        stop_member(STALLED);
+        for (size_t i = 0; i < FLOODING_CONTEXTS; i++) {
+            far_context *context;
+            size_t size = i < 2 ? 64 * KIB : 4 * KIB;
+            int status = FAR_OK;
+            CHECK_OK(far_context_create(job, 0, &context));
+            for (int count = 0; count < MOST_IN_FLOOD && status == FAR_OK; count++) {
+                status = far_put(context, region, STALLED, 0, source, size, &done);
+                accepted[STALLED][PUT] += status == FAR_OK;
+            }
+            CHECK(status == FAR_OK || status == FAR_ERR_BUSY);
+        }
+        for (enum form form = 0; form < FORMS; form++) {
+            CHECK_OK(post(NULL, form, HEALTHY));
+            accepted[HEALTHY][form]++;
+            CHECK_OK(far_counter_wait(counters[HEALTHY], total(HEALTHY), FAR_FOREVER));
+        }
+        check_fetched(HEALTHY);
+        CHECK_EQUAL(kill(stage->pids[STALLED], SIGCONT), 0);
+        AWAIT(far_counter_read(counters[STALLED]) == total(STALLED));
+    }
+    CHECK_OK(far_region_destroy(region));
+    munmap(base, REGION_SIZE);
+}
+
 static size_t heap_in_use(void)
 {
     struct mallinfo2 heap = mallinfo2();
@@ -263,6 +295,7 @@ static void stall(void)
         source[i] = pattern(i);
     stall_and_resume(false);
     stall_and_resume(true);
+    flood_and_resume();
     stall_and_die();
 }
 
