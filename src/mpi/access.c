@@ -1,21 +1,6 @@
 /* Checking the arguments of an access, and making its request. */
 #include "mpi/access.h"
 
-void access_learn_words(const struct window *window, struct target *target, size_t offset)
-{
-    struct direct_range range;
-    if (!layer.job->ops->find_direct(window->region, target->member, offset, &range))
-        return;
-    size_t size = window->is_dynamic ? range.size : min_size(range.size, target->size);
-    *(window->is_dynamic ? &target->attached : &target->words) =
-        (struct words){range.pointer + target->start, range.offset,
-                       size < sizeof(uint64_t) ? 0 : size - (sizeof(uint64_t) - 1)};
-    target->atomics = window->locks_atomics ? range.header : NULL;
-    target->lock = target == &window->targets[target->member] ? range.header : NULL;
-    target->detaches = &range.header->detaches;
-    target->detaches_seen = range.detaches;
-}
-
 static int describe(MPI_Count count, MPI_Datatype type, const char *role, struct buffer *buffer)
 {
     if (count < 0)
@@ -57,6 +42,7 @@ int access_begin(struct access *access, struct window *window, const struct remo
     if (remote->rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     REQUIRE(check_epoch(window, remote->rank));
+    REQUIRE(window_target(window, &window->targets[remote->rank]));
     access->target = &window->targets[remote->rank];
     REQUIRE(describe(remote->count, remote->type, "target", &access->remote));
     if (remote->displacement < 0 && !window->is_dynamic)

@@ -43,34 +43,30 @@ static ALWAYS_INLINE struct target *access_open_target(const struct window *wind
     return NULL;
 }
 
-static ALWAYS_INLINE char *words_find(const struct words *words, size_t offset)
+static ALWAYS_INLINE char *words_at(const struct words *words, size_t at)
 {
-    size_t at = offset - words->offset;
-    if (UNLIKELY(at >= words->starts))
-        return NULL;
     if (!words->pointer)
         __builtin_unreachable();
     return words->pointer + at;
 }
 
-/* The local address of the target's eight bytes at `displacement`. NULL sends the caller to the
- * slow path, which also reports any error. */
-static ALWAYS_INLINE char *access_word(const struct target *target, MPI_Aint displacement,
-                                       size_t *offset)
+/* The local address of the target's eight bytes at `displacement`.
+ * NULL sends the caller to the slow path, which also reports any error. */
+static ALWAYS_INLINE char *access_word(const struct target *target, MPI_Aint displacement)
 {
+    /* This comes first, because another thread may be making the entry. */
+    size_t starts = __atomic_load_n(&target->words.starts, __ATOMIC_ACQUIRE);
     ptrdiff_t product;
     if (UNLIKELY(__builtin_mul_overflow(displacement, (ptrdiff_t)target->unit, &product)))
         return NULL;
-    *offset = (size_t)product;
-    char *word = words_find(&target->words, *offset);
-    if (LIKELY(word))
-        return word;
-    word = words_find(&target->attached, *offset);
-    return word && atomic_load(target->detaches) == target->detaches_seen ? word : NULL;
+    size_t at = (size_t)product - target->words.offset;
+    if (LIKELY(at < starts))
+        return words_at(&target->words, at);
+    at -= target->attached.offset; /* a target that has an attachment has no `words` */
+    if (at >= target->attached.starts || atomic_load(target->detaches) != target->detaches_seen)
+        return NULL;
+    return words_at(&target->attached, at);
 }
-
-/* Lets access_word find the bytes around `offset` in the target's member, if they are direct. */
-void access_learn_words(const struct window *window, struct target *target, size_t offset);
 
 /* Counts a small operation that access_word did not serve. Only every 16th miss caches the
  * attachment, or looks for memory that was adopted late, so that few operations pay for that. */
@@ -78,7 +74,7 @@ static ALWAYS_INLINE void access_count_miss(const struct window *window, struct 
                                             size_t offset)
 {
     if (!layer.is_concurrent && ++target->misses % 16 == 0)
-        access_learn_words(window, target, offset);
+        target_learn_words(window, target, offset);
 }
 
 /* The size of `count` of a type if they are one block, and otherwise zero. */
@@ -91,12 +87,13 @@ static ALWAYS_INLINE size_t access_dense_size(const struct layout *layout, MPI_C
     return size;
 }
 
-/* Returns false if the bytes lie outside the target's memory. In a dynamic window the core checks
- * that instead. */
-static ALWAYS_INLINE bool access_offset(const struct window *window, const struct target *target,
+/* Returns false if the bytes lie outside the target's memory, or that cannot be learnt. In a
+ * dynamic window the core checks the range instead. */
+static ALWAYS_INLINE bool access_offset(struct window *window, struct target *target,
                                         MPI_Aint displacement, size_t size, size_t *offset)
 {
-    if (UNLIKELY(__builtin_mul_overflow((size_t)displacement, target->unit, offset)))
+    if (UNLIKELY(window_target(window, target) != MPI_SUCCESS ||
+                 __builtin_mul_overflow((size_t)displacement, target->unit, offset)))
         return false;
     bool fits = range_fits(*offset, size, target->size) || window->is_dynamic;
     *offset += target->start;
@@ -145,8 +142,6 @@ static ALWAYS_INLINE void access_record_loan(struct window *window, struct targe
     if (!PEEK(window->has_borrowed))
         POKE(window->has_borrowed, true);
 }
-
-enum direction { PUT, GET };
 
 /* Posts the transfer of the first `size` bytes of `local` and of the target's buffer. The caller
  * has checked both. */

@@ -86,9 +86,9 @@ void report_served(MPI_Comm comm, const struct window *window)
     for (int i = 0; i < (int)window->size; i++) {
         far_region_info info;
         if ((i == rank && window->size > 1) ||
-            far_region_query(window->region, window->targets[i].member, &info) != FAR_OK)
+            far_region_query(window->region, window_member(window, i), &info) != FAR_OK)
             continue;
-        enum way way = way_of(window, window->targets[i].member, &info);
+        enum way way = way_of(window, window_member(window, i), &info);
         if (pairs[way]++ == 0 && info.reason) {
             snprintf(reasons[way], sizeof reasons[way], " (rank %d: %s)", i, info.reason);
             witnesses[way] = rank;

@@ -118,8 +118,7 @@ static ALWAYS_INLINE bool transfer_word(MPI_Win win, enum direction direction, s
         return false;
     const struct window *window = window_find(win);
     const struct target *target = LIKELY(window) ? access_open_target(window, remote.rank) : NULL;
-    size_t offset;
-    char *there = LIKELY(target) ? access_word(target, remote.displacement, &offset) : NULL;
+    char *there = LIKELY(target) ? access_word(target, remote.displacement) : NULL;
     if (UNLIKELY(!there))
         return false;
     const struct layout *layout = layout_known(origin.type);

@@ -1,12 +1,11 @@
 /* A window's record and handle, from their making to MPI_Win_free. */
 #include "mpi/window.h"
 
-#include "base/allocate.h"
+#include <stdlib.h>
 
 struct registry windows;
 
-/* `lock` guards the list, and `handle_lock` the communicator on which handles are made. They are
- * separate because the host may start CUDA while it makes a handle, which calls forget_words. */
+/* `lock` guards the list, and `handle_lock` the communicator on which handles are made. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t handle_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct link all = {&all, &all};
@@ -47,31 +46,11 @@ int window_new(int size, struct window **result)
     window->model = MPI_WIN_UNIFIED;
     list_init(&window->among_all);
     pthread_mutex_init(&window->exclusive_mutex, NULL);
-    window->targets = allocate_apart((size_t)size * sizeof *window->targets);
-    window->started.items = malloc((size_t)size * sizeof(int));
-    window->posted.items = malloc((size_t)size * sizeof(int));
-    return window->targets && window->started.items && window->posted.items
-               ? MPI_SUCCESS
-               : refuse_memory("a window");
-}
-
-/* Turns off the fast path for words, because from now on any buffer may be device memory. */
-static void forget_words(void)
-{
-    pthread_mutex_lock(&lock);
-    LIST_EACH (item, &all) {
-        struct window *window = CONTAINER_OF(item, struct window, among_all);
-        for (struct target *at = window->targets; at < window->targets + window->size; at++) {
-            __atomic_store_n(&at->words.starts, 0, __ATOMIC_RELAXED);
-            __atomic_store_n(&at->attached.starts, 0, __ATOMIC_RELAXED);
-        }
-    }
-    pthread_mutex_unlock(&lock);
+    return targets_open(window);
 }
 
 void window_publish(struct window *window)
 {
-    layer.job->face.on_devices = forget_words;
     pthread_mutex_lock(&lock);
     list_append(&all, &window->among_all);
     pthread_mutex_unlock(&lock);
@@ -89,7 +68,7 @@ static void forget(struct window *window)
     pthread_mutex_destroy(&window->exclusive_mutex);
     free(window->posted.items);
     free(window->started.items);
-    free(window->targets);
+    targets_close(window);
     registry_release(&window->entry);
 }
 
@@ -137,9 +116,10 @@ static int check_free(const struct window *window)
     return window_check_closed(window, AFTER_FENCE);
 }
 
-static int end_region_and_team(const struct window *window)
+static int end_region_and_team(struct window *window)
 {
     int destroyed = from_core(far_region_destroy(window->region));
+    window->region = NULL;
     int released = window_team_release(window->window_team);
     return destroyed != MPI_SUCCESS ? destroyed : released;
 }

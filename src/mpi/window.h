@@ -29,6 +29,7 @@ struct words {
     size_t starts; /* how many offsets from there on have all of eight bytes mapped */
 };
 
+/* All zeros but for `opening`, until window_target has been called for it. */
 struct target {
     _Alignas(64) struct words words; /* none in a dynamic window */
     size_t unit;
@@ -41,21 +42,25 @@ struct target {
     bool is_mapped;
     _Atomic bool has_borrowed; /* operations on it may still be using the origin's buffers */
     bool is_all_direct;        /* no operation on it is a command, or is shown to an observer */
-    size_t size;
+    uintptr_t to_offset; /* added to a mapped word's address, it gives the offset in the member */
 
+    size_t size;
     /* A recently used attachment. It is valid while `*detaches` equals `detaches_seen`. */
     struct words attached;
     const _Atomic uint64_t *detaches;
     uint64_t detaches_seen;
-    unsigned misses;
+    uint8_t misses;
+    _Atomic bool is_known;
+    int known_before;           /* the rank that became known before this one, or -1 */
     struct region_header *lock; /* holds its lock's tickets; NULL unless that is known here */
-    char *base;                 /* where all of it is mapped, if it is */
 };
+
+_Static_assert(sizeof(struct target) == 128, "the fast path finds a target by a shift");
 
 /* A group, by the ranks of the window. */
 struct ranks {
     int *items;
-    int count;
+    int count, room;
 };
 
 struct window {
@@ -67,7 +72,10 @@ struct window {
     far_team *team;
     far_context *accumulating;
 
-    bool is_dynamic, is_all_direct, locks_atomics, needs_agents;
+    bool is_dynamic, locks_atomics, needs_agents;
+    bool is_contiguous;         /* it is shared, and member 0 holds all of it */
+    bool has_unlike_parts;      /* each rank's is fetched from its sync_words */
+    _Atomic bool is_all_direct; /* every known target is */
     _Atomic uint8_t epoch;
     _Atomic bool has_borrowed; /* any target's */
 
@@ -87,7 +95,8 @@ struct window {
     void *base;
     MPI_Aint own_size;
     int own_unit, flavor, model;
-    struct link among_all;
+    int last_known; /* a rank, or -1 */
+    struct link among_all, with_targets;
 };
 
 extern struct registry windows;
@@ -133,6 +142,31 @@ static inline int window_check_rank(const struct window *window, int rank)
         return MPI_SUCCESS;
     return refuse(MPI_ERR_RANK, "rank %d is not in a window of %u", rank, window->size);
 }
+
+int targets_open(struct window *window);
+void targets_close(struct window *window);
+COLD int target_learn(struct window *window, int rank);
+/* Lets access_word find the bytes around `offset` in a known target's member, if they are direct.
+ * Only for a program whose threads do not call at once. */
+void target_learn_words(const struct window *window, struct target *target, size_t offset);
+
+/* Fills in the target's entry on its first use. That maps a neighbour, and may fetch from the rank.
+ */
+static ALWAYS_INLINE int window_target(struct window *window, struct target *target)
+{
+    if (LIKELY(atomic_load_explicit(&target->is_known, memory_order_acquire)))
+        return MPI_SUCCESS;
+    return target_learn(window, (int)(target - window->targets));
+}
+
+/* The member of the region that holds a rank's bytes. */
+static inline int window_member(const struct window *window, int rank)
+{
+    return window->is_contiguous ? 0 : rank;
+}
+
+/* Where the bytes of a rank that begin at `start` are mapped; NULL unless all of them are. */
+int window_find_base(const struct window *window, int rank, size_t start, void **base);
 
 static inline int check_assertions(int assertions, int allowed)
 {

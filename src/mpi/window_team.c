@@ -4,7 +4,6 @@
 #include "mpi/layer.h"
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_IDLE = 4 };
 
@@ -20,14 +19,23 @@ int64_t window_team_new_id(void)
     return (atomic_fetch_add(&given, 1) + 1) * size + layer.rank;
 }
 
+static bool has_members(const struct window_team *team, const int *world_ranks, int size)
+{
+    if (team->size != size)
+        return false;
+    for (int i = 0; i < size; i++)
+        if (team_process(team->core, i) != world_ranks[i])
+            return false;
+    return true;
+}
+
 struct window_team *window_team_claim(const int *world_ranks, int size)
 {
     struct window_team *oldest = NULL;
     pthread_mutex_lock(&lock);
     LIST_EACH (item, &idle) {
         struct window_team *team = CONTAINER_OF(item, struct window_team, among_idle);
-        if (team->size == size && (!oldest || team->id < oldest->id) &&
-            memcmp(team->world_ranks, world_ranks, (size_t)size * sizeof(int)) == 0)
+        if ((!oldest || team->id < oldest->id) && has_members(team, world_ranks, size))
             oldest = team;
     }
     if (oldest) {
@@ -50,19 +58,14 @@ void window_team_free(struct window_team *team)
 {
     if (!team)
         return;
-    free(team->world_ranks);
-    free(team->posts_awaited);
+    sparse_free(&team->posts_awaited);
     free(team);
 }
 
 static int init_team(struct window_team *team, const int *world_ranks)
 {
     size_t size = (size_t)team->size;
-    team->world_ranks = malloc(size * sizeof(int));
-    team->posts_awaited = calloc(size, sizeof(uint64_t));
-    if (!team->world_ranks || !team->posts_awaited)
-        return refuse_memory("a window's ranks");
-    memcpy(team->world_ranks, world_ranks, size * sizeof(int));
+    sparse_init(&team->posts_awaited, team->size, sizeof(uint64_t));
     REQUIRE_CORE(far_team_create(far_job_team(layer.job), world_ranks, team->size,
                                  (uint64_t)team->id, &team->core));
     void *own;

@@ -5,15 +5,22 @@
 #define FARSIDE_MPI_WINDOW_TEAM_H
 
 #include "base/list.h"
+#include "base/sparse.h"
 #include "mpi/error.h"
 
 enum { SMALL_WINDOW_TEAM = 64 };
+
+/* One rank's part of a window. See `struct target`. */
+struct window_part {
+    size_t unit, start, size;
+};
 
 /* Each member has these words. The counts only increase, so a new window need not reset them. */
 struct sync_words {
     /* These two are used at member 0 only; see global_lock.h. */
     _Alignas(CACHE_PAIR) _Atomic int64_t stalled_since_ns;
     _Atomic bool has_bypassed[SMALL_WINDOW_TEAM];
+    struct window_part part; /* in the team's present window, from before its region is made */
     _Alignas(CACHE_PAIR) _Atomic uint64_t completes;
     _Alignas(CACHE_PAIR) _Atomic uint64_t posts[]; /* by the member that posted */
 };
@@ -26,10 +33,9 @@ struct window_team {
     struct region_header *first_header;
     bool is_small; /* it has at most SMALL_WINDOW_TEAM members, and all of them map `first` */
     uint64_t completes_awaited;
-    uint64_t *posts_awaited;
+    struct sparse posts_awaited; /* a uint64_t for each member */
     int64_t id;
     int rank, size;
-    int *world_ranks;
     struct link among_idle;
 };
 

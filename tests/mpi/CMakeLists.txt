@@ -85,6 +85,15 @@ foreach(mpi ${FARSIDE_MPIS})
     COMMAND ${mpiexec} -n 2 ${PROJECT_BINARY_DIR}/bin/farside mpi $<TARGET_FILE:mpi_session_${mpi}>
     ENV ${settings} LABELS mpi no-tsan TIMEOUT 60)
   set(labels no-sanitizer)
+  if(mpi MATCHES ^openmpi) # whose waiting ranks yield
+    mpi_program(mpi_many_${mpi} mpi_${mpi} many.c)
+    set_target_properties(mpi_many_${mpi} PROPERTIES ENABLE_EXPORTS ON)
+    set(many ${PROJECT_BINARY_DIR}/bin/farside mpi $<TARGET_FILE:mpi_many_${mpi}>)
+    farside_test(mpi.${mpi}.many.one_node COMMAND ${mpiexec} -n 18 ${many}
+      ENV ${settings} FARSIDE_NODE_SIZE=18 LABELS mpi no-tsan ${labels})
+    farside_test(mpi.${mpi}.many.three_nodes COMMAND ${mpiexec} -n 8 ${many}
+      ENV ${settings} FARSIDE_NODE_SIZE=3 LABELS mpi network no-tsan ${labels})
+  endif()
   mpi_cases(memory 2 "direct;network" memory churn)
   mpi_cases(memory 2 adopted memory)
   mpi_cases(adoption 2 direct adoption)

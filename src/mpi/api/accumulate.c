@@ -172,9 +172,8 @@ static NOINLINE int accumulate_any(struct window *window, const struct arguments
 }
 
 /* The target, if `remote` is an array of a predefined type that the core can apply `op` to. */
-static ALWAYS_INLINE struct target *find_array(const struct window *window, struct remote remote,
-                                               int op, const struct element **element,
-                                               size_t *offset)
+static ALWAYS_INLINE struct target *find_array(struct window *window, struct remote remote, int op,
+                                               const struct element **element, size_t *offset)
 {
     const struct layout *layout = layout_known(remote.type);
     size_t size = access_dense_size(layout, remote.count);
@@ -231,14 +230,13 @@ static ALWAYS_INLINE bool update_word(MPI_Win win, struct remote remote, far_op 
         return false;
     const struct window *window = window_find(win);
     const struct target *target = LIKELY(window) ? access_open_target(window, remote.rank) : NULL;
-    size_t offset;
-    char *word = LIKELY(target) ? access_word(target, remote.displacement, &offset) : NULL;
+    char *word = LIKELY(target) ? access_word(target, remote.displacement) : NULL;
     const struct layout *layout = LIKELY(word) ? layout_known(remote.type) : NULL;
     if (UNLIKELY(!layout || layout->word_size == 0))
         return false;
-    enum word_outcome outcome =
-        word_update(layout->word_size, target->atomics, layer.rank, target->start + offset, word,
-                    op, operand, expected, old);
+    size_t offset = (uintptr_t)word + target->to_offset;
+    enum word_outcome outcome = word_update(layout->word_size, target->atomics, layer.rank, offset,
+                                            word, op, operand, expected, old);
     layer_thread.is_fenced = outcome == WORD_UPDATED_AND_FENCED;
     return outcome != WORD_REFUSED;
 }

@@ -12,7 +12,7 @@ static int fence(struct window *window, int assertions)
     if (UNLIKELY(PEEK(window->is_posted)))
         return refuse(MPI_ERR_RMA_SYNC, "MPI_Win_post awaits its MPI_Win_wait");
     /* A failure is reported after the barrier, in which the others are waiting. */
-    bool is_outstanding = PEEK(window->epoch) == IN_FENCE && !window->is_all_direct;
+    bool is_outstanding = PEEK(window->epoch) == IN_FENCE && !PEEK(window->is_all_direct);
     int error = is_outstanding ? window_complete(window, FAR_ALL) : MPI_SUCCESS;
     window_set_epoch(window, assertions & MPI_MODE_NOSUCCEED ? NO_EPOCH : AFTER_FENCE);
     if ((assertions & isolated) != isolated)
@@ -34,7 +34,16 @@ static int translate_into(const struct window *window, MPI_Group group, int *own
     return MPI_SUCCESS;
 }
 
-/* `ranks` has room for all of the window's. */
+static int make_room(struct ranks *ranks)
+{
+    if (LIKELY(ranks->count <= ranks->room))
+        return MPI_SUCCESS;
+    free(ranks->items);
+    ranks->items = malloc((size_t)ranks->count * sizeof *ranks->items);
+    ranks->room = ranks->items ? ranks->count : 0;
+    return ranks->items ? MPI_SUCCESS : refuse_memory("a group");
+}
+
 static int translate(const struct window *window, MPI_Group group, struct ranks *ranks)
 {
     int few[FEW_RANKS];
@@ -43,6 +52,7 @@ static int translate(const struct window *window, MPI_Group group, struct ranks 
     if ((unsigned)ranks->count > window->size)
         return refuse(MPI_ERR_GROUP, "a group of %d is not part of a window of %u", ranks->count,
                       window->size);
+    REQUIRE(make_room(ranks));
     int *own = ranks->count <= FEW_RANKS ? few : malloc((size_t)ranks->count * sizeof *own);
     int error = own ? translate_into(window, group, own, ranks) : refuse_memory("a group");
     if (own != few)
@@ -79,6 +89,15 @@ static int post(struct window *window, MPI_Group group, int assertions)
     return signal_each(team, &window->posted, offset_of_posts(team->rank));
 }
 
+static int await_post(struct window_team *team, int rank)
+{
+    uint64_t *awaited = sparse_get(&team->posts_awaited, rank, malloc);
+    if (!awaited)
+        return refuse_memory("an epoch");
+    return from_core(far_wait_signal(team->region, offset_of_posts(rank), FAR_GE, ++*awaited,
+                                     FAR_FOREVER, NULL));
+}
+
 static int start(struct window *window, MPI_Group group, int assertions)
 {
     struct window_team *team = window->window_team;
@@ -89,8 +108,7 @@ static int start(struct window *window, MPI_Group group, int assertions)
     for (int i = 0; i < window->started.count; i++) {
         int rank = window->started.items[i];
         if (!(assertions & MPI_MODE_NOCHECK))
-            REQUIRE_CORE(far_wait_signal(team->region, offset_of_posts(rank), FAR_GE,
-                                         ++team->posts_awaited[rank], FAR_FOREVER, NULL));
+            REQUIRE(await_post(team, rank));
         POKE(window->targets[rank].opening, STARTED);
     }
     return MPI_SUCCESS;
@@ -100,7 +118,7 @@ static int complete(struct window *window)
 {
     if (PEEK(window->epoch) != IN_START)
         return refuse(MPI_ERR_RMA_SYNC, "no MPI_Win_start came before it");
-    int error = window->is_all_direct ? MPI_SUCCESS : window_complete(window, FAR_ALL);
+    int error = PEEK(window->is_all_direct) ? MPI_SUCCESS : window_complete(window, FAR_ALL);
     for (int i = 0; i < window->started.count; i++)
         POKE(window->targets[window->started.items[i]].opening, CLOSED);
     window_set_epoch(window, NO_EPOCH);

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 
 enum { LEFT_TO_HOST = -1 };
+/* The core maps so many members of one node when it makes a region, so asking about each is cheap.
+ */
+enum { FEW_MEMBERS = 16 };
 
 /* The ranks' votes are combined by MPI_MAX. A negated copy of a value gives its minimum. */
 enum {
@@ -125,40 +128,22 @@ static int vote(struct plan *plan)
     return error;
 }
 
-/* Learns the units and the sizes from each other, where the vote or the region does not tell. */
-static int describe_targets(const struct plan *plan)
+/* Member 0 allocates the whole of a contiguous shared window. `*total` becomes SIZE_MAX, which
+ * cannot be allocated, if it overflows. */
+static int place_contiguously(const struct window *window, struct window_part *own, size_t *total)
 {
-    struct window *window = plan->window;
-    for (int i = 0; i < plan->members; i++) {
-        window->targets[i].member = i;
-        window->targets[i].unit = (size_t)plan->unit;
+    size_t *sizes = calloc(window->size, sizeof *sizes);
+    int error = sizes ? from_core(far_gather(window->team, sizes, &own->size, sizeof *sizes))
+                      : refuse_memory("a window");
+    *total = 0;
+    for (int i = 0; error == MPI_SUCCESS && (unsigned)i < window->size; i++) {
+        if (i == window->window_team->rank)
+            own->start = *total;
+        if (__builtin_add_overflow(*total, sizes[i], total))
+            *total = SIZE_MAX;
     }
-    if (plan->votes[VOTE_UNIT] == -plan->votes[VOTE_UNIT_NEGATED] && !plan->votes[VOTE_CONTIGUOUS])
-        return MPI_SUCCESS;
-    size_t mine[2] = {(size_t)plan->unit, (size_t)plan->size};
-    size_t(*all)[2] = calloc(window->size, sizeof mine);
-    int error = all ? from_core(far_gather(window->team, all, mine, sizeof mine))
-                    : refuse_memory("a window");
-    for (int i = 0; i < plan->members && error == MPI_SUCCESS; i++) {
-        window->targets[i].unit = all[i][0];
-        window->targets[i].size = all[i][1];
-    }
-    free((void *)all);
+    free(sizes);
     return error;
-}
-
-/* Member 0 allocates the whole of a contiguous shared window. Returns the total size, or SIZE_MAX,
- * which cannot be allocated, if that overflows. */
-static size_t place_contiguously(struct window *window)
-{
-    size_t total = 0;
-    for (unsigned i = 0; i < window->size; i++) {
-        window->targets[i].member = 0;
-        window->targets[i].start = total;
-        if (__builtin_add_overflow(total, window->targets[i].size, &total))
-            total = SIZE_MAX;
-    }
-    return total;
 }
 
 static int make_region(const struct plan *plan)
@@ -172,10 +157,12 @@ static int make_region(const struct plan *plan)
         return from_core(far_region_dynamic(window->team, &options, &window->region));
     void *base = plan->base;
     size_t size = (size_t)plan->size;
+    struct window_part *own = &window->window_team->own->part;
+    *own = (struct window_part){.unit = (size_t)plan->unit, .size = size};
     if (plan->flavor == MPI_WIN_FLAVOR_SHARED) {
-        if (plan->votes[VOTE_CONTIGUOUS])
-            size = place_contiguously(window);
-        if (plan->votes[VOTE_CONTIGUOUS] && plan->rank > 0)
+        if (window->is_contiguous)
+            REQUIRE(place_contiguously(window, own, &size));
+        if (window->is_contiguous && plan->rank > 0)
             size = 0;
         /* A failure leaves NULL, which makes far_region_expose fail on every member. */
         (void)far_alloc(size, &window->allocation);
@@ -184,36 +171,35 @@ static int make_region(const struct plan *plan)
     return from_core(far_region_expose(window->team, base, size, &options, &window->region));
 }
 
-static int reach_targets(struct plan *plan)
+/* The ranks agree on this, because all of them must change their barriers or none. The core knows
+ * it for memory in the pools. Otherwise, as with XPMEM, only a few members are asked about. */
+static int agree_on_mapping(struct plan *plan)
+{
+    const struct window *window = plan->window;
+    bool is_few = window->team->on_one_node && plan->members <= FEW_MEMBERS;
+    int asked = window->region->all_direct      ? !is_few && window->is_contiguous
+                : is_few && !window->is_dynamic ? plan->members
+                                                : 0;
+    int32_t is_mapped = window->region->all_direct || asked > 0;
+    for (int member = 0; member < asked && is_mapped; member++) {
+        far_region_info info;
+        is_mapped = far_region_query(window->region, member, &info) == FAR_OK &&
+                    info.direct_size == info.size;
+    }
+    if (asked > 0)
+        REQUIRE_CORE(far_reduce(window->team, &is_mapped, &is_mapped, 1, FAR_INT32, FAR_MIN));
+    plan->is_all_mapped = is_mapped;
+    return MPI_SUCCESS;
+}
+
+static int find_shared_base(const struct plan *plan)
 {
     struct window *window = plan->window;
-    window->is_all_direct = !window->is_dynamic;
-    for (int i = 0; i < plan->members && !window->is_dynamic; i++) {
-        struct target *target = &window->targets[i];
-        far_region_info info;
-        REQUIRE_CORE(far_region_query(window->region, target->member, &info));
-        if (!plan->votes[VOTE_CONTIGUOUS])
-            target->size = info.size;
-        target->is_mapped = info.direct_size == info.size;
-        target->is_all_direct =
-            target->is_mapped && !layer.observers && !region_has_exclusive_atomics(window->region);
-        target->base =
-            target->is_mapped && info.pointer ? (char *)info.pointer + target->start : NULL;
-        access_learn_words(window, target, info.direct_offset);
-        window->is_all_direct = window->is_all_direct && target->is_all_direct;
-    }
-    /* The ranks agree on this, because all of them must change their barriers or none. */
-    int32_t is_shared = !window->is_dynamic;
-    for (int i = 0; i < plan->members; i++)
-        is_shared = is_shared && window->targets[i].is_mapped;
-    if (!window->is_dynamic)
-        REQUIRE_CORE(far_reduce(window->team, &is_shared, &is_shared, 1, FAR_INT32, FAR_MIN));
-    plan->is_all_mapped = is_shared;
-    if (plan->flavor != MPI_WIN_FLAVOR_SHARED)
-        return MPI_SUCCESS;
     LAYER_NOTICE(EVENT_POINTER);
-    return is_shared ? MPI_SUCCESS
-                     : refuse(MPI_ERR_RMA_SHARED, "its ranks do not all map each other's memory");
+    if (!plan->is_all_mapped)
+        return refuse(MPI_ERR_RMA_SHARED, "its ranks do not all map each other's memory");
+    return window_find_base(window, plan->rank, window->window_team->own->part.start,
+                            &window->base);
 }
 
 static int build(struct plan *plan)
@@ -228,14 +214,17 @@ static int build(struct plan *plan)
     window->flavor = plan->flavor;
     window->locks_atomics = plan->votes[VOTE_LOCKED_ATOMICS];
     window->is_dynamic = plan->flavor == MPI_WIN_FLAVOR_DYNAMIC;
-    REQUIRE(describe_targets(plan));
-    REQUIRE(make_region(plan));
-    REQUIRE(reach_targets(plan));
-    window->base =
-        plan->flavor == MPI_WIN_FLAVOR_SHARED ? window->targets[plan->rank].base : plan->base;
+    window->is_contiguous = plan->votes[VOTE_CONTIGUOUS];
+    window->has_unlike_parts =
+        window->is_contiguous || plan->votes[VOTE_UNIT] != -plan->votes[VOTE_UNIT_NEGATED];
+    POKE(window->is_all_direct, !layer.observers);
+    window->base = plan->base;
     window->own_size = plan->size;
     window->own_unit = (int)plan->unit;
-
+    REQUIRE(make_region(plan));
+    REQUIRE(agree_on_mapping(plan));
+    if (plan->flavor == MPI_WIN_FLAVOR_SHARED)
+        REQUIRE(find_shared_base(plan));
     window->accumulating =
         hint_is(&window->hints, HINT_ORDERING, "none") ? layer.context : layer.ordered;
     return MPI_SUCCESS;

@@ -72,6 +72,7 @@ static int lock(struct window *window, int kind, int rank, int assertions)
     if (PEEK(window->epoch) > AFTER_FENCE)
         return window_refuse_epoch(window);
     struct target *target = &window->targets[rank];
+    REQUIRE(window_target(window, target));
     if (!change_opening(target, CLOSED, BEING_LOCKED))
         return refuse(MPI_ERR_RMA_SYNC, "this process has locked rank %d already", rank);
     if (PEEK(window->epoch) == AFTER_FENCE)
@@ -92,7 +93,7 @@ static int lock(struct window *window, int kind, int rank, int assertions)
 /* With concurrent threads the flag stays set: another may post an operation during the flush. */
 static void end_loans(struct target *target)
 {
-    if (!layer.is_concurrent)
+    if (!layer.is_concurrent && PEEK(target->has_borrowed))
         POKE(target->has_borrowed, false);
 }
 
@@ -177,7 +178,7 @@ static ALWAYS_INLINE int flush(struct window *window, int rank, bool only_locall
             order_completion();
     } else if (!only_locally || PEEK(target->has_borrowed)) {
         end_loans(target);
-        REQUIRE(window_complete(window, target->member));
+        REQUIRE(window_complete(window, window_member(window, rank)));
     }
     return layer_poll(window->team);
 }
@@ -274,10 +275,10 @@ static NOINLINE int rest_of_flush(int rank, MPI_Win win)
                   : HOST(Win_flush)(rank, win);
 }
 
-static NOINLINE int flush_in_core(const struct window *window, struct target *target)
+static NOINLINE int flush_in_core(const struct window *window, int rank)
 {
-    end_loans(target);
-    return ANSWER_AS(window, "MPI_Win_flush", window_complete(window, target->member));
+    end_loans(&window->targets[rank]);
+    return ANSWER_AS(window, "MPI_Win_flush", window_complete(window, window_member(window, rank)));
 }
 
 INTERPOSE(Win_flush, int rank, MPI_Win win)
@@ -287,7 +288,7 @@ INTERPOSE(Win_flush, int rank, MPI_Win win)
         return rest_of_flush(rank, win);
     layer_thread.polls++;
     if (UNLIKELY(!job_is_at_rest(layer.job) && !window->targets[rank].is_all_direct))
-        return flush_in_core(window, &window->targets[rank]);
+        return flush_in_core(window, rank);
     if (layer_thread.is_fenced)
         order_completion_after_atomic();
     else

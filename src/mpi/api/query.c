@@ -67,32 +67,48 @@ INTERPOSE(Win_set_info, MPI_Win win, MPI_Info info)
     return MPI_SUCCESS;
 }
 
-static int query_shared(const struct window *window, int rank, MPI_Aint *size, MPI_Aint *unit,
-                        void *base)
+/* The lowest rank that has mapped bytes, or else rank 0. */
+static int find_first_shared(struct window *window, int *rank)
+{
+    for (*rank = 0; (unsigned)*rank < window->size; ++*rank) {
+        struct target *target = &window->targets[*rank];
+        int member = window_member(window, *rank);
+        if (!region_has_slot(window->region, member) ||
+            region_part(window->region, member)->size == 0)
+            continue;
+        REQUIRE(window_target(window, target));
+        if (target->size > 0 && target->is_mapped)
+            return MPI_SUCCESS;
+    }
+    *rank = 0;
+    return MPI_SUCCESS;
+}
+
+static int query_shared(struct window *window, int rank, MPI_Aint *size, MPI_Aint *unit, void *base)
 {
     if (window->is_dynamic)
         return refuse(MPI_ERR_RMA_FLAVOR, "a dynamic window has no shared memory");
+    if (!window->region)
+        return refuse(MPI_ERR_WIN, "the window is being freed");
     if (!size || !unit || !base)
         return refuse(MPI_ERR_ARG, "a result has nowhere to go");
-    if (rank == MPI_PROC_NULL) {
-        rank = 0;
-        for (int i = (int)window->size - 1; i >= 0; i--)
-            if (window->targets[i].size > 0 && window->targets[i].is_mapped)
-                rank = i;
-    }
+    if (rank == MPI_PROC_NULL)
+        REQUIRE(find_first_shared(window, &rank));
     REQUIRE(window_check_rank(window, rank));
-    const struct target *target = &window->targets[rank];
+    struct target *target = &window->targets[rank];
+    REQUIRE(window_target(window, target));
+    if (!target->is_mapped && window->flavor == MPI_WIN_FLAVOR_SHARED)
+        return refuse(MPI_ERR_RMA_SHARED, "this process has failed to map rank %d", rank);
     if (target->is_mapped)
         LAYER_NOTICE(EVENT_POINTER);
     *size = target->is_mapped ? (MPI_Aint)target->size : 0;
     *unit = (MPI_Aint)target->unit;
-    *(void **)base = target->base;
-    return MPI_SUCCESS;
+    return window_find_base(window, rank, target->start, base);
 }
 
 INTERPOSE(Win_shared_query, MPI_Win win, int rank, MPI_Aint *size, int *unit, void *base)
 {
-    const struct window *window = window_find(win);
+    struct window *window = window_find(win);
     if (!window)
         return HOST(Win_shared_query)(win, rank, size, unit, base);
     MPI_Aint wide_unit = 0;
