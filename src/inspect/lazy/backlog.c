@@ -155,8 +155,8 @@ static void enter_epoch(struct backlog *backlog, uint64_t epoch)
 static void release(struct backlog *backlog, struct held *held, bool completes, bool overtakes)
 {
     const struct posting *posting = &held->posting;
-    bool may_be_flag = posting->kind != POSTING_GET &&
-                       (posting->size <= LARGEST_FLAG || posting->signal || posting->notice);
+    bool may_be_flag = posting->signal || posting->notice ||
+                       (posting->kind != POSTING_GET && posting->size <= LARGEST_FLAG);
     struct site_history *history = held->history;
     enter_epoch(backlog, held->ordering.epoch);
     if (!completes && held_can_keep_result(held)) {
@@ -245,7 +245,7 @@ static void end_releasing(struct backlog *backlog)
 void backlog_add(struct backlog *backlog, struct held *held)
 {
     bool is_ordered = backlog->lazy->job->ordered;
-    bool only_fetches = held->posting.kind == POSTING_GET &&
+    bool only_fetches = held->posting.kind == POSTING_GET && !held->posting.notice &&
                         held->posting.completion == FAR_BY_FLUSH && !is_ordered;
     int64_t now = clock_ns();
     held->history = site_history_of_caller();
