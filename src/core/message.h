@@ -62,8 +62,8 @@ enum command_kind {
     COMMAND_LOOK_UP,      /* answered with the struct attachment_record that holds `offset` */
     COMMAND_LOCK,         /* `op` is the mode; answered by a message tagged `offset` */
     COMMAND_UNLOCK,
-    COMMAND_RENDEZVOUS_PUT, /* the payload is a struct exposed_buffer, cut to `size` bytes */
-    COMMAND_RENDEZVOUS_GET,
+    COMMAND_RENDEZVOUS_PUT,     /* the payload is a struct exposed_buffer, cut to `size` bytes */
+    COMMAND_RENDEZVOUS_GET,     /* for either, `op` may be RENDEZVOUS_LIST */
     COMMAND_ACCUMULATE_STRIDED, /* the payload is a struct command_strides, then any operands */
     COMMAND_CMA_PUT, /* the payload is a struct command_buffer, which the target copies from */
     COMMAND_CMA_GET,
@@ -118,6 +118,12 @@ struct command_strides {
 /* A buffer in the origin's process. */
 struct command_buffer {
     uint64_t address, size;
+};
+
+/* The rendezvous of a list has no key. In its place come the blocks at the target. */
+enum { RENDEZVOUS_LIST = 1 };
+struct command_block {
+    uint64_t offset, size;
 };
 
 struct attachment_record {

@@ -13,6 +13,7 @@
 #define LEAST_MOVEMENT KIB
 
 _Static_assert((int)MAX_PORTS <= (int)MAX_CONNECTIONS, "each port may connect");
+_Static_assert((int)MOST_LISTED_BLOCKS <= (int)MAX_BLOCKS, "a module takes any list");
 
 /* Before the first transfer over TCP, the two ends exchange their port numbers in four steps. The
  * first only makes sure that their first ports are connected. The last confirms receipt. */
@@ -36,15 +37,18 @@ struct rendezvous_transfer {
     struct link in_network;
     far_job *job;
     int peer;
-    struct range local;
+    struct range local; /* empty for a list */
     bool is_written;
     struct registration *registration;
+    void *list_handle; /* the module's, for the origin's list, which needs no registration */
     /* The rest is the target's. */
     _Atomic int *in_flight;
     _Atomic int status; /* FAR_ERR_BUSY until it has ended */
     bool is_cancelled;
     uint64_t origins_name;
     size_t asked, answered; /* bytes, if it goes in messages */
+    size_t block_count;     /* zero unless it is a list */
+    struct iovec blocks[];
 };
 
 /* The target sends one for each part, and the origin answers it. Whichever reads its own buffer
@@ -69,9 +73,10 @@ static struct rendezvous_peer *peer_of(const far_job *job, int process)
 
 /* ---- Over TCP, where a transfer that has begun lasts as long as its connection ---- */
 
-static bool is_tcp(const far_job *job)
+/* An outsider's one connection has ended by the time that it counts as dead, and needs no reset. */
+static bool needs_reset(const far_job *job, int process)
 {
-    return job->network->ports[0].port->is_tcp;
+    return !job_is_outsider(job, process) && job->network->ports[0].port->is_tcp;
 }
 
 static struct tcp_peer tcp_peer_of(const far_job *job, int process)
@@ -91,7 +96,8 @@ static void tell_ports(far_job *job, int process, uint64_t step)
 
 void rendezvous_take_ports(far_job *job, const struct message *message, size_t size)
 {
-    if (!job->network || !is_tcp(job) || size != sizeof(struct ports_message))
+    if (!job->network || !needs_reset(job, (int)message->from) ||
+        size != sizeof(struct ports_message))
         return;
     struct rendezvous_peer *peer = peer_of(job, (int)message->from);
     if (message->tag == PORTS_OF_ONE || message->tag == PORTS_OF_BOTH) {
@@ -132,7 +138,7 @@ bool rendezvous_has_moved(far_job *job, int process)
 {
     struct port_state *port_state = &job->network->ports[0];
     struct rendezvous_peer *peer = peer_of(job, process);
-    if (!is_tcp(job) || peer->users == 0 || !network_address(job, process))
+    if (!needs_reset(job, process) || peer->users == 0 || !network_address(job, process))
         return false;
     port_lock(port_state);
     struct tcp_peer connections = tcp_peer_of(job, process);
@@ -150,13 +156,21 @@ size_t rendezvous_piece_size(const far_job *job, int process, size_t size)
 {
     if (LIKELY(size < job->settings.wire_min) || is_neighbour(&job->peers, process))
         return 0;
-    return min_size(size, min_size(job->network->ports[0].port->largest_transfer, LARGEST_PIECE));
+    return min_size(
+        size, min_size(network_to(job, process)->ports[0].port->largest_transfer, LARGEST_PIECE));
+}
+
+bool rendezvous_takes_lists(const far_job *job, int process)
+{
+    return !is_neighbour(&job->peers, process) && network_to(job, process)->module->transfer_blocks;
 }
 
 /* Lets the peer's messages find the transfer, or no longer. */
 static void set_listed(struct rendezvous_transfer *transfer, bool is_listed)
 {
     struct network *network = transfer->job->network;
+    if (job_is_outsider(transfer->job, transfer->peer)) /* it sends no parts, and gets no pings */
+        return;
     port_lock(&network->ports[0]);
     if (is_listed)
         list_append(&network->rendezvous, &transfer->in_network);
@@ -169,6 +183,10 @@ static void set_listed(struct rendezvous_transfer *transfer, bool is_listed)
 struct rendezvous_transfer *rendezvous_expose(far_job *job, int target, struct range bytes,
                                               bool writable, struct exposed_buffer *exposed)
 {
+    if (job_is_outsider(job, target)) /* its port pins nothing, and caches nothing */
+        return rendezvous_expose_list(job, target,
+                                      &(far_piece){pointer_to(bytes.begin), 0, range_size(bytes)},
+                                      1, writable, exposed);
     struct registration *registration = registration_open(
         job, &job->network->ports[0], bytes, writable ? PEER_WRITES : PEER_READS, &exposed->remote);
     if (!registration)
@@ -184,12 +202,52 @@ struct rendezvous_transfer *rendezvous_expose(far_job *job, int target, struct r
     return transfer;
 }
 
+struct rendezvous_transfer *rendezvous_expose_list(far_job *job, int target,
+                                                   const far_piece *pieces, size_t count,
+                                                   bool writable, struct exposed_buffer *exposed)
+{
+    struct network *network = network_to(job, target);
+    struct rendezvous_transfer *transfer =
+        malloc(sizeof *transfer + count * sizeof *transfer->blocks);
+    if (!transfer)
+        return NULL;
+    *transfer = (struct rendezvous_transfer){.job = job, .peer = target, .is_written = writable};
+    exposed->name = exposed->remote.size = exposed->remote.key_size = 0;
+    for (size_t i = 0; i < count; i++) {
+        transfer->blocks[i] = (struct iovec){pieces[i].local, pieces[i].size};
+        exposed->remote.size += pieces[i].size;
+    }
+    port_lock(&network->ports[0]);
+    network->ports[0].port->grantee = target;
+    int status = network->module->open_remote_blocks(network->ports[0].port, transfer->blocks,
+                                                     count, writable ? PEER_WRITES : PEER_READS,
+                                                     &exposed->remote, &transfer->list_handle);
+    port_unlock(&network->ports[0]);
+    if (status != FAR_OK) {
+        free(transfer);
+        return NULL;
+    }
+    set_listed(transfer, true);
+    return transfer;
+}
+
+static void close_list(const struct rendezvous_transfer *transfer)
+{
+    struct network *network = network_to(transfer->job, transfer->peer);
+    port_lock(&network->ports[0]);
+    network->module->close_remote_buffer(network->ports[0].port, transfer->list_handle);
+    port_unlock(&network->ports[0]);
+}
+
 void rendezvous_withdraw(struct rendezvous_transfer *transfer, bool is_answered)
 {
     far_job *job = transfer->job;
     set_listed(transfer, false);
-    (is_answered ? registration_close : registration_revoke)(job, transfer->registration);
-    if (!is_answered && is_tcp(job))
+    if (transfer->list_handle)
+        close_list(transfer);
+    else
+        (is_answered ? registration_close : registration_revoke)(job, transfer->registration);
+    if (!is_answered && needs_reset(job, transfer->peer))
         reset_connections(job, transfer->peer);
     free(transfer);
 }
@@ -276,45 +334,67 @@ void rendezvous_take_part(far_job *job, const struct message *message, size_t si
 static int start_rma(struct rendezvous_transfer *transfer, const struct remote_buffer *remote)
 {
     far_job *job = transfer->job;
-    struct port_state *port_state = &job->network->ports[0];
-    if (!is_tcp(job)) {
+    struct network *network = network_to(job, transfer->peer);
+    struct port_state *port_state = &network->ports[0];
+    if (!port_state->port->is_tcp) {
         transfer->registration =
             registration_open(job, port_state, transfer->local,
                               transfer->is_written ? OWN_READS_AND_WRITES : OWN_READS, NULL);
         if (!transfer->registration)
             return FAR_ERR_MEMORY;
     }
+    int peer = transfer->peer;
+    const void *address = job_is_outsider(job, peer) ? NULL : network_address(job, peer);
+    void *handle = transfer->registration ? transfer->registration->handle : NULL;
+    int status;
     port_lock(port_state);
-    int status = job->network->module->transfer(
-        port_state->port, transfer->peer, network_address(job, transfer->peer),
-        !transfer->is_written, pointer_to(transfer->local.begin),
-        transfer->registration ? transfer->registration->handle : NULL, remote, &transfer->token);
+    if (transfer->block_count > 0)
+        status = network->module->transfer_blocks(port_state->port, peer, address,
+                                                  !transfer->is_written, transfer->blocks,
+                                                  transfer->block_count, remote, &transfer->token);
+    else
+        status = network->module->transfer(port_state->port, peer, address, !transfer->is_written,
+                                           pointer_to(transfer->local.begin), handle, remote,
+                                           &transfer->token);
     port_unlock(port_state);
     return status;
 }
 
-int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_remote_buffer,
-                     void *local, const struct exposed_buffer *exposed,
-                     struct rendezvous_transfer **transfer)
+static int check_start(far_job *job, int origin, const struct exposed_buffer *exposed)
 {
-    if (!job->network || exposed->remote.key_size > MAX_KEY ||
-        exposed->remote.size > job->network->ports[0].port->largest_transfer)
+    const struct network *network = network_to(job, origin);
+    if (!network || exposed->remote.key_size > MAX_KEY ||
+        exposed->remote.size > network->ports[0].port->largest_transfer)
         return FAR_ERR_ARGUMENT;
-    if (!network_address(job, origin) || (is_tcp(job) && !can_be_reset(job, origin)))
+    if ((!job_is_outsider(job, origin) && !network_address(job, origin)) ||
+        (needs_reset(job, origin) && !can_be_reset(job, origin)))
         return FAR_ERR_BUSY;
-    struct rendezvous_transfer *made = allocate_or_wait(sizeof *made);
+    return FAR_OK;
+}
+
+static struct rendezvous_transfer *new_transfer(far_job *job, _Atomic int *in_flight, int origin,
+                                                bool to_remote_buffer, size_t block_count)
+{
+    struct rendezvous_transfer *made =
+        allocate_or_wait(sizeof *made + block_count * sizeof *made->blocks);
     *made = (struct rendezvous_transfer){.token.end = end_transfer,
                                          .job = job,
                                          .peer = origin,
-                                         .local = range_at(local, exposed->remote.size),
                                          .is_written = !to_remote_buffer,
                                          .in_flight = in_flight,
                                          .status = FAR_ERR_BUSY,
-                                         .origins_name = exposed->name};
-    atomic_fetch_add(in_flight, 1);
+                                         .block_count = block_count};
+    return made;
+}
+
+static int start(struct rendezvous_transfer *made, const struct exposed_buffer *exposed,
+                 struct rendezvous_transfer **transfer)
+{
+    made->origins_name = exposed->name;
+    atomic_fetch_add(made->in_flight, 1);
     set_listed(made, true);
     int status = start_rma(made, &exposed->remote);
-    if (status == FAR_ERR_MEMORY) {
+    if (status == FAR_ERR_MEMORY && made->block_count == 0) {
         ask_for_parts(made);
     } else if (status != FAR_OK) {
         end_transfer(&made->token, status);
@@ -323,6 +403,31 @@ int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_r
     }
     *transfer = made;
     return FAR_ERR_BUSY;
+}
+
+int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_remote_buffer,
+                     void *local, const struct exposed_buffer *exposed,
+                     struct rendezvous_transfer **transfer)
+{
+    TRY(check_start(job, origin, exposed));
+    struct rendezvous_transfer *made = new_transfer(job, in_flight, origin, to_remote_buffer, 0);
+    made->local = range_at(local, exposed->remote.size);
+    return start(made, exposed, transfer);
+}
+
+int rendezvous_start_list(far_job *job, _Atomic int *in_flight, int origin, bool to_remote_buffer,
+                          uintptr_t base, const struct command_block *blocks, size_t count,
+                          const struct exposed_buffer *exposed,
+                          struct rendezvous_transfer **transfer)
+{
+    TRY(check_start(job, origin, exposed));
+    if (!rendezvous_takes_lists(job, origin))
+        return FAR_ERR_ARGUMENT;
+    struct rendezvous_transfer *made =
+        new_transfer(job, in_flight, origin, to_remote_buffer, count);
+    for (size_t i = 0; i < count; i++)
+        made->blocks[i] = (struct iovec){pointer_to(base + blocks[i].offset), blocks[i].size};
+    return start(made, exposed, transfer);
 }
 
 int rendezvous_finish(struct rendezvous_transfer **transfer)
@@ -340,7 +445,7 @@ int rendezvous_cancel(far_job *job, struct rendezvous_transfer **transfer)
     struct rendezvous_transfer *own = *transfer;
     if (own->answered < own->asked)
         end_transfer(&own->token, FAR_ERR_PEER);
-    else if (own->status == FAR_ERR_BUSY && !own->is_cancelled && is_tcp(job))
+    else if (own->status == FAR_ERR_BUSY && !own->is_cancelled && needs_reset(job, own->peer))
         reset_connections(job, own->peer);
     own->is_cancelled = true;
     return rendezvous_finish(transfer);
@@ -354,6 +459,10 @@ bool rendezvous_touches(far_job *job, struct range bytes)
         const struct rendezvous_transfer *one =
             CONTAINER_OF(item, struct rendezvous_transfer, in_network);
         touches |= one->in_flight && !range_is_empty(range_overlap(one->local, bytes));
+        for (const struct iovec *block = one->blocks; block < one->blocks + one->block_count;
+             block++)
+            touches |=
+                !range_is_empty(range_overlap(range_at(block->iov_base, block->iov_len), bytes));
     }
     port_unlock(&job->network->ports[0]);
     return touches;

@@ -4,7 +4,9 @@
  * bounds, and then reads or writes that remote buffer. So the transfer keeps its place in its lane,
  * and no key to a region's memory is ever given out. Where there is a card, net/card.h is used
  * instead whenever it can be. A target that cannot register its own memory moves the bytes in
- * messages, while the lane waits as it would for RMA. */
+ * messages, while the lane waits as it would for RMA.
+ *
+ * Where the module can gather and scatter, one rendezvous moves many blocks of a list. */
 #ifndef FARSIDE_NET_RENDEZVOUS_H
 #define FARSIDE_NET_RENDEZVOUS_H
 
@@ -21,12 +23,18 @@ struct exposed_buffer {
 
 #define EXPOSED_BUFFER_HEAD offsetof(struct exposed_buffer, remote.key)
 
+enum {
+    MOST_LISTED_BLOCKS = (MAX_COMMAND_SIZE - EXPOSED_BUFFER_HEAD) / sizeof(struct command_block)
+};
+
 struct rendezvous_transfer;
 
 void rendezvous_open(far_job *job);
 
 /* Returns how many of the `size` bytes the next rendezvous should move, or zero to use commands. */
 size_t rendezvous_piece_size(const far_job *job, int process, size_t size);
+/* Whether one rendezvous with that process can move several blocks. */
+bool rendezvous_takes_lists(const far_job *job, int process);
 
 /* For the agent. Returns whether a transfer, which may be delaying messages, has moved since this
  * last returned true. */
@@ -40,6 +48,10 @@ void rendezvous_take_part(far_job *job, const struct message *message, size_t si
  * buffer, even if it is in fact alive. */
 struct rendezvous_transfer *rendezvous_expose(far_job *job, int target, struct range bytes,
                                               bool writable, struct exposed_buffer *exposed);
+/* The same for the local sides of the pieces, end to end. */
+struct rendezvous_transfer *rendezvous_expose_list(far_job *job, int target,
+                                                   const far_piece *pieces, size_t count,
+                                                   bool writable, struct exposed_buffer *exposed);
 void rendezvous_withdraw(struct rendezvous_transfer *transfer, bool is_answered);
 
 /* The target's progressing thread calls rendezvous_start while `*transfer` is NULL, and then
@@ -48,6 +60,11 @@ void rendezvous_withdraw(struct rendezvous_transfer *transfer, bool is_answered)
 int rendezvous_start(far_job *job, _Atomic int *in_flight, int origin, bool to_remote_buffer,
                      void *local, const struct exposed_buffer *exposed,
                      struct rendezvous_transfer **transfer);
+/* The same for checked blocks, whose sizes add up to that of the exposed buffer. */
+int rendezvous_start_list(far_job *job, _Atomic int *in_flight, int origin, bool to_remote_buffer,
+                          uintptr_t base, const struct command_block *blocks, size_t count,
+                          const struct exposed_buffer *exposed,
+                          struct rendezvous_transfer **transfer);
 int rendezvous_finish(struct rendezvous_transfer **transfer);
 /* Replaces rendezvous_finish if the origin counts as dead. RDMA hardware ends a transfer itself. */
 int rendezvous_cancel(far_job *job, struct rendezvous_transfer **transfer);

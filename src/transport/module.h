@@ -9,8 +9,9 @@
 #include "transport/ip.h"
 #include "transport/transport.h"
 #include <farside.h>
+#include <sys/uio.h>
 
-enum { MODULE_VERSION = 5, MAX_KEY = 512 };
+enum { MODULE_VERSION = 5, MAX_KEY = 512, MAX_BLOCKS = 1000 };
 
 struct port_request {
     const char *interface; /* a card or an interface, or NULL for the module's choice */
@@ -116,6 +117,13 @@ struct module {
      * destination. `registration` is this port's handle for memory that holds `local`, or NULL. */
     int (*transfer)(struct port *port, int process, const void *address, bool is_put, void *local,
                     void *registration, const struct remote_buffer *remote, void *token);
+    /* Optional, as a pair, for a port over TCP: open_remote_buffer and `transfer` for memory that
+     * is up to MAX_BLOCKS blocks, end to end. They copy the array. The remote buffer has no key. */
+    int (*open_remote_blocks)(struct port *port, const struct iovec *blocks, size_t count,
+                              enum buffer_use use, struct remote_buffer *remote, void **handle);
+    int (*transfer_blocks)(struct port *port, int process, const void *address, bool is_put,
+                           const struct iovec *blocks, size_t count,
+                           const struct remote_buffer *remote, void *token);
     /* Optional, for a port with a card: returns whether the transfers to a dead process will now
      * end soon. If not, a transfer is stopped by closing its `registration`, and need never end. */
     bool (*disconnect)(struct port *port, int process);

@@ -12,6 +12,19 @@
 #include "rma/target/device_command.h"
 #include "rma/target/loopback.h"
 
+static bool is_well_formed_rendezvous(const struct command *command)
+{
+    if (command->size < EXPOSED_BUFFER_HEAD)
+        return false;
+    size_t rest = command->size - EXPOSED_BUFFER_HEAD;
+    uint64_t key_size =
+        ((const struct exposed_buffer *)(const void *)(command + 1))->remote.key_size;
+    if (command->op != RENDEZVOUS_LIST)
+        return rest == key_size && key_size <= MAX_KEY;
+    return key_size == 0 && rest > 0 && rest % sizeof(struct command_block) == 0 &&
+           rest / sizeof(struct command_block) <= MOST_LISTED_BLOCKS;
+}
+
 static bool is_well_formed(const struct command *command)
 {
     const struct command_strides *strides = (const void *)(command + 1);
@@ -43,9 +56,7 @@ static bool is_well_formed(const struct command *command)
         return fetches && command->size == sizeof(struct attachment_record);
     case COMMAND_RENDEZVOUS_PUT:
     case COMMAND_RENDEZVOUS_GET:
-        return !fetches && command->size >= EXPOSED_BUFFER_HEAD &&
-               command->size - EXPOSED_BUFFER_HEAD ==
-                   ((const struct exposed_buffer *)(const void *)(command + 1))->remote.key_size;
+        return !fetches && is_well_formed_rendezvous(command);
     case COMMAND_NOTIFY:
     case COMMAND_CMA_PUT:
     case COMMAND_CMA_GET:
@@ -376,25 +387,52 @@ int command_run_forwarded(far_region *region, const struct command *command)
     return FAR_OK;
 }
 
+static bool holds_all(const far_region *region, const struct command_block *blocks, size_t count,
+                      size_t total)
+{
+    for (const struct command_block *block = blocks; block < blocks + count; block++)
+        if (!holds(region, block->offset, block->size) ||
+            __builtin_sub_overflow(total, block->size, &total))
+            return false;
+    return total == 0;
+}
+
+static int start_rendezvous(far_region *region, int origin, const struct command *command,
+                            struct rendezvous_transfer **transfer)
+{
+    bool is_get = command->kind == COMMAND_RENDEZVOUS_GET;
+    struct exposed_buffer exposed;
+    if (command->op != RENDEZVOUS_LIST) {
+        memcpy(&exposed, command + 1, command->size);
+        if (!holds(region, command->offset, exposed.remote.size))
+            return FAR_ERR_RANGE;
+        return rendezvous_start(region->job, &region->transfers, origin, is_get,
+                                address_of(region, command->offset), &exposed, transfer);
+    }
+    memcpy(&exposed, command + 1, EXPOSED_BUFFER_HEAD);
+    const struct command_block *blocks =
+        (const void *)((const char *)(command + 1) + EXPOSED_BUFFER_HEAD);
+    size_t count = (command->size - EXPOSED_BUFFER_HEAD) / sizeof *blocks;
+    if (!holds_all(region, blocks, count, exposed.remote.size))
+        return FAR_ERR_RANGE;
+    return rendezvous_start_list(region->job, &region->transfers, origin, is_get,
+                                 (uintptr_t)region->base, blocks, count, &exposed, transfer);
+}
+
 int command_run_rendezvous(far_region *region, int origin, const struct command *command,
                            struct rendezvous_transfer **transfer)
 {
-    struct exposed_buffer exposed;
-    if (command->size > sizeof exposed || region->device)
+    if (region->device)
         return FAR_ERR_ARGUMENT;
     TRY(check_permission(region, command));
-    memcpy(&exposed, command + 1, command->size);
+    /* The lock is held until the transfer is listed, so that a detach finds it and waits. */
     if (region->is_dynamic && !attachments_try_lock(region))
         return FAR_ERR_BUSY;
-    bool is_held = holds(region, command->offset, exposed.remote.size);
+    order_payload_before_flag();
+    int status = start_rendezvous(region, origin, command, transfer);
     if (region->is_dynamic)
         attachments_unlock(region);
-    if (!is_held)
-        return FAR_ERR_RANGE;
-    order_payload_before_flag();
-    return rendezvous_start(region->job, &region->transfers, origin,
-                            command->kind == COMMAND_RENDEZVOUS_GET,
-                            address_of(region, command->offset), &exposed, transfer);
+    return status;
 }
 
 int command_run_by_card(far_region *region, const struct command *command, char *fetched,

@@ -13,6 +13,7 @@
 #define LONGEST_LACK (5 * SECOND)
 
 _Static_assert(sizeof(struct frame) + MAX_MESSAGE <= CHUNK_SIZE, "a chunk holds any frame");
+_Static_assert(1 + MAX_BLOCKS <= UIO_MAXIOV, "one system call takes any chunk");
 
 static void release_socket(const struct tcp_port *port, int socket)
 {
@@ -105,7 +106,7 @@ int connection_to(struct tcp_port *port, int process, const struct tcp_address *
             return FAR_ERR_BUSY;
         struct frame hello = {port->listener >= 0 ? HELLO : HELLO_ONE_WAY, (uint32_t)port->rank,
                               address->token};
-        connection_queue(port, peer->connection, hello, NULL, (struct iovec){0});
+        connection_queue(port, peer->connection, hello, NULL, NULL);
     }
     *connection = peer->connection;
     return FAR_OK;
@@ -151,12 +152,13 @@ bool connection_take_hello(struct tcp_port *port, struct connection *connection,
 
 static size_t room_in(const struct chunk *chunk)
 {
-    const char *end = (const char *)chunk->frames.iov_base + chunk->frames.iov_len;
-    return chunk->payload.iov_base ? 0 : (size_t)(chunk->bytes + CHUNK_SIZE - end);
+    const char *end = (const char *)chunk->parts->iov_base + chunk->parts->iov_len;
+    bool has_payload = chunk->unsent.next + chunk->unsent.count > chunk->parts + 1;
+    return has_payload ? 0 : (size_t)(chunk->bytes + CHUNK_SIZE - end);
 }
 
 bool connection_queue(struct tcp_port *port, struct connection *connection, struct frame frame,
-                      const void *message, struct iovec payload)
+                      const void *message, const struct buffer *payload)
 {
     size_t size = sizeof frame + (message ? round_up(frame.number, 8) : 0);
     struct chunk *chunk = connection->chunks > 0
@@ -167,18 +169,22 @@ bool connection_queue(struct tcp_port *port, struct connection *connection, stru
             return false;
         chunk = port->spare;
         port->spare = NULL;
-        chunk->frames = (struct iovec){chunk->bytes, 0};
+        chunk->parts[0] = (struct iovec){chunk->bytes, 0};
+        chunk->unsent = (struct cursor){chunk->parts, 1};
         list_append(&connection->output, &chunk->in_output);
         connection->chunks++;
         port->chunks++;
     }
-    char *end = (char *)chunk->frames.iov_base + chunk->frames.iov_len;
+    char *end = (char *)chunk->parts->iov_base + chunk->parts->iov_len;
     memset(end + size - 8, 0, 8); /* the padding */
     memcpy(end, &frame, sizeof frame);
     if (message)
         memcpy(end + sizeof frame, message, frame.number);
-    chunk->frames.iov_len += size;
-    chunk->payload = payload;
+    chunk->parts->iov_len += size;
+    if (payload) {
+        memcpy(chunk->parts + 1, payload->blocks, payload->count * sizeof *payload->blocks);
+        chunk->unsent.count += payload->count;
+    }
     return true;
 }
 
@@ -195,21 +201,21 @@ static void drop_chunk(struct tcp_port *port, struct connection *connection, str
  * but the connection is closed only once what has arrived on it has been read. */
 static bool send_chunk(int socket, struct chunk *chunk)
 {
-    struct iovec parts[] = {chunk->frames, chunk->payload};
+    struct cursor *unsent = &chunk->unsent;
     ssize_t sent =
-        chunk->payload.iov_len == 0
-            ? send(socket, chunk->frames.iov_base, chunk->frames.iov_len, MSG_NOSIGNAL)
-            : sendmsg(socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+        unsent->count == 1
+            ? send(socket, unsent->next->iov_base, unsent->next->iov_len, MSG_NOSIGNAL)
+            : sendmsg(socket,
+                      &(struct msghdr){.msg_iov = unsent->next, .msg_iovlen = unsent->count},
+                      MSG_NOSIGNAL);
     if (sent < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOBUFS || errno == ENOMEM))
         return false;
     if (sent < 0) {
         shutdown(socket, SHUT_RDWR);
         return true;
     }
-    size_t of_frames = min_size((size_t)sent, chunk->frames.iov_len);
-    advance(&chunk->frames, of_frames);
-    advance(&chunk->payload, (size_t)sent - of_frames);
-    return chunk->frames.iov_len + chunk->payload.iov_len == 0;
+    advance(unsent, (size_t)sent);
+    return unsent->count == 0;
 }
 
 void connection_flush(struct tcp_port *port, struct connection *connection)
@@ -252,5 +258,6 @@ void connection_free(struct connection *connection)
         free(CONTAINER_OF(item, struct buffer, link));
     list_remove(&connection->in_port);
     free(connection->unfinished.iov_base);
+    free(connection->blocks);
     free(connection);
 }

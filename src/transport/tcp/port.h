@@ -24,21 +24,29 @@ struct frame {
     uint64_t key;    /* HELLO: the listener's token. WRITE and READ: the buffer's key. */
 };
 
+/* What is left of an array of blocks. Advancing it shortens the array's entries in place. */
+struct cursor {
+    struct iovec *next;
+    size_t count;
+};
+
 /* Frames that are yet to be sent, and perhaps a payload after them, which is not copied. */
 struct chunk {
     struct link in_output;
-    struct iovec frames, payload;
+    struct cursor unsent;               /* in `parts` */
+    struct iovec parts[1 + MAX_BLOCKS]; /* the frames, and then the payload */
     char bytes[CHUNK_SIZE];
 };
 
 /* Memory that is open to a peer, or that a transfer of this process is using. */
 struct buffer {
     struct link link;
-    struct iovec bytes;
     bool is_writable;
     int grantee;
     uint64_t key;
     void *token;
+    size_t count;
+    struct iovec blocks[];
 };
 
 struct connection {
@@ -49,7 +57,8 @@ struct connection {
     int chunks;
     bool awaits_room;
     struct iovec unfinished; /* the start of a frame, on the heap */
-    struct iovec payload;    /* where the next bytes belong, if its length is not zero */
+    struct cursor payload;   /* where the next bytes belong, if its count is not zero */
+    struct iovec *blocks;    /* the payload's, on the heap, since its buffer may be closed first */
     uint32_t payload_kind;
 };
 
@@ -96,18 +105,22 @@ int connection_attach(struct port *port, int process, int socket);
 /* Returns false if the frame is not the hello of a process of this job. */
 bool connection_take_hello(struct tcp_port *port, struct connection *connection,
                            const struct frame *frame);
-/* Queues a frame, a copy of its message if it has one, and its payload. False if out of memory. */
+/* Queues a frame, a copy of its message if it has one, and any payload. False if out of memory. */
 bool connection_queue(struct tcp_port *port, struct connection *connection, struct frame frame,
-                      const void *message, struct iovec payload);
+                      const void *message, const struct buffer *payload);
 void connection_flush(struct tcp_port *port, struct connection *connection);
 /* Closes the socket, and moves the connection to `closed`, where polling reports on it. */
 void connection_close(struct tcp_port *port, struct connection *connection);
 void connection_free(struct connection *connection);
 
-static inline void advance(struct iovec *bytes, size_t size)
+/* It also passes the empty blocks that follow. */
+static inline void advance(struct cursor *cursor, size_t size)
 {
+    for (; cursor->count > 0 && size >= cursor->next->iov_len; cursor->count--)
+        size -= cursor->next++->iov_len;
     if (size > 0)
-        *bytes = (struct iovec){(char *)bytes->iov_base + size, bytes->iov_len - size};
+        *cursor->next =
+            (struct iovec){(char *)cursor->next->iov_base + size, cursor->next->iov_len - size};
 }
 
 #endif

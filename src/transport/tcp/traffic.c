@@ -15,7 +15,7 @@ enum { MOST_CHUNKS = 4 };
 /* ---- Sending ---- */
 
 static int post(struct tcp_port *port, struct connection *connection, struct frame frame,
-                const void *message, struct iovec payload)
+                const void *message, const struct buffer *payload)
 {
     if (!connection_queue(port, connection, frame, message, payload))
         return FAR_ERR_BUSY;
@@ -48,8 +48,7 @@ static int send_message(struct port *any_port, int process, const void *address,
     int status = connection_to(port, process, address, &connection);
     if (status != FAR_OK)
         return status;
-    return post(port, connection, (struct frame){MESSAGE, (uint32_t)size, 0}, message,
-                (struct iovec){0});
+    return post(port, connection, (struct frame){MESSAGE, (uint32_t)size, 0}, message, NULL);
 }
 
 /* Closing a socket with unread input discards its output, so the peer must have acknowledged that.
@@ -70,21 +69,34 @@ static bool is_sending(struct port *any_port)
 
 /* ---- Transfers ---- */
 
-static int open_remote_buffer(struct port *any_port, void *base, size_t size, enum buffer_use use,
-                              struct remote_buffer *remote, void **handle)
+static struct buffer *new_buffer(const struct iovec *blocks, size_t count, bool is_writable)
+{
+    struct buffer *buffer = malloc(sizeof *buffer + count * sizeof *blocks);
+    if (buffer) {
+        *buffer = (struct buffer){.is_writable = is_writable, .count = count};
+        memcpy(buffer->blocks, blocks, count * sizeof *blocks);
+    }
+    return buffer;
+}
+
+static int open_remote_blocks(struct port *any_port, const struct iovec *blocks, size_t count,
+                              enum buffer_use use, struct remote_buffer *remote, void **handle)
 {
     struct tcp_port *port = tcp_port_of(any_port);
-    struct buffer *buffer = malloc(sizeof *buffer);
+    struct buffer *buffer = new_buffer(blocks, count, use == PEER_WRITES);
     if (!buffer)
         return FAR_ERR_MEMORY;
-    *buffer = (struct buffer){.bytes = {base, size},
-                              .is_writable = use == PEER_WRITES,
-                              .grantee = any_port->grantee,
-                              .key = ++port->latest_key};
+    buffer->grantee = any_port->grantee;
+    remote->address = buffer->key = ++port->latest_key;
     list_append(&port->open_buffers, &buffer->link);
-    remote->address = buffer->key;
     *handle = buffer;
     return FAR_OK;
+}
+
+static int open_remote_buffer(struct port *port, void *base, size_t size, enum buffer_use use,
+                              struct remote_buffer *remote, void **handle)
+{
+    return open_remote_blocks(port, &(struct iovec){base, size}, 1, use, remote, handle);
 }
 
 static void close_remote_buffer(struct port *port, void *handle)
@@ -95,28 +107,34 @@ static void close_remote_buffer(struct port *port, void *handle)
     free(buffer);
 }
 
-static int transfer(struct port *any_port, int process, const void *address, bool is_put,
-                    void *local, void *registration, const struct remote_buffer *remote,
-                    void *token)
+static int transfer_blocks(struct port *any_port, int process, const void *address, bool is_put,
+                           const struct iovec *blocks, size_t count,
+                           const struct remote_buffer *remote, void *token)
 {
-    (void)registration;
     struct tcp_port *port = tcp_port_of(any_port);
     struct connection *connection;
     int status = connection_to(port, process, address, &connection);
     if (status != FAR_OK)
         return status;
-    struct buffer *buffer = malloc(sizeof *buffer);
+    struct buffer *buffer = new_buffer(blocks, count, !is_put);
     if (!buffer)
         return FAR_ERR_BUSY;
-    *buffer =
-        (struct buffer){.bytes = {local, remote->size}, .is_writable = !is_put, .token = token};
+    buffer->token = token;
     status = post(port, connection, (struct frame){is_put ? WRITE : READ, 0, remote->address}, NULL,
-                  is_put ? buffer->bytes : (struct iovec){0});
+                  is_put ? buffer : NULL);
     if (status == FAR_OK)
         list_append(&connection->transfers, &buffer->link);
     else
         free(buffer);
     return status;
+}
+
+static int transfer(struct port *port, int process, const void *address, bool is_put, void *local,
+                    void *registration, const struct remote_buffer *remote, void *token)
+{
+    (void)registration;
+    return transfer_blocks(port, process, address, is_put, &(struct iovec){local, remote->size}, 1,
+                           remote, token);
 }
 
 static const struct buffer *find_open_buffer(const struct tcp_port *port, int process,
@@ -151,7 +169,7 @@ static int end_transfer(struct buffer *buffer, int status, struct port_event *ev
 enum { BROKEN = -1 };
 
 static int answer(struct tcp_port *port, struct connection *connection, enum frame_kind kind,
-                  struct iovec payload)
+                  const struct buffer *payload)
 {
     return post(port, connection, (struct frame){.kind = kind}, NULL, payload) == FAR_OK ? 0
                                                                                          : BROKEN;
@@ -161,10 +179,12 @@ static int count_payload(struct tcp_port *port, struct connection *connection, s
                          struct port_event *event)
 {
     advance(&connection->payload, size);
-    if (connection->payload.iov_len > 0)
+    if (connection->payload.count > 0)
         return 0;
+    free(connection->blocks);
+    connection->blocks = NULL;
     return connection->payload_kind == WRITE
-               ? answer(port, connection, WRITTEN, (struct iovec){0})
+               ? answer(port, connection, WRITTEN, NULL)
                : end_transfer(oldest_transfer(connection), FAR_OK, event);
 }
 
@@ -186,10 +206,14 @@ static int take_frame(struct tcp_port *port, struct connection *connection, stru
     const struct buffer *buffer =
         frame->kind == DATA ? oldest : find_open_buffer(port, connection->process, frame);
     if (buffer && frame->kind == READ)
-        return answer(port, connection, DATA, buffer->bytes);
+        return answer(port, connection, DATA, buffer);
     if (!buffer || !buffer->is_writable)
         return BROKEN;
-    connection->payload = buffer->bytes;
+    connection->blocks = malloc(buffer->count * sizeof *buffer->blocks);
+    if (!connection->blocks)
+        return BROKEN;
+    memcpy(connection->blocks, buffer->blocks, buffer->count * sizeof *buffer->blocks);
+    connection->payload = (struct cursor){connection->blocks, buffer->count};
     connection->payload_kind = frame->kind;
     return count_payload(port, connection, 0, event);
 }
@@ -208,14 +232,26 @@ static int put_aside(struct tcp_port *port, struct connection *connection)
     return 0;
 }
 
+/* Returns how many of the bytes fit. */
+static size_t scatter(struct cursor to, const char *bytes, size_t size)
+{
+    size_t done = 0;
+    for (const struct iovec *block = to.next; block < to.next + to.count && done < size; block++) {
+        size_t part = min_size(size - done, block->iov_len);
+        if (part > 0)
+            memcpy(block->iov_base, bytes + done, part);
+        done += part;
+    }
+    return done;
+}
+
 static int parse_next(struct tcp_port *port, struct port_event *event)
 {
     struct connection *connection = port->reading;
     size_t left = port->end - port->begin;
     char *next = port->input + port->begin;
-    if (connection->payload.iov_len > 0 && left > 0) {
-        size_t size = min_size(left, connection->payload.iov_len);
-        memcpy(connection->payload.iov_base, next, size);
+    if (connection->payload.count > 0 && left > 0) {
+        size_t size = scatter(connection->payload, next, left);
         /* A payload has no padding, so what follows it is moved back to an aligned place. */
         memmove(next, next + size, left - size);
         port->end -= size;
@@ -236,10 +272,11 @@ static int parse_next(struct tcp_port *port, struct port_event *event)
 static int receive(struct tcp_port *port, struct connection *connection, struct port_event *event)
 {
     size_t kept = connection->unfinished.iov_len;
-    bool is_payload = connection->payload.iov_len > 0;
-    struct iovec room =
-        is_payload ? connection->payload : (struct iovec){port->input + kept, INPUT_SIZE - kept};
-    ssize_t size = recv(connection->socket, room.iov_base, room.iov_len, 0);
+    bool is_payload = connection->payload.count > 0;
+    struct msghdr blocks = {.msg_iov = connection->payload.next,
+                            .msg_iovlen = connection->payload.count};
+    ssize_t size = is_payload ? recvmsg(connection->socket, &blocks, 0)
+                              : recv(connection->socket, port->input + kept, INPUT_SIZE - kept, 0);
     if (size <= 0)
         return size < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : BROKEN;
     if (is_payload)
@@ -333,6 +370,8 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .open_remote_buffer = open_remote_buffer,
     .close_remote_buffer = close_remote_buffer,
     .transfer = transfer,
+    .open_remote_blocks = open_remote_blocks,
+    .transfer_blocks = transfer_blocks,
     .listen = port_listen,
     .attach = connection_attach,
 };
