@@ -116,7 +116,7 @@ IS_ALLOCATION = $(filter-out 1,$(SLURM_JOB_NUM_NODES))
 HOSTS ?= $(if $(IS_ALLOCATION),$(shell scontrol show hostnames | head -n 2 | paste -s -d , -))
 bench: all
 	@$(NEED) bench
-	for suite in shmem mpi-allocate mpi-create mpi-dynamic; do \
+	for suite in shmem mpi-allocate mpi-create mpi-dynamic blocks $(if $(HOSTS),,"blocks --tcp"); do \
 		echo "$$suite:" && \
 		bench/compare "$(BUILD)" --suite $$suite $(if $(HOSTS),--hosts "$(HOSTS)") || exit 1; \
 	done

@@ -1,7 +1,7 @@
 # `compare` builds these with each library's own compiler. Here they meet the project's warnings.
 if(BUILD_TESTING)
-  add_library(bench_rows OBJECT core_rows.c limit_rows.c scaling.c scaling_node.c shmem_rows.c
-    updates.c)
+  add_library(bench_rows OBJECT block_rows.c core_rows.c limit_rows.c scaling.c scaling_node.c
+    shmem_rows.c updates.c)
   target_link_libraries(bench_rows PRIVATE farside_source)
   if(FARSIDE_MPIS)
     list(GET FARSIDE_MPIS 0 mpi)

@@ -91,6 +91,7 @@ survey() {
         want libopenmpi-dev has mpicc.openmpi
         want mpich has mpiexec.hydra
         want libmpich-dev has mpicc.mpich
+        want ucx-utils has ucx_perftest
         ;;
     *)
         echo "need.sh: there is no group $1" >&2
