@@ -40,7 +40,7 @@ static bool is_freed(int watch, int patience_ms)
 int main(void)
 {
     int ranks[MOST_MEMBERS];
-    far_team *survivors;
+    far_team *survivors = NULL;
     far_region *later;
     far_region_info info;
     int *word;
