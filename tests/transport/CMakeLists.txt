@@ -18,6 +18,9 @@ function(module_program module)
   set_target_properties(${program} PROPERTIES ENABLE_EXPORTS ON)
 endfunction()
 
+module_program(tcp)
+farside_test(transport.tcp_module COMMAND transport_tcp_module LABELS network)
+
 add_executable(transport_cards cards.c)
 target_include_directories(transport_cards PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(transport_cards PRIVATE farside_parts farside_hwloc)

@@ -234,6 +234,13 @@ void connection_flush(struct tcp_port *port, struct connection *connection)
     epoll_ctl(port->port.descriptor, EPOLL_CTL_MOD, connection->socket, &event);
 }
 
+void connection_drop_unfinished(struct tcp_port *port, struct connection *connection)
+{
+    port->unfinished -= connection->unfinished.iov_len > 0;
+    free(connection->unfinished.iov_base);
+    connection->unfinished = (struct iovec){0};
+}
+
 void connection_close(struct tcp_port *port, struct connection *connection)
 {
     /* A forked child may hold the socket, in which case closing it would do neither of these. */
@@ -246,6 +253,7 @@ void connection_close(struct tcp_port *port, struct connection *connection)
         connection->process >= 0 ? sparse_find(&port->peers, connection->process) : NULL;
     if (peer)
         peer->is_lost = true;
+    connection_drop_unfinished(port, connection);
     if (port->reading == connection)
         port->reading = NULL;
     list_remove(&connection->in_port);
@@ -257,7 +265,6 @@ void connection_free(struct connection *connection)
     LIST_EACH (item, &connection->transfers)
         free(CONTAINER_OF(item, struct buffer, link));
     list_remove(&connection->in_port);
-    free(connection->unfinished.iov_base);
     free(connection->blocks);
     free(connection);
 }

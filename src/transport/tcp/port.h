@@ -9,6 +9,8 @@
 #include <sys/epoll.h>
 
 enum { CHUNK_SIZE = 64 * KIB, INPUT_SIZE = 128 * KIB, READY_AT_ONCE = 64 };
+/* While so many connections have an unfinished frame, the others leave theirs in the socket. */
+enum { MOST_UNFINISHED = 32 };
 
 struct tcp_address {
     union ip_address listener;
@@ -56,6 +58,7 @@ struct connection {
     struct link output, transfers;
     int chunks;
     bool awaits_room;
+    int awaited;             /* the socket is readable only with so many bytes; or zero */
     struct iovec unfinished; /* the start of a frame, on the heap */
     struct cursor payload;   /* where the next bytes belong, if its count is not zero */
     struct iovec *blocks;    /* the payload's, on the heap, since its buffer may be closed first */
@@ -79,6 +82,7 @@ struct tcp_port {
     uint64_t latest_key;
     int chunks; /* of all connections */
     struct chunk *spare;
+    int unfinished; /* how many connections have such a frame */
 
     struct epoll_event ready[READY_AT_ONCE];
     int next_ready, ready_count;
@@ -111,6 +115,7 @@ bool connection_queue(struct tcp_port *port, struct connection *connection, stru
 void connection_flush(struct tcp_port *port, struct connection *connection);
 /* Closes the socket, and moves the connection to `closed`, where polling reports on it. */
 void connection_close(struct tcp_port *port, struct connection *connection);
+void connection_drop_unfinished(struct tcp_port *port, struct connection *connection);
 void connection_free(struct connection *connection);
 
 /* It also passes the empty blocks that follow. */

@@ -218,6 +218,12 @@ static int take_frame(struct tcp_port *port, struct connection *connection, stru
     return count_payload(port, connection, 0, event);
 }
 
+/* It leaves out a payload. */
+static size_t size_of(const struct frame *frame)
+{
+    return sizeof *frame + (frame->kind == MESSAGE ? round_up(frame->number, 8) : 0);
+}
+
 /* Moves the start of a frame out of the shared buffer, until its connection is read again. */
 static int put_aside(struct tcp_port *port, struct connection *connection)
 {
@@ -229,6 +235,7 @@ static int put_aside(struct tcp_port *port, struct connection *connection)
     if (!copy)
         return BROKEN;
     connection->unfinished = (struct iovec){memcpy(copy, port->input + port->begin, size), size};
+    port->unfinished++;
     return 0;
 }
 
@@ -260,7 +267,7 @@ static int parse_next(struct tcp_port *port, struct port_event *event)
     if (left < sizeof(struct frame))
         return put_aside(port, connection);
     struct frame *frame = (struct frame *)(void *)next;
-    size_t size = sizeof *frame + (frame->kind == MESSAGE ? round_up(frame->number, 8) : 0);
+    size_t size = size_of(frame);
     if (size > sizeof *frame + MAX_MESSAGE)
         return BROKEN;
     if (left < size)
@@ -269,22 +276,59 @@ static int parse_next(struct tcp_port *port, struct port_event *event)
     return take_frame(port, connection, frame, event);
 }
 
+static void await_bytes(struct connection *connection, size_t size)
+{
+    if (connection->awaited != (int)size)
+        setsockopt(connection->socket, SOL_SOCKET, SO_RCVLOWAT, &(int){size > 0 ? (int)size : 1},
+                   sizeof(int));
+    connection->awaited = (int)size;
+}
+
+/* Returns how many bytes to read so that only whole frames are taken, or zero to wait for the rest
+ * of the first. A socket that is readable with less than was awaited has ended, or the kernel is
+ * short of memory. It is then read as it is, or its peer could never send the rest. */
+static size_t measure_whole_frames(struct tcp_port *port, struct connection *connection)
+{
+    ssize_t peeked = recv(connection->socket, port->input, INPUT_SIZE, MSG_PEEK);
+    size_t size = peeked > 0 ? (size_t)peeked : 0;
+    size_t whole = 0;
+    size_t next = sizeof(struct frame);
+    for (bool goes_on = true; goes_on && size - whole >= sizeof(struct frame); whole += next) {
+        const struct frame *frame = (const void *)(port->input + whole);
+        goes_on = frame->kind != WRITE && frame->kind != DATA;
+        next = size_of(frame);
+        if (next > size - whole)
+            break;
+    }
+    if (whole > 0)
+        return whole;
+    if (size == 0 || size < (size_t)connection->awaited ||
+        next > sizeof(struct frame) + MAX_MESSAGE)
+        return INPUT_SIZE;
+    await_bytes(connection, next);
+    return 0;
+}
+
 static int receive(struct tcp_port *port, struct connection *connection, struct port_event *event)
 {
     size_t kept = connection->unfinished.iov_len;
     bool is_payload = connection->payload.count > 0;
+    size_t room = INPUT_SIZE - kept;
+    if (UNLIKELY(port->unfinished >= MOST_UNFINISHED) && kept == 0 && !is_payload &&
+        (room = measure_whole_frames(port, connection)) == 0)
+        return 0;
+    await_bytes(connection, 0);
     struct msghdr blocks = {.msg_iov = connection->payload.next,
                             .msg_iovlen = connection->payload.count};
     ssize_t size = is_payload ? recvmsg(connection->socket, &blocks, 0)
-                              : recv(connection->socket, port->input + kept, INPUT_SIZE - kept, 0);
+                              : recv(connection->socket, port->input + kept, room, 0);
     if (size <= 0)
         return size < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : BROKEN;
     if (is_payload)
         return count_payload(port, connection, (size_t)size, event);
     if (kept > 0) {
         memcpy(port->input, connection->unfinished.iov_base, kept);
-        free(connection->unfinished.iov_base);
-        connection->unfinished = (struct iovec){0};
+        connection_drop_unfinished(port, connection);
     }
     port->reading = connection;
     port->begin = 0;

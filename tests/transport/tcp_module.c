@@ -1,0 +1,104 @@
+/* Many peers each send a part of a message to the TCP module. It copies only a few of those parts,
+ * sleeps meanwhile, and delivers every message once the rest has come. */
+#include "support/check.h"
+#include "transport/tcp/port.h"
+#include <dlfcn.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PEERS = 4 * MOST_UNFINISHED, LONGEST_WAIT_MS = 30000 };
+
+static const struct module *module;
+static struct port *port;
+static int sockets[PEERS];
+static int arrived, lost;
+
+static PRINTF_LIKE(1, 2) void describe(const char *format, ...)
+{
+    FAIL("the module refuses: %s", format);
+}
+
+static void send_part(int peer, size_t from, size_t to)
+{
+    struct {
+        struct frame frame;
+        char bytes[MAX_MESSAGE];
+    } message = {.frame = {MESSAGE, MAX_MESSAGE, 0}};
+    memset(message.bytes, peer, MAX_MESSAGE);
+    CHECK_EQUAL(send(sockets[peer], (char *)&message + from, to - from, 0), (ssize_t)(to - from));
+}
+
+static int poll_once(void)
+{
+    struct port_event event;
+    int count = module->poll(port, &event, 1);
+    if (count > 0 && event.kind == PORT_ARRIVED) {
+        const unsigned char *bytes = event.data;
+        CHECK(event.size == MAX_MESSAGE && bytes[0] == event.process &&
+              memcmp(bytes, bytes + 1, MAX_MESSAGE - 1) == 0);
+        arrived++;
+    }
+    lost += count > 0 && event.kind == PORT_LOST;
+    return count;
+}
+
+/* This would never return if a part in a socket kept the port busy. */
+static void poll_until_idle(void)
+{
+    while (poll_once() > 0)
+        continue;
+    CHECK(tcp_port_of(port)->unfinished <= MOST_UNFINISHED);
+}
+
+static void poll_until(const int *count, int wanted)
+{
+    for (poll_until_idle(); *count < wanted; poll_until_idle())
+        CHECK_EQUAL(poll(&(struct pollfd){port->descriptor, POLLIN, 0}, 1, LONGEST_WAIT_MS), 1);
+}
+
+static void connect_peer(int peer)
+{
+    const struct tcp_address *address = port->address;
+    struct frame hello = {HELLO, (uint32_t)peer, address->token};
+    sockets[peer] = socket(address->listener.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    CHECK_EQUAL(connect(sockets[peer], &address->listener.any, ip_size(&address->listener.any)), 0);
+    CHECK_EQUAL(setsockopt(sockets[peer], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), 0);
+    CHECK_EQUAL(send(sockets[peer], &hello, sizeof hello, 0), (ssize_t)sizeof hello);
+    poll_until_idle();
+}
+
+int main(void)
+{
+    static const size_t cuts[] = {0, 5, 9000, sizeof(struct frame) + MAX_MESSAGE};
+    void *library = dlopen(MODULE, RTLD_NOW | RTLD_NODELETE);
+    CHECK(library);
+    module = dlsym(library, "farside_module");
+    struct port_request request = {
+        .loopback_only = true, .rank = PEERS, .processes = PEERS + 1, .describe = describe};
+    CHECK_OK(module->open(&request, &port));
+    for (int peer = 0; peer < PEERS; peer++)
+        connect_peer(peer);
+    for (size_t cut = 1; cut < COUNT_OF(cuts); cut++) {
+        for (int peer = 0; peer < PEERS; peer++)
+            send_part(peer, cuts[cut - 1], cuts[cut]);
+        poll_until_idle();
+    }
+    poll_until(&arrived, PEERS);
+    CHECK_EQUAL(tcp_port_of(port)->unfinished, 0);
+
+    /* Whole messages pass while others' parts wait, and a peer that ends in mid-message is lost. */
+    for (int peer = 1; peer < PEERS; peer++)
+        send_part(peer, 0, cuts[2]);
+    poll_until(&tcp_port_of(port)->unfinished, MOST_UNFINISHED);
+    send_part(0, 0, cuts[3]);
+    poll_until(&arrived, PEERS + 1);
+    for (int peer = PEERS - 1; peer >= 0; peer--) {
+        close(sockets[peer]);
+        poll_until(&lost, PEERS - peer);
+    }
+    CHECK_EQUAL(tcp_port_of(port)->unfinished, 0);
+    module->close(port);
+    return 0;
+}
