@@ -50,10 +50,17 @@ int team_node_of(const far_team *team, int rank)
         return job_node_of(team, rank);
     if (nodes->span != 0)
         return (int)((nodes->skew + (int64_t)rank * nodes->pitch) / nodes->span % nodes->count);
-    int node = 0;
-    while (job_node_of(team, nodes->leaders[node]) != job_node_of(team, rank))
-        node++;
-    return node;
+    const int *sorted = nodes->leaders + nodes->count;
+    int wanted = job_node_of(team, rank);
+    int low = 0;
+    for (int high = nodes->count - 1; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (job_node_of(team, nodes->leaders[sorted[middle]]) < wanted)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return sorted[low];
 }
 
 /* The members pass through the job's blocks, and no two of those blocks are on one node. */
@@ -121,6 +128,16 @@ static int *keep(const int *ranks, int count)
     return memcpy(allocate_or_wait(size), ranks, size);
 }
 
+/* `numbers` has, for each of the job's nodes, one more than the team's number for it, or zero. */
+static void keep_leaders(struct team_nodes *nodes, const int *leaders, const int *numbers)
+{
+    size_t size = (size_t)nodes->count * sizeof *leaders;
+    nodes->leaders = memcpy(allocate_or_wait(2 * size), leaders, size);
+    for (int kept = 0; kept < nodes->count; numbers++)
+        if (*numbers > 0)
+            nodes->leaders[nodes->count + kept++] = *numbers - 1;
+}
+
 static void list_nodes(far_team *team)
 {
     const struct peers *peers = &team->job->peers;
@@ -128,7 +145,7 @@ static void list_nodes(far_team *team)
     size_t job_nodes = (size_t)peers->map.node_count;
     int *leaders = allocate_or_wait((job_nodes + (size_t)peers->neighbour_count) * sizeof(int));
     int *locals = leaders + job_nodes;
-    bool *is_seen = allocate_zeroed(job_nodes);
+    int *numbers = allocate_zeroed(job_nodes * sizeof *numbers);
     *nodes = (struct team_nodes){.consecutive = true};
     for (int rank = 0, last = -1; rank < team->size; rank++) {
         int node = job_node_of(team, rank);
@@ -138,11 +155,12 @@ static void list_nodes(far_team *team)
             nodes->local_rank = nodes->local_size;
         if (node == peers->node)
             locals[nodes->local_size++] = rank;
-        if (!is_seen[node])
+        if (numbers[node] == 0) {
             leaders[nodes->count++] = rank;
-        else if (node != last)
+            numbers[node] = nodes->count;
+        } else if (node != last) {
             nodes->consecutive = false;
-        is_seen[node] = true;
+        }
         last = node;
     }
     if (!are_strided(locals, nodes->local_size, &nodes->local_first, &nodes->local_step))
@@ -150,8 +168,8 @@ static void list_nodes(far_team *team)
     if (nodes->count == 1 || nodes->count == team->size)
         nodes->pitch = nodes->span = 1;
     else if (nodes->local_rank == 0)
-        nodes->leaders = keep(leaders, nodes->count);
-    free(is_seen);
+        keep_leaders(nodes, leaders, numbers);
+    free(numbers);
     free(leaders);
 }
 

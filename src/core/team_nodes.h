@@ -17,8 +17,10 @@ struct team_nodes {
      * placement a node has `span` processes, the members are `pitch` processes apart, and `skew`
      * processes of the first node come before rank 0. */
     int skew, pitch, span;
-    bool as_in_job;        /* the team is the whole job in order, so the job's map answers */
-    int *locals, *leaders; /* only a leader keeps `leaders` */
+    bool as_in_job; /* the team is the whole job in order, so the job's map answers */
+    int *locals;
+    /* Only a leader keeps this: each node's leader, and then the nodes in the job's order. */
+    int *leaders;
 };
 
 /* Fills in team->nodes. That takes no time and no table if the team is strided, and the job is
