@@ -26,6 +26,7 @@ typedef struct far_queue far_queue;     /* receives completions and notification
 typedef struct far_counter far_counter; /* counts completions */
 
 #define FAR_ALL (-1)     /* in place of a rank: every member */
+#define FAR_OUTSIDE (-2) /* the rank in a notification from a process outside the job */
 #define FAR_FOREVER (-1) /* in place of a time-out */
 
 /* ---- Errors ---- */
@@ -44,7 +45,8 @@ enum {
     FAR_ERR_PEER = -10,       /* a process that this depends on has died */
     FAR_ERR_TIMEOUT = -11,    /* the time-out passed first */
     FAR_ERR_BUSY = -12,       /* it would have to wait, and was told not to */
-    FAR_ERR_READ_ONLY = -13   /* a write to a read-only region */
+    FAR_ERR_READ_ONLY = -13,  /* a write to a read-only region */
+    FAR_ERR_DESCRIPTOR = -14  /* damaged, stale or withdrawn; the message says which */
 };
 
 /* The library's version, as "MAJOR.MINOR.PATCH". */
@@ -225,6 +227,25 @@ int far_region_query(far_region *region, int rank, far_region_info *info);
  * which holds until the memory is withdrawn, or NULL unless all of it is writable, and direct in
  * one piece. */
 int far_region_address(far_region *region, int rank, size_t offset, size_t size, void **pointer);
+
+/* ---- Regions of processes outside the job. None of these calls is collective. ---- */
+
+enum { FAR_MAX_DESCRIPTOR = 512 };
+
+/* Lets whoever has the descriptor use this member's part. `descriptor` has room for
+ * FAR_MAX_DESCRIPTOR bytes, and `*size` gets how many are used. Other hosts can connect only if
+ * FARSIDE_INTERFACE is set, or the job itself spans hosts. */
+int far_region_publish(far_region *region, void *descriptor, size_t *size);
+/* From its return on, no outside process touches the part, and its descriptor is refused.
+ * far_region_destroy does this too. */
+int far_region_withdraw(far_region *region);
+/* Gives a region whose one member, rank 0, is the published part. It takes the job's own contexts,
+ * queues and counters, and all operations. Only far_region_flush flushes it, and it has no lock. */
+int far_region_connect(far_job *job, const void *descriptor, size_t size, int64_t timeout_ns,
+                       far_region **region);
+/* Never waits for the peer. Outstanding operations fail with FAR_ERR_PEER, each once. On return
+ * their buffers are the caller's, and the region is freed. */
+int far_region_disconnect(far_region *region);
 
 /* ---- Completion ---- */
 

@@ -105,6 +105,7 @@ const char *far_strerror(int code)
         [-FAR_ERR_TIMEOUT] = "timed out",
         [-FAR_ERR_BUSY] = "would have to wait",
         [-FAR_ERR_READ_ONLY] = "the region is read-only",
+        [-FAR_ERR_DESCRIPTOR] = "damaged, stale or withdrawn descriptor",
     };
     return code <= 0 && code > -(int)COUNT_OF(names) ? names[-code] : "unknown error code";
 }

@@ -86,6 +86,8 @@ int completion_fail(const far_job *job, int process, int status)
 {
     if (status == FAR_ERR_PEER)
         return liveness_fail(job, process);
+    if (job_is_outsider(job, process))
+        return fail(status, "a connected region refused an operation: %s", far_strerror(status));
     return fail(status, "process %d refused an operation: %s", process, far_strerror(status));
 }
 

@@ -31,8 +31,9 @@ struct far_context {
 
     /* The lock guards the lanes. It is never held across a wait, so the agent may take it. */
     struct spinlock lock;
-    struct sparse lanes;      /* a pointer for each process; NULL until the first command */
-    struct sparse forwarders; /* the same for each node: the lane that routed writes take */
+    struct sparse lanes;         /* a pointer for each process; NULL until the first command */
+    struct sparse forwarders;    /* the same for each node: the lane that routed writes take */
+    struct sparse outside_lanes; /* and for each outsider; apart, to keep `lanes` shallow */
     struct link buffered_lanes, busy_lanes;
     size_t busy_count, buffered;
     _Atomic int port_plus_one; /* 1 + the network port that it sends through, or 0 */

@@ -53,12 +53,13 @@ enum { MAX_OUTSIDERS = 1 << 16 };
 
 struct outsider {
     _Atomic uint8_t state; /* a PEER_ */
-    bool is_client;        /* it has connected to this process, and not this process to it */
-    bool is_to_end;        /* its socket is to be shut down */
+    _Atomic bool is_in_use;
+    bool is_client;         /* it has connected to this process, and not this process to it */
+    _Atomic bool is_to_end; /* its socket is to be shut down */
     int process, socket;
     _Atomic int holds;  /* the calls and the connected region that keep its number from reuse */
     far_region *region; /* the published one for a client, and otherwise the connected one */
-    struct link link;
+    struct link in_spare;
 };
 
 /* Only the thread that has set `progressing` writes the other fields. */
@@ -147,9 +148,13 @@ static ALWAYS_INLINE bool job_is_outsider(const far_job *job, int process)
     return UNLIKELY(process >= job->size);
 }
 
+/* For a number that is in use, or has been. */
 static inline struct outsider *job_outsider(const far_job *job, int process)
 {
-    return sparse_find(&job->liveness.outsiders, process - job->size);
+    struct outsider *outsider = sparse_find(&job->liveness.outsiders, process - job->size);
+    if (!outsider)
+        __builtin_unreachable();
+    return outsider;
 }
 
 static inline int job_peer_state(const far_job *job, int process)

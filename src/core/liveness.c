@@ -149,6 +149,15 @@ void liveness_mark_dead(far_job *job, int process)
     mark(job, process);
 }
 
+void liveness_ask_for_cleanup(far_job *job, int process)
+{
+    if (job_is_outsider(job, process))
+        atomic_store(&job->liveness.outsiders_need_cleanup, true);
+    else
+        atomic_fetch_add(&job->liveness.deaths, 1);
+    doorbell_wake_agent(&job->inbox->doorbell);
+}
+
 void liveness_record_timeout(far_job *job, int process)
 {
     atomic_compare_exchange_strong(&job->liveness.file->first_silent, &(int){0}, 1 + process);
@@ -168,6 +177,11 @@ static const char *describe_state(const far_job *job, int process)
 
 void liveness_describe_death(const far_job *job, int process)
 {
+    if (job_is_outsider(job, process)) {
+        error_describe("the connection to the region has ended: its process has died or cannot be "
+                       "reached, or the region has been withdrawn or disconnected");
+        return;
+    }
     int first = atomic_load(&job->liveness.first_dead) - 1;
     int named = first >= 0 ? first : process;
     error_describe("process %d of the job %s", named, describe_state(job, named));

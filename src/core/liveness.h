@@ -26,6 +26,24 @@ void liveness_mark_dead(far_job *job, int process);
 void liveness_record_timeout(far_job *job, int process);
 bool liveness_timed_out(const far_job *job, int process);
 
+/* Has the cleanup after this process's death run once more. */
+void liveness_ask_for_cleanup(far_job *job, int process);
+
+/* A call that may wait holds its outsider, which another thread may disconnect meanwhile. Until the
+ * release, the connected region stays in memory, and no other connection gets the number. */
+static inline void liveness_hold_outsider(const far_job *job, int process)
+{
+    if (job_is_outsider(job, process))
+        atomic_fetch_add(&job_outsider(job, process)->holds, 1);
+}
+
+static inline void liveness_release_outsider(far_job *job, int process)
+{
+    if (job_is_outsider(job, process) &&
+        atomic_fetch_sub(&job_outsider(job, process)->holds, 1) == 1)
+        liveness_ask_for_cleanup(job, process);
+}
+
 COLD void liveness_describe_death(const far_job *job, int process);
 
 /* Returns FAR_ERR_PEER, and sets a message that names the process. */

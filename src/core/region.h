@@ -52,9 +52,10 @@ struct far_region {
     bool all_direct;     /* every member can map all of every other's memory from its pool */
     bool allows_routing; /* its team is the job, and every member can forward to its neighbours */
     bool adopts_late;
-    bool has_devices; /* some member's part is device memory */
-    uint64_t serial;  /* unique in this process */
-    uint64_t key;     /* the same on every member */
+    bool is_connected_locally; /* by a Unix socket */
+    bool has_devices;          /* some member's part is device memory */
+    uint64_t serial;           /* unique in this process */
+    uint64_t key;              /* the same on every member */
 
     /* This member's part. */
     char *base;
@@ -100,6 +101,19 @@ COLD struct region_peer *region_first_use(const far_region *region, int rank);
 static ALWAYS_INLINE int region_process(const far_region *region, int rank)
 {
     return team_process(region->team, rank);
+}
+
+/* Whether far_region_connect has made it. */
+static inline bool region_is_connected(const far_region *region)
+{
+    return job_is_outsider(region->job, region_process(region, 0));
+}
+
+static inline int region_forbid_connected(const far_region *region, const char *what)
+{
+    return region_is_connected(region)
+               ? fail(FAR_ERR_UNSUPPORTED, "%s is not possible on a connected region", what)
+               : FAR_OK;
 }
 
 static ALWAYS_INLINE const struct region_part *region_part(const far_region *region, int rank)

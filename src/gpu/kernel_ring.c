@@ -209,6 +209,7 @@ int far_region_for_kernels(far_region *region, far_device_region **handle)
         return fail(FAR_ERR_ARGUMENT,
                     "far_region_for_kernels needs a region, and somewhere to answer");
     TRY(completion_forbid_in_callback("far_region_for_kernels"));
+    TRY(region_forbid_connected(region, "far_region_for_kernels"));
     TRY(regions_notice_devices(region->job, true));
     TRY(proxy_open(region, &served));
     if (!atomic_load(&served->ring))

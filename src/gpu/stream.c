@@ -298,6 +298,7 @@ static int submit(cuda_stream stream, const struct proxy_op *op)
 {
     struct device *device;
     TRY(completion_forbid_in_callback("an operation in a stream"));
+    TRY(region_forbid_connected(op->region, "an operation in a stream"));
     if (!atomic_load(&op->region->job->face.has_devices))
         TRY(regions_notice_devices(op->region->job, true));
     TRY(find_device(stream, op->region, &device));

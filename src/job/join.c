@@ -7,6 +7,7 @@
 #include "gpu/proxy.h"
 #include "gpu/region.h"
 #include "gpu/transfer.h"
+#include "job/connect.h"
 #include "job/face.h"
 #include "job/inspect.h"
 #include "job/late_adoption.h"
@@ -143,6 +144,7 @@ static void free_job(far_job *job, bool cleanly)
     observers_close(job);
     job_delist(job);
     agent_stop(job);
+    connections_close(job);
     LIST_EACH (item, &job->objects.region_list)
         grants_close(CONTAINER_OF(item, far_region, in_job));
     network_close(job);
@@ -271,7 +273,7 @@ int far_job_leave(far_job *job)
     int left = FAR_OK;
     LIST_EACH (item, &job->objects.region_list)
         left = first_failure_of(left, region_leave_devices(CONTAINER_OF(item, far_region, in_job)));
-    int flushed = first_failure_of(contexts_complete(job, FAR_ALL, true), left);
+    int flushed = first_failure_of(contexts_complete(job, ALL_AND_OUTSIDERS, true), left);
     /* Use a separate team id, so that no other collective's messages are mistaken for a leave. */
     far_team leavers = {
         .job = job, .rank = job->rank, .size = job->size, .id = LEAVING_TEAM_ID, .step = 1};

@@ -267,7 +267,10 @@ int far_region_destroy(far_region *region)
 {
     if (!region)
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
+    if (region_is_connected(region))
+        return fail(FAR_ERR_ARGUMENT, "a connected region is ended by far_region_disconnect");
     TRY(completion_forbid_in_callback("far_region_destroy"));
+    TRY(far_region_withdraw(region));
     if (observer_is_due(region->job))
         observer_imply_flush_of_all(region->job);
     OBSERVE(region->job, far_region_destroy(region), EVENT_COLLECTIVE, COLLECTIVE_WITHDRAW,
@@ -282,6 +285,8 @@ int far_region_destroy(far_region *region)
 static const char *explain(const far_region *region, int rank)
 {
     const struct region_peer *target = region_peer(region, rank);
+    if (region_is_connected(region))
+        return "it is outside the job";
     if (!is_neighbour(&region->job->peers, region_process(region, rank)))
         return "it is on another node";
     if (region->job->settings.way == WAY_AGENT)
@@ -306,8 +311,10 @@ int far_region_query(far_region *region, int rank, far_region_info *info)
     const struct region_peer *target = region_peer(region, rank);
     *info = (far_region_info){
         .size = region_part(region, rank)->size,
-        .way = is_neighbour(&region->job->peers, region_process(region, rank)) ? FAR_WAY_AGENT
-                                                                               : FAR_WAY_WIRE,
+        .way = region->is_connected_locally ||
+                       is_neighbour(&region->job->peers, region_process(region, rank))
+                   ? FAR_WAY_AGENT
+                   : FAR_WAY_WIRE,
         .pointer = target->pointer,
         .direct_offset = target->direct_offset,
         .direct_size = target->direct_size,

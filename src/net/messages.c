@@ -4,6 +4,7 @@
 #include "base/allocate.h"
 #include "core/tsan.h"
 #include "net/network.h"
+#include "net/outside/outside.h"
 
 struct backlog_entry {
     struct link in_backlog;
@@ -33,7 +34,7 @@ int net_open(far_job *job)
     job->send_queue = queue;
     pthread_mutex_init(&queue->lock, NULL);
     list_init(&queue->backlog);
-    sparse_init(&queue->destinations, job->size, sizeof(struct destination));
+    sparse_init(&queue->destinations, job->size + MAX_OUTSIDERS, sizeof(struct destination));
     return FAR_OK;
 }
 
@@ -54,6 +55,8 @@ static bool offer(far_job *job, int process, struct message *message, size_t siz
 {
     if (job_is_dead(job, process))
         return true;
+    if (job_is_outsider(job, process))
+        return outside_send(job, process, message, size);
     if (!is_neighbour(&job->peers, process))
         return !network_is_left_to_agent(job) &&
                network_send(job, process, message, size) != FAR_ERR_BUSY;
@@ -140,6 +143,8 @@ int net_retry(far_job *job)
 int net_receive(far_job *job, deliver_fn *deliver)
 {
     int moved = ring_receive(job->inbox, deliver, job);
+    if (UNLIKELY(outside_of(job)))
+        moved += outside_progress(job);
     return job->network ? moved + network_receive(job, deliver) : moved;
 }
 

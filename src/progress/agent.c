@@ -5,6 +5,8 @@
 #include "memory/quiesce.h"
 #include "net/heartbeat.h"
 #include "net/network.h"
+#include "net/outside/listener.h"
+#include "net/outside/outside.h"
 #include "progress/progress.h"
 #include <errno.h>
 #include <sched.h>
@@ -26,6 +28,9 @@ enum { WAITS_WITH_AGENT = 128 };
 /* The agent stands back from the ring while application threads find work this often. */
 #define FREQUENT (50 * MICROSECOND)
 #define TIME_SLICE (100 * MICROSECOND)
+
+/* What the agent sleeps on. The last port is the one to outsiders. */
+enum { DOORBELL, LISTENER, FIRST_PORT };
 
 struct agent {
     far_job *job;
@@ -65,18 +70,29 @@ static int64_t shorter(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
+/* Like network_arm, for both networks. */
+static int arm(far_job *job, struct pollfd *descriptors)
+{
+    int count = job->network ? network_arm(job, descriptors) : 0;
+    if (count < 0 || !outside_of(job))
+        return count;
+    TRY(outside_arm(job, descriptors + count));
+    return count + 1;
+}
+
 /* Returns how many descriptors to sleep on. Shortens `*ns` if they may not wake the agent. */
 static int prepare_watch(struct agent *agent, struct pollfd *descriptors, int64_t *ns)
 {
     far_job *job = agent->job;
-    struct network *network = job->network;
-    *ns = shorter(*ns, network->heartbeat->next_tick_ns - clock_ns());
+    struct network *network = network_polled(job);
+    if (network->heartbeat)
+        *ns = shorter(*ns, network->heartbeat->next_tick_ns - clock_ns());
     /* Set this first: either a polling thread sees it, or the agent sees that thread's flag. */
     atomic_store(&network->agent_watches, true);
     bool stands_back = atomic_exchange(&network->was_polled, false);
     agent->stand_back_ns =
         stands_back ? shorter(2 * agent->stand_back_ns, LAST_STAND_BACK) : FIRST_STAND_BACK / 2;
-    int count = stands_back ? 0 : network_arm(job, descriptors);
+    int count = stands_back ? 0 : arm(job, descriptors);
     if (count > 0) {
         *ns = shorter(*ns, agent->retry_ns / FIRST_RETRY * FIRST_WATCH);
         return count;
@@ -95,7 +111,7 @@ static int prepare_watch(struct agent *agent, struct pollfd *descriptors, int64_
  * the program computes or is in another library between its waits, and that work came late. */
 static void judge_stand_back(far_job *job)
 {
-    struct network *network = job->network;
+    struct network *network = network_polled(job);
     int64_t ended_ns = atomic_load_explicit(&network->wait_ended_ns, memory_order_relaxed);
     if (atomic_load(&job->inbox->doorbell.pollers) == 0 && clock_ns() - ended_ns > LONG_ABSENCE)
         atomic_store_explicit(&network->waits_with_agent, WAITS_WITH_AGENT, memory_order_relaxed);
@@ -112,14 +128,14 @@ static void judge_relief(struct agent *agent, unsigned moves_of_others, int64_t 
             agent->relief_ns ? shorter(2 * agent->relief_ns, LAST_STAND_BACK) : FIRST_STAND_BACK;
 }
 
-/* Sleeps, unless work has come since the last look. */
-static void rest(struct agent *agent, bool is_retrying)
+/* Sleeps, unless work has come since the last look. Returns whether a client is calling. */
+static bool rest(struct agent *agent, bool is_retrying)
 {
     far_job *job = agent->job;
-    struct network *network = job->network;
+    struct network *network = network_polled(job);
     struct eventcount *eventcount = &job->inbox->doorbell.agent;
-    struct pollfd descriptors[1 + MAX_PORTS] = {
-        {.fd = network ? network->doorbell : -1, .events = POLLIN}};
+    struct pollfd descriptors[FIRST_PORT + MAX_PORTS + 1] = {
+        [DOORBELL] = {.fd = network ? network->doorbell : -1, .events = POLLIN}};
     int64_t ns = is_retrying ? agent->retry_ns : LOOK_FOR_DEATHS;
     /* The fence in eventcount_prepare also orders this store before the look at the inbox. */
     if (atomic_load(&job->inbox->doorbell.stands_back) != (agent->relief_ns > 0))
@@ -129,8 +145,12 @@ static void rest(struct agent *agent, bool is_retrying)
     uint32_t armed = eventcount_prepare(eventcount);
     if (atomic_load(&job->has_stalled_locks))
         ns = shorter(ns, LAST_RETRY);
-    nfds_t count = network ? 1 + (nfds_t)prepare_watch(agent, descriptors + 1, &ns) : 0;
-    if (atomic_load(&agent->stopping) || (!is_retrying && progress_is_due_here(job)))
+    descriptors[LISTENER] = (struct pollfd){.fd = listener_watch(job, &ns), .events = POLLIN};
+    nfds_t count =
+        network ? FIRST_PORT + (nfds_t)prepare_watch(agent, descriptors + FIRST_PORT, &ns) : 0;
+    /* A network that has just been opened has moved the doorbell to its socket. */
+    if (atomic_load(&agent->stopping) || network != network_polled(job) ||
+        (!is_retrying && progress_is_due_here(job)))
         ns = 0;
     struct timespec limit = timespec_of(ns);
     unsigned moves = atomic_load_explicit(&job->progress.moves, memory_order_relaxed);
@@ -148,8 +168,9 @@ static void rest(struct agent *agent, bool is_retrying)
                      clock_ns() - began_ns);
     if (network)
         atomic_store(&network->agent_watches, false);
-    if (descriptors[0].revents)
-        doorbell_hush(descriptors[0].fd);
+    if (descriptors[DOORBELL].revents)
+        doorbell_hush(descriptors[DOORBELL].fd);
+    return descriptors[LISTENER].revents != 0;
 }
 
 static void *run(void *argument)
@@ -162,6 +183,7 @@ static void *run(void *argument)
     quiesce_enter();
     while (!atomic_load(&agent->stopping)) {
         int moved = progress(job);
+        bool is_called = false;
         if (moved > 0 && agent->stand_back_ns >= FIRST_STAND_BACK)
             judge_stand_back(job);
         if (moved > 0) {
@@ -170,13 +192,14 @@ static void *run(void *argument)
             quiesce_enter();
             agent->retry_ns = FIRST_RETRY;
         } else {
-            rest(agent, moved == PROGRESS_REFUSED || progress_has_deferred(job));
+            is_called = rest(agent, moved == PROGRESS_REFUSED || progress_has_deferred(job));
             agent->retry_ns *= agent->retry_ns < LAST_RETRY ? 2 : 1;
         }
         int64_t now = clock_ns();
         liveness_poll(job, now);
         if (job->network)
             heartbeat_tick(job, now);
+        listener_serve(job, now, is_called);
     }
     quiesce_leave();
     return NULL;

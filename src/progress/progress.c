@@ -96,6 +96,7 @@ bool progress_has_deferred(const far_job *job)
 bool progress_is_due_here(const far_job *job)
 {
     return inbox_has_messages(job->inbox) || progress_has_deferred(job) ||
+           atomic_load(&job->liveness.outsiders_need_cleanup) ||
            atomic_load(&job->liveness.deaths) != atomic_load(&job->progress.deaths_handled);
 }
 
@@ -114,6 +115,6 @@ static NOINLINE int end_own_transfers(far_job *job)
 
 int progress_if_due(far_job *job)
 {
-    int moved = job->network || progress_is_due_here(job) ? progress(job) : 0;
+    int moved = network_polled(job) || progress_is_due_here(job) ? progress(job) : 0;
     return moved == PROGRESS_REFUSED && this_thread.card_ports ? end_own_transfers(job) : moved;
 }

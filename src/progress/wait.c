@@ -81,9 +81,10 @@ static void begin(struct waiter *waiter)
 static void take_over_polling(struct waiter *waiter)
 {
     far_job *job = waiter->job;
-    if (job->network && !this_thread.avoids_yield && !network_is_left_to_agent(job) &&
+    const struct network *network = network_polled(job);
+    if (network && !this_thread.avoids_yield && !network_is_left_to_agent(job) &&
         (waiter->finds >= MANY_FINDS ||
-         atomic_load_explicit(&job->network->waits_with_agent, memory_order_relaxed) <= 0))
+         atomic_load_explicit(&network->waits_with_agent, memory_order_relaxed) <= 0))
         network_relieve_agent(job);
 }
 
@@ -249,7 +250,7 @@ int wait_step(struct waiter *waiter)
         waiter->patient = !(worked && waiter->polling);
     } else {
         take_over_polling(waiter);
-        waiter->patient = ++waiter->rounds > (waiter->job->network ? NETWORK_SPINS : SPINS);
+        waiter->patient = ++waiter->rounds > (network_polled(waiter->job) ? NETWORK_SPINS : SPINS);
         if (waiter->rounds == SPINS_TO_HURRY)
             waiter->job->handlers->hurry(waiter->job, false);
         if (!has_moved) /* or the caller's condition may hold by now */
@@ -260,8 +261,8 @@ int wait_step(struct waiter *waiter)
 
 void wait_end(struct waiter *waiter)
 {
-    if (waiter->rounds > 0 && waiter->job->network)
-        count_wait(waiter->job->network);
+    if (waiter->rounds > 0 && network_polled(waiter->job))
+        count_wait(network_polled(waiter->job));
     stop_polling(waiter);
     /* Keep the record after a death, because Ctrl-\ kills the others before oshrun reads it. */
     if (UNLIKELY(waiter->published) && waiter->verdict != FAR_ERR_PEER)

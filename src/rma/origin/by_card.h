@@ -13,9 +13,10 @@ static inline bool card_is_candidate(const struct operation *operation, const fa
 {
     const far_job *job = operation->job;
     const struct region_part *part = region_part(region, operation->rank);
-    return card_is_present(job) && !is_neighbour(&job->peers, operation->process) &&
-           !part->is_device && !part->is_read_only && !operation->is_staging && !job->observer &&
-           !job->ordered && job->settings.way != WAY_AGENT && !network_is_left_to_agent(job);
+    return card_is_present(job) && !job_is_outsider(job, operation->process) &&
+           !is_neighbour(&job->peers, operation->process) && !part->is_device &&
+           !part->is_read_only && !operation->is_staging && !job->observer && !job->ordered &&
+           job->settings.way != WAY_AGENT && !network_is_left_to_agent(job);
 }
 
 /* Posts the start of a checked range, or all of it, and returns how many bytes. The rest has to go

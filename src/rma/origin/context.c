@@ -95,6 +95,7 @@ static far_context *find_spare_locked(far_job *job)
     context->job = job;
     sparse_init(&context->lanes, job->size, sizeof(struct lane *));
     sparse_init(&context->forwarders, job->peers.map.node_count, sizeof(struct lane *));
+    sparse_init(&context->outside_lanes, MAX_OUTSIDERS, sizeof(struct lane *));
     list_init(&context->buffered_lanes);
     list_init(&context->busy_lanes);
     context->older = atomic_load(&job->contexts);

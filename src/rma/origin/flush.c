@@ -38,7 +38,7 @@ static struct goal set_goal(struct lane *lane)
 static size_t set_goals(far_context *context, int process, bool is_fence, struct goal *goals)
 {
     size_t count = 0;
-    if (process != FAR_ALL) {
+    if (process >= 0) {
         struct lane *lanes[] = {route_to(context, process), lane_of(context, process)};
         for (size_t i = 0; i < 2; i++)
             if (lanes[i] && !list_is_empty(&lanes[i]->in_busy))
@@ -47,6 +47,8 @@ static size_t set_goals(far_context *context, int process, bool is_fence, struct
     }
     LIST_EACH (item, &context->busy_lanes) {
         struct lane *lane = CONTAINER_OF(item, struct lane, in_busy);
+        if (job_is_outsider(context->job, lane->process) && process != ALL_AND_OUTSIDERS)
+            continue;
         lane->is_fenced |= is_fence;
         if (!is_fence || can_be_overtaken(lane))
             goals[count++] = set_goal(lane);
@@ -76,7 +78,7 @@ static NOINLINE int wait_for_lanes(far_context *context, int process, bool is_fe
     if (!is_fence && !completion_in_callback())
         wait_expect_answer(&waiter);
     spin_lock(&context->lock);
-    bool are_many = process == FAR_ALL && context->busy_count > GOALS_ON_STACK;
+    bool are_many = process < 0 && context->busy_count > GOALS_ON_STACK;
     struct goal *goals = are_many ? allocate_or_wait(context->busy_count * sizeof *goals) : few;
     size_t count = set_goals(context, process, is_fence, goals);
     spin_unlock(&context->lock);
@@ -240,12 +242,27 @@ int far_flush(far_context *context, far_team *team, int rank)
     return FAR_OK;
 }
 
+/* Private contexts are included, since there is no team with which to call far_flush. */
+static int flush_connected(const far_region *region)
+{
+    far_job *job = region->job;
+    int process = region_process(region, 0);
+    liveness_hold_outsider(job, process);
+    int status = contexts_complete(job, process, true);
+    if (status == FAR_OK)
+        status = check_alive(region->team, process);
+    liveness_release_outsider(job, process);
+    return status;
+}
+
 int far_region_flush(far_region *region, int rank)
 {
     int process;
     if (UNLIKELY(!region))
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
     TRY(process_of(region->team, rank, &process));
+    if (region_is_connected(region))
+        return flush_connected(region);
     OBSERVE(region->job, far_region_flush(region, rank), EVENT_FLUSH, .process = process);
     struct proxy_region *served = atomic_load(&region->proxy);
     int asked = UNLIKELY(served) ? region->job->device_ops->flush(served) : FAR_OK;
@@ -264,7 +281,7 @@ int far_context_destroy(far_context *context)
     if (atomic_exchange(&context->is_destroyed, true))
         return fail(FAR_ERR_ARGUMENT, "the context has been destroyed already");
     far_job *job = context->job;
-    int status = context_complete(context, FAR_ALL);
+    int status = context_complete(context, ALL_AND_OUTSIDERS);
     order_completion();
     spin_lock(&context->lock);
     lanes_shed_memory(context);

@@ -4,7 +4,8 @@
 
 #include "core/context.h"
 
-/* `process` may be FAR_ALL. */
+/* `process` may be FAR_ALL, which means the job's own processes, or this. */
+enum { ALL_AND_OUTSIDERS = FAR_ALL - 1 };
 int context_complete(far_context *context, int process);
 int contexts_complete(far_job *job, int process, bool private_too);
 

@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "core/completion.h"
+#include "core/liveness.h"
 #include "net/messages.h"
 #include "net/setup.h"
 #include "progress/agent.h"
@@ -32,13 +33,16 @@ static COLD int make_lane(far_context *context, int process)
 {
     far_job *job = context->job;
     TRY(agent_start(job)); /* replies must be taken while the application is away */
-    struct lane **slot = sparse_get(&context->lanes, process, malloc);
+    bool is_outsider = job_is_outsider(job, process);
+    struct lane **slot = is_outsider
+                             ? sparse_get(&context->outside_lanes, process - job->size, malloc)
+                             : sparse_get(&context->lanes, process, malloc);
     struct lane *lane = slot ? allocate_apart(sizeof *lane) : NULL;
     if (!lane)
         return fail_memory("a context's commands");
     lane->context = context;
     lane->process = process;
-    lane->port = is_neighbour(&job->peers, process) ? 0 : port_of(context);
+    lane->port = is_outsider || is_neighbour(&job->peers, process) ? 0 : port_of(context);
     lane->window = is_neighbour(&job->peers, process) ? NODE_WINDOW : NETWORK_WINDOW;
     lane->waits_at_last_send = this_thread.waits - 1;
     lane->pendings_end = &lane->pendings;
@@ -92,12 +96,9 @@ void lane_settle(struct lane *lane)
 
 void lane_notice_death(const struct lane *lane)
 {
-    far_job *job = lane->context->job;
-    if (UNLIKELY(lane_is_broken(lane))) {
-        /* The cleanup after this death may have passed this lane already, so trigger another. */
-        atomic_fetch_add(&job->liveness.deaths, 1);
-        doorbell_wake_agent(&job->inbox->doorbell);
-    }
+    /* The cleanup after this death may have passed this lane already. */
+    if (UNLIKELY(lane_is_broken(lane)))
+        liveness_ask_for_cleanup(lane->context->job, lane->process);
 }
 
 void lane_send(struct lane *lane, bool wants_reply)
@@ -367,10 +368,10 @@ void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
     lane->flush_follows = false;
 }
 
-void lanes_free(far_context *context)
+static void free_lanes(struct sparse *lanes)
 {
-    SPARSE_EACH (process, &context->lanes) {
-        struct lane *lane = lane_of(context, process);
+    SPARSE_EACH (index, lanes) {
+        struct lane *lane = sparse_find_pointer(lanes, index);
         if (!lane)
             continue;
         free_pendings(lane->pendings);
@@ -378,7 +379,13 @@ void lanes_free(far_context *context)
         free(lane->gaps);
         free(lane);
     }
+    sparse_free(lanes);
+}
+
+void lanes_free(far_context *context)
+{
+    free_lanes(&context->lanes);
+    free_lanes(&context->outside_lanes);
     free_pendings(context->spare_pendings);
-    sparse_free(&context->lanes);
     sparse_free(&context->forwarders);
 }

@@ -69,7 +69,9 @@ struct lane {
 /* Returns NULL if the context has never used the process. */
 static ALWAYS_INLINE struct lane *lane_of(const far_context *context, int process)
 {
-    return sparse_find_pointer(&context->lanes, process);
+    return LIKELY(process < context->lanes.count)
+               ? sparse_find_pointer(&context->lanes, process)
+               : sparse_find_pointer(&context->outside_lanes, process - context->lanes.count);
 }
 
 int lane_find(far_context *context, int process, struct lane **lane);
@@ -158,7 +160,7 @@ static ALWAYS_INLINE bool lane_join_stream(far_context *context, const far_regio
     if (!atomic_load_explicit(&context->is_busy, memory_order_relaxed))
         return false;
     spin_lock(&context->lock);
-    struct lane *lane = lane_of(context, process);
+    struct lane *lane = sparse_find_pointer(&context->lanes, process); /* never an outsider */
     bool joins = lane && lane_has_space(lane, length) &&
                  lane->asked > atomic_load_explicit(&lane->completed, memory_order_relaxed);
     if (LIKELY(joins)) {

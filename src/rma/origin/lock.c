@@ -21,6 +21,7 @@ static int check(const far_region *region, int rank, int mode)
 {
     if (UNLIKELY(!region))
         return fail(FAR_ERR_ARGUMENT, "the region is NULL");
+    TRY(region_forbid_connected(region, "a lock"));
     TRY(team_check_rank(region->team, rank));
     if (UNLIKELY(mode != FAR_LOCK_EXCLUSIVE && mode != FAR_LOCK_SHARED))
         return fail(FAR_ERR_ARGUMENT, "%d is no mode of locking", mode);

@@ -216,7 +216,7 @@ static int find_lane(struct operation *operation)
     return status;
 }
 
-int operation_start(struct operation *operation)
+static ALWAYS_INLINE int start(struct operation *operation)
 {
     if (UNLIKELY(operation->job->ordered)) {
         operation->keeps_order = operation->needs_lane =
@@ -239,6 +239,15 @@ int operation_start(struct operation *operation)
         return fail(FAR_ERR_BUSY, "member %d has not caught up with the operations posted to it",
                     operation->rank);
     return completion_prepare(operation->job, operation->completion);
+}
+
+int operation_start(struct operation *operation)
+{
+    liveness_hold_outsider(operation->job, operation->process);
+    int status = start(operation);
+    if (UNLIKELY(status != FAR_OK))
+        liveness_release_outsider(operation->job, operation->process);
+    return status;
 }
 
 struct span operation_route(struct operation *operation, far_region *region, int rank,
@@ -364,7 +373,7 @@ static COLD int finish_failed(struct operation *operation)
     return is_reported ? FAR_OK : failure;
 }
 
-int operation_finish(struct operation *operation)
+static ALWAYS_INLINE int finish(struct operation *operation)
 {
     order_after_flag(); /* a direct part may have read a flag */
     if (operation->keeps_order && completion_reports(operation->completion))
@@ -385,4 +394,11 @@ int operation_finish(struct operation *operation)
     lane_commit(operation->lane, operation->report, false);
     operation_unlock(operation);
     return FAR_OK;
+}
+
+int operation_finish(struct operation *operation)
+{
+    int status = finish(operation);
+    liveness_release_outsider(operation->job, operation->process);
+    return status;
 }

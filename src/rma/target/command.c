@@ -233,8 +233,9 @@ static int notify(far_region *region, int origin, uint64_t value)
     /* Once the job is being left, nobody will read the queue again. */
     if (!queue_try_reserve(region->notifications))
         return atomic_load(&region->job->leaving) ? FAR_OK : FAR_ERR_BUSY;
-    queue_push(region->notifications, &(far_event){value, team_rank_of(region->team, origin),
-                                                   FAR_OK, FAR_EVENT_NOTIFICATION});
+    int rank =
+        job_is_outsider(region->job, origin) ? FAR_OUTSIDE : team_rank_of(region->team, origin);
+    queue_push(region->notifications, &(far_event){value, rank, FAR_OK, FAR_EVENT_NOTIFICATION});
     return FAR_OK;
 }
 

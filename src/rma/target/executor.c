@@ -257,7 +257,9 @@ static bool run_commands(far_job *job, struct run *run)
         const struct command *command = (const void *)((const char *)run->batch + run->done);
         if (!region || region->id != command->region) {
             region = table_find(job->regions, command->region);
-            if (region && team_rank_of(region->team, origin) < 0)
+            /* client.c has checked that an outsider names only the region that it has the key to.
+             */
+            if (region && team_rank_of(region->team, origin) < 0 && !job_is_outsider(job, origin))
                 region = NULL;
         }
         if (region)
@@ -375,6 +377,14 @@ int executor_retry(far_job *job)
     if (moved > 0 && list_is_empty(&executor->deferred))
         atomic_store(&job->has_deferred, false);
     return moved + grant_locks(job);
+}
+
+bool executor_has_deferred_from(const far_job *job, int process)
+{
+    LIST_EACH (item, &job->executor->deferred)
+        if (CONTAINER_OF(item, struct deferred, in_executor)->run.batch->from == (uint32_t)process)
+            return true;
+    return false;
 }
 
 void executor_listen(far_job *job, struct observer *listener)

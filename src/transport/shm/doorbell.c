@@ -7,8 +7,8 @@
 #include "base/socket.h"
 #include <pthread.h>
 
-/* The socket for sending wakeups. doorbell_listen creates it, and every process that sends a wakeup
- * has called that. */
+/* The socket for sending wakeups. doorbell_listen creates it, and so does the first ring of a
+ * neighbour that alone has connections outside the job. */
 static _Atomic int ringer = -1;
 
 static int make_ringer(void)
@@ -48,7 +48,8 @@ void doorbell_ring_socket(const struct doorbell *doorbell)
     int state = cancellation_disable();
     /* If the socket is full, a wakeup is already pending. After any other failure, the agent wakes
      * at its time-out. */
-    sendto(ringer, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&address, length);
+    sendto(ringer >= 0 ? ringer : make_ringer(), "", 1, MSG_NOSIGNAL, (struct sockaddr *)&address,
+           length);
     cancellation_restore(state);
 }
 
