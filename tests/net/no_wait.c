@@ -99,7 +99,7 @@ static uint64_t total(int target)
     return sum;
 }
 
-/* Memory that is not direct lies across three attachments, if the region is dynamic. */
+/* The memory is not direct. In a dynamic region each slot is three attachments. */
 static void open_region(bool is_dynamic)
 {
     far_region_options options = {.notifications = arrivals, .flags = FAR_REGION_NO_ADOPT};
@@ -178,6 +178,22 @@ static void check_own_part(void)
     CHECK_EQUAL(far_queue_read(arrivals, events, 2 * MOST_LARGE, 0), counts[NOTIFY]);
 }
 
+/* The target's sums will show that these had no effect. */
+static void announce_unattached_data(void)
+{
+    far_queue *queue;
+    far_event event;
+    CHECK_OK(far_queue_create(job, 2, &queue));
+    far_completion done = {.queue = queue, .flags = FAR_NO_WAIT};
+    far_signal signal = {NULL, starts[HEALTHY] + SIGNAL_OFFSET, FAR_SUM, 1};
+    size_t beyond = starts[HEALTHY] + REGION_SIZE;
+    CHECK_OK(far_put_signal(NULL, region, HEALTHY, beyond, source, 8, &signal, &done));
+    CHECK_OK(far_put_notify(NULL, region, HEALTHY, beyond, source, 8, 7, &done));
+    for (int i = 0; i < 2; i++)
+        CHECK(far_queue_read(queue, &event, 1, FAR_FOREVER) == 1 && event.status == FAR_ERR_RANGE);
+    CHECK_OK(far_flush(NULL, world, FAR_ALL));
+}
+
 static void stall_and_resume(bool is_dynamic)
 {
     open_region(is_dynamic);
@@ -191,6 +207,8 @@ static void stall_and_resume(bool is_dynamic)
         CHECK_EQUAL(failures, 0);
         check_fetched(STALLED);
         check_fetched(HEALTHY);
+        if (is_dynamic)
+            announce_unattached_data();
     }
     troupe_meet();
     CHECK_OK(far_broadcast(world, accepted, accepted, sizeof accepted, ORIGIN));

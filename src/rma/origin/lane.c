@@ -222,14 +222,22 @@ bool lane_admits(struct lane *lane)
     return false;
 }
 
+static void pace(struct lane *lane)
+{
+    if (lane->gaps)
+        return;
+    lane->gaps = allocate_or_wait(sizeof *lane->gaps);
+    lane->gaps->count = 0;
+    lane->gaps->condition = NULL;
+}
+
 /* Flow control for a poster that may not wait: beyond the limits, the next batch is paced. */
 static void pace_if_full(struct lane *lane)
 {
     if (lane->gaps || is_within_limits(lane, lane->posted - lane->answered))
         return;
     lane_ask(lane);
-    lane->gaps = allocate_or_wait(sizeof *lane->gaps);
-    lane->gaps->count = 0;
+    pace(lane);
 }
 
 /* Flow control. Callbacks may not wait, but the completions that run them bound their posts. */
@@ -289,6 +297,18 @@ NOINLINE void lane_make_room(struct lane *lane, size_t length, size_t answer_len
         lane->length = sizeof(struct message);
         lane->posted += BATCH_WEIGHT;
     }
+}
+
+/* The loop repeats if another thread has posted while the lock was dropped. */
+void lane_make_conditional(struct lane *lane, const struct command *command,
+                           const struct pending *report)
+{
+    do {
+        lane_ask(lane);
+        lane_make_room(lane, command_length(command), command_answer_length(command), report);
+    } while (lane->length != sizeof(struct message) || lane->asked != lane->sent);
+    pace(lane);
+    lane->gaps->condition = report;
 }
 
 static struct pending *new_pending(far_context *context)

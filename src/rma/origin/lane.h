@@ -84,6 +84,10 @@ bool lane_admits(struct lane *lane);
  * receives the failure of the answer. */
 void *lane_append(struct lane *lane, const struct command *command,
                   const struct reply_buffer *reply_buffer, struct pending *report);
+/* Call this just before lane_append. The command is then carried out only if all that `report` has
+ * been given so far succeeds. It may drop the lock. */
+void lane_make_conditional(struct lane *lane, const struct command *command,
+                           const struct pending *report);
 /* For route.c: leaves an open batch with space for a command. It may drop the lock. */
 void lane_make_room(struct lane *lane, size_t length, size_t answer_length,
                     const struct pending *report);

@@ -12,6 +12,7 @@ struct held_batch {
     struct queued queued;
     bool is_paced;
     uint64_t begin; /* its position in the lane */
+    const struct pending *condition;
     size_t gap_count;
     struct gap gaps[]; /* followed by the batch's other bytes */
 };
@@ -69,7 +70,7 @@ static bool may_leave(const struct lane *lane, const struct held_batch *held)
     uint64_t completed = completed_of(lane);
     return held->queued.in_lane.previous == &lane->queue &&
            (!held->is_paced || held->begin <= completed ||
-            (held->begin <= completed + lane->window &&
+            (!held->condition && held->begin <= completed + lane->window &&
              !net_is_backlogged(lane->context->job, lane->process)));
 }
 
@@ -77,6 +78,9 @@ static void send_held(const struct lane *lane, struct held_batch *held)
 {
     char *kept = (char *)(held->gaps + held->gap_count);
     size_t size = held->queued.batch_size;
+    /* No region has this id, so the target refuses the command, and still gives any answer. */
+    if (held->condition && held->condition->status != FAR_OK)
+        ((struct command *)(void *)(kept + sizeof(struct message)))->region = MAX_REGIONS;
     if (held->gap_count == 0) {
         net_send(lane->context->job, lane->process, (void *)kept, size);
         return;
@@ -228,6 +232,7 @@ void lane_queue_batch(struct lane *lane, const struct message *batch, size_t siz
     *held = (struct held_batch){.queued.batch_size = size,
                                 .is_paced = lane->gaps != NULL,
                                 .begin = lane->sent,
+                                .condition = lane->gaps ? lane->gaps->condition : NULL,
                                 .gap_count = gap_count};
     char *kept = (char *)(held->gaps + gap_count);
     size_t at = 0;

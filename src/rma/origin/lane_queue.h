@@ -31,6 +31,7 @@ struct gap {
 };
 
 struct gaps {
+    const struct pending *condition; /* for the batch's first command, or NULL */
     size_t count;
     struct gap each[MAX_MESSAGE / LEAST_GAP];
 };

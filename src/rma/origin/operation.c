@@ -29,7 +29,7 @@ int operation_set_up(struct operation *operation, far_context *context, far_regi
     operation->fetches = fetches;
     operation->needs_lane = operation->keeps_order = false;
     operation->has_commands = operation->holds_lock = false;
-    operation->has_parts = false;
+    operation->has_parts = operation->is_unchecked = false;
     operation->has_invalidated = NULL;
     operation->is_staging = false;
     operation->failure = FAR_OK;
@@ -120,6 +120,7 @@ static int find_dynamic(struct operation *operation, far_region *region, int ran
         int status =
             find_attachment(region, rank, address, detaches, operation_may_wait(operation), span);
         if (status == FAR_ERR_BUSY) { /* it cannot wait to ask, so the target checks */
+            operation->is_unchecked = operation_is_no_wait(operation);
             *span = everything_by_command;
             return FAR_OK;
         }
@@ -341,6 +342,12 @@ void *operation_command(struct operation *operation, far_region *region, int ran
             reply_buffer->rendezvous ? COMMAND_ANSWERED : COMMAND_ANSWERED | COMMAND_FETCHES;
     else if (operation->report && (region->is_dynamic || region_part(region, rank)->is_device))
         command.flags = COMMAND_ANSWERED; /* only there can the target refuse it */
+    /* A notification or a signal must not announce data that the target has refused. */
+    if (UNLIKELY(operation->is_unchecked) && operation->has_parts &&
+        (command.kind == COMMAND_NOTIFY || command.kind == COMMAND_ACCUMULATE)) {
+        command.flags = COMMAND_ANSWERED;
+        lane_make_conditional(operation->lane, &command, operation->report);
+    }
     return lane_append(operation->lane, &command, reply_buffer, operation->report);
 }
 
