@@ -22,6 +22,7 @@ struct job_face {
     bool leaves_at_exit;   /* the process is exiting, and a destructor will leave the job */
     /* Set when the job has noticed devices, and its regions have left the quick path. */
     _Atomic bool has_devices;
+    bool fails_as_a_whole; /* a death fails every flush, and the dead one's memory stays mapped */
     void (*_Atomic on_devices)(void); /* closes the face's own quick paths */
     /* Ends the job, because a collective waits for a process that is leaving. */
     void (*on_absence)(far_job *job, int process);

@@ -204,6 +204,7 @@ int ending_join(far_job_options options, far_job **job)
     options.idle = poll_for_ending;
     TRY(far_job_join(&options, job));
     (*job)->face.names_calls = true;
+    (*job)->face.fails_as_a_whole = true;
     (*job)->face.on_absence = end_for_absence;
     owner = getpid();
     jobs[jobs[0] != NULL] = *job;
