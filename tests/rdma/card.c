@@ -1,6 +1,6 @@
 /* Transfers by a card through farside.h: their order among batches, keys that end, memory that
- * cannot be registered, a target that dies, and a dead peer that resumes. The argument chooses one
- * of the last three. */
+ * cannot be registered, a target that dies, one that never answers, and a dead peer that resumes.
+ * The argument chooses one of the last four. */
 #include "support/troupe.h"
 
 #include <pthread.h>
@@ -358,6 +358,27 @@ static void the_target_is_killed(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+static void *fail_to_get(void *unused)
+{
+    CHECK_EQUAL(far_get(NULL, region, 1, 0, fetched, WORD, NULL), FAR_ERR_PEER);
+    return unused;
+}
+
+/* A second thread has a port of its own, whose connection is given up before it is made. */
+static void the_target_never_answers(void)
+{
+    pthread_t thread;
+    start();
+    if (rank == 1)
+        sleep_ms(600000);
+    put_and_get(region, 0, WORD, 1);
+    stop_member(1);
+    CHECK_EQUAL(pthread_create(&thread, NULL, fail_to_get, NULL), 0);
+    pthread_join(thread, NULL);
+    kill(stage->pids[1], SIGKILL);
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
 enum { KEYS_ARE_HELD = 1, OWNER_HAS_SEEN_DEATH, LATE_PUTS_HAVE_ENDED, OWNER_HAS_CHECKED };
 
 /* Process 0 shares the first piece with the victim, which alone holds the last. */
@@ -429,6 +450,9 @@ int main(int count, char **arguments)
     if (count > 1 && strcmp(arguments[1], "resumed") == 0) {
         setenv("FARSIDE_TIMEOUT", "1", 0);
         troupe_run(3, a_dead_holder_resumes, 2);
+    } else if (count > 1 && strcmp(arguments[1], "unanswered") == 0) {
+        setenv("FARSIDE_TIMEOUT", "2", 0);
+        troupe_run(2, the_target_never_answers, 1);
     } else if (count == 1)
         troupe_run(2, all_is_well, NOBODY);
     else if (strcmp(arguments[1], "refused") == 0)

@@ -3,6 +3,7 @@
 
 #include "base/environment.h"
 #include "base/sleep.h"
+#include "base/text.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -168,6 +169,16 @@ static ucs_status_t init_with_defaults(const ucp_params_t *wishes,
     return status;
 }
 
+/* For its keepalive, UCX 1.13 gives each endpoint on a card a lane of datagrams, and queues the
+ * request to connect there. It then fails an assertion if the endpoint ends before the peer has
+ * answered. Farside has a heartbeat of its own. */
+static ucs_status_t avoid_keepalive_lane(ucp_config_t *configuration)
+{
+    return starts_with(ucp_get_version_string(), "1.13.")
+               ? ucp_config_modify(configuration, "KEEPALIVE_INTERVAL", "inf")
+               : UCS_OK;
+}
+
 static ucs_status_t open_context(const struct port_request *request, struct ucx_port *port)
 {
     ucp_params_t wishes = {
@@ -185,6 +196,8 @@ static ucs_status_t open_context(const struct port_request *request, struct ucx_
     status = choose_devices(request, configuration);
     if (status == UCS_OK && request->needs_hardware)
         status = leave_out_tcp(configuration);
+    if (status == UCS_OK && request->needs_hardware)
+        status = avoid_keepalive_lane(configuration);
     /* With no registration cache, UCX would copy even large gets in pieces of 8 KiB. Messages
      * are shorter than this threshold. */
     if (status == UCS_OK && !getenv("UCX_ZCOPY_THRESH"))
