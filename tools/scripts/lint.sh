@@ -35,8 +35,13 @@ echo "shellcheck"
 scripts sh '(ba)?sh' | xargs -r shellcheck || failed="$failed shellcheck"
 
 echo "mypy"
-scripts py python3 | grep -v '^tests/' |
+{ scripts py python3 && echo setup.py; } | grep -v '^tests/' |
     xargs -r mypy --strict --scripts-are-modules --cache-dir "$build/mypy" || failed="$failed mypy"
+
+# It compares the extension's stubs with the extension, and keeps a cache in the current folder.
+echo "stubtest"
+(cd "$build/lib/farside/python" && PYTHONPATH=. PYTHONDONTWRITEBYTECODE=1 stubtest farside._native) ||
+    failed="$failed stubtest"
 
 # The extra arguments serve programs that tests compile for themselves, and quiet clang's tally.
 # With its default budget of 225,000 steps for each function, the analyser takes three times as long.

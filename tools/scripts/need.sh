@@ -38,6 +38,7 @@ survey() {
         want libdw-dev has_header elfutils/libdwfl.h
         want libpmix-dev has_pmix
         want lowdown has lowdown
+        want python3-dev has_headers_for_python
         ;;
     test)
         need g++ has c++
@@ -54,6 +55,9 @@ survey() {
         want mpich has mpiexec.hydra
         want libmpich-dev has_package libmpich-dev
         want gfortran has gfortran
+        for name in python3-dev python3-numpy python3-pip python3-setuptools python3-wheel; do
+            want $name has_package $name
+        done
         want python3-mpi4py has_package python3-mpi4py
         want valgrind has valgrind
         want libjemalloc2 has_package libjemalloc2
@@ -80,6 +84,8 @@ survey() {
         for program in clang clang-format clang-tidy shellcheck mypy; do
             need $program has $program
         done
+        need python3-dev has_headers_for_python
+        need python3-numpy has_numpy
         ;;
     fuzz)
         need clang has clang
@@ -87,6 +93,7 @@ survey() {
         ;;
     bench)
         need python3 has python3
+        want python3-numpy has_numpy
         want openmpi-bin has mpirun.openmpi
         want libopenmpi-dev has mpicc.openmpi
         want mpich has mpiexec.hydra
@@ -114,6 +121,16 @@ has_libfuzzer() {
 
 has_fresh_lists() {
     [ -n "$(find /var/lib/apt/lists -name '*Packages*' -cmin -1440 2>/dev/null)" ]
+}
+
+# A machine with no Python needs none.
+has_headers_for_python() {
+    ! has python3 ||
+        [ -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ]
+}
+
+has_numpy() {
+    has_package python3-numpy || python3 -c 'import numpy' 2>/dev/null
 }
 
 has_pmix() {

@@ -113,7 +113,7 @@ class Install(User):
     def test_nothing_leads_back(self):
         prefix = self.install()
         for path in *prefix.glob("bin/*"), *prefix.glob("lib/**/*.*"):
-            is_text = path.suffix in (".pc", ".cmake", ".h")
+            is_text = path.suffix in (".pc", ".cmake", ".h", ".py", ".pyi", ".typed")
             text = path.read_text() if is_text else output("readelf", "--dynamic", path)
             for place in SOURCE, BUILD, self.folder / "installed":
                 self.assertNotRegex(text, rf"(?<![\w/}}]){re.escape(str(place))}\b", path)

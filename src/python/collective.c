@@ -1,0 +1,147 @@
+/* The collectives. The library trusts its caller for the sizes of buffers, so they are checked
+ * here. */
+#include "python/native.h"
+
+struct buffers {
+    struct handle *team;
+    Py_buffer destination, source;
+};
+
+static bool take(struct buffers *buffers, PyObject *destination, PyObject *source)
+{
+    return buffer_take(destination, "the destination", true, &buffers->destination) &&
+           buffer_take(source, "the source", false, &buffers->source) &&
+           handle_check(buffers->team);
+}
+
+static PyObject *release(struct buffers *buffers, PyObject *result)
+{
+    PyBuffer_Release(&buffers->destination);
+    PyBuffer_Release(&buffers->source);
+    return result;
+}
+
+static bool have_equal_sizes(const struct buffers *buffers)
+{
+    if (buffers->destination.len == buffers->source.len)
+        return true;
+    raise_error(FAR_ERR_ARGUMENT, "the destination has %zd bytes, and the source %zd",
+                buffers->destination.len, buffers->source.len);
+    return false;
+}
+
+static bool find_common_type(const struct buffers *buffers, far_type *type)
+{
+    far_type other;
+    if (!buffer_element_type(&buffers->source, type) ||
+        !buffer_element_type(&buffers->destination, &other))
+        return false;
+    if (*type != other)
+        raise_error(FAR_ERR_ARGUMENT, "the destination and the source differ in type");
+    return *type == other;
+}
+
+static PyObject *barrier(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct handle *team;
+    if (!PyArg_ParseTuple(arguments, "O!", handle_type, &team) || !handle_check(team))
+        return NULL;
+    PyThreadState *thread = team_enter(team);
+    int status = far_barrier(team->pointer);
+    team_exit(team, thread);
+    return none_or_raise(status);
+}
+
+static PyObject *broadcast(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct buffers at = {0};
+    PyObject *buffer;
+    int root;
+    if (!PyArg_ParseTuple(arguments, "O!Oi", handle_type, &at.team, &buffer, &root) ||
+        !handle_check(at.team))
+        return NULL;
+    bool is_root = root == far_team_rank(at.team->pointer);
+    if (!buffer_take(buffer, "the buffer", !is_root, &at.source) || !handle_check(at.team))
+        return release(&at, NULL);
+    PyThreadState *thread = team_enter(at.team);
+    int status = far_broadcast(at.team->pointer, is_root ? NULL : at.source.buf, at.source.buf,
+                               (size_t)at.source.len, root);
+    team_exit(at.team, thread);
+    return release(&at, none_or_raise(status));
+}
+
+/* With the last argument, which says whether it is exclusive, this is a scan. */
+static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct buffers at = {0};
+    PyObject *destination;
+    PyObject *source;
+    int op;
+    int exclusive = -1;
+    far_type type;
+    if (!PyArg_ParseTuple(arguments, "O!OOi|p", handle_type, &at.team, &destination, &source, &op,
+                          &exclusive) ||
+        !take(&at, destination, source) || !find_common_type(&at, &type) || !have_equal_sizes(&at))
+        return release(&at, NULL);
+    size_t count = (size_t)(at.source.len / at.source.itemsize);
+    PyThreadState *thread = team_enter(at.team);
+    far_team *team = at.team->pointer;
+    int status =
+        exclusive < 0
+            ? far_reduce(team, at.destination.buf, at.source.buf, count, type, (far_op)op)
+            : far_scan(team, at.destination.buf, at.source.buf, count, type, (far_op)op, exclusive);
+    team_exit(at.team, thread);
+    return release(&at, none_or_raise(status));
+}
+
+static PyObject *gather(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct buffers at = {0};
+    PyObject *destination;
+    PyObject *source;
+    if (!PyArg_ParseTuple(arguments, "O!OO", handle_type, &at.team, &destination, &source) ||
+        !take(&at, destination, source))
+        return release(&at, NULL);
+    int64_t total = at.source.len;
+    int64_t room = at.destination.len;
+    PyThreadState *thread = team_enter(at.team);
+    far_team *team = at.team->pointer;
+    int status = far_reduce(team, &total, &total, 1, FAR_INT64, FAR_SUM);
+    if (status == FAR_OK)
+        status = far_reduce(team, &room, &room, 1, FAR_INT64, FAR_MIN);
+    if (status == FAR_OK && total <= room)
+        status = far_gather(team, at.destination.buf, at.source.buf, (size_t)at.source.len);
+    team_exit(at.team, thread);
+    if (status != FAR_OK)
+        return release(&at, raise_latest(status));
+    if (total > room)
+        return release(&at, raise_error(FAR_ERR_ARGUMENT,
+                                        "the sources have %lld bytes, and a destination only %lld",
+                                        (long long)total, (long long)room));
+    return release(&at, PyLong_FromLongLong(total));
+}
+
+static PyObject *alltoall(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct buffers at = {0};
+    PyObject *destination;
+    PyObject *source;
+    if (!PyArg_ParseTuple(arguments, "O!OO", handle_type, &at.team, &destination, &source) ||
+        !take(&at, destination, source) || !have_equal_sizes(&at))
+        return release(&at, NULL);
+    int members = far_team_size(at.team->pointer);
+    if (at.source.len % members != 0)
+        return release(&at,
+                       raise_error(FAR_ERR_ARGUMENT, "%zd bytes do not divide among %d members",
+                                   at.source.len, members));
+    PyThreadState *thread = team_enter(at.team);
+    int status = far_alltoall(at.team->pointer, at.destination.buf, at.source.buf,
+                              (size_t)(at.source.len / members));
+    team_exit(at.team, thread);
+    return release(&at, none_or_raise(status));
+}
+
+PyMethodDef collective_functions[] = {
+    {"barrier", barrier, METH_VARARGS, NULL},   {"broadcast", broadcast, METH_VARARGS, NULL},
+    {"reduce", reduce, METH_VARARGS, NULL},     {"gather", gather, METH_VARARGS, NULL},
+    {"alltoall", alltoall, METH_VARARGS, NULL}, {0}};
