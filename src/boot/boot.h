@@ -32,6 +32,10 @@ struct boot_store {
     /* Returns NULL until the value has come; it then stays until exit. Any thread may call this,
      * and it never waits. */
     const void *(*fetch)(uint64_t tag, int process);
+
+    /* A store may have this instead of `put`: it puts a value as that of another process. Only
+     * those that have put one can get. */
+    int (*put_for)(int process, const void *bytes, size_t size);
 };
 
 /* There is either a `store` or an `allgather`. Every other function may be NULL. */

@@ -226,7 +226,9 @@ static int initialize_for_open_mpi(void)
 static int start(struct boot **boot)
 {
     static const struct pmi_protocol protocol = {
-        {name_launch, put, fence, get_bytes, can_publish, publish, fetch}, abort_job, finalize};
+        {name_launch, put, fence, get_bytes, can_publish, publish, fetch, NULL},
+        abort_job,
+        finalize};
     pmix_value_t *value;
     TRY(load());
     TRY(connect_to_server());

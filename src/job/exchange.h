@@ -13,14 +13,16 @@ struct exchange {
     struct boot *boot;
     const struct exchange_ops *ops;
     struct greeting own;
-    /* In order of rank. They include this node's, unless own.status is a failure. */
+    /* In order of rank. They are this node's, unless own.status is a failure, and may include other
+     * failures. */
     struct greeting *greetings;
     int count;
-    struct facts facts;     /* of those greetings, and after the second exchange of the whole job */
+    struct facts facts;     /* of this node at least; after the second exchange, of the whole job */
     int directory_file;     /* the caller sets it between the two; -1 if there is none */
     uint64_t directory_end; /* of what earlier rounds have written */
     size_t largest_table;   /* of addresses, if the launcher can fetch them on demand instead */
     struct star star;
+    int *firsts; /* only under an all-gather: the first process of each process's node */
 };
 
 /* How one process has fared, or several. */

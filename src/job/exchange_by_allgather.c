@@ -1,5 +1,5 @@
 /* The exchanges of start-up where there is only an all-gather. Every process then receives
- * something from every other, but keeps none of it. */
+ * something from every other, but keeps only 4 bytes of it, and those until the job has started. */
 #include "job/exchange.h"
 
 #include "base/allocate.h"
@@ -8,14 +8,6 @@
  */
 enum { LEAST_ROOM = 72, MOST_ROOM = 1024, ROOM_FOR_ALL = 4 << 20 };
 enum { MESSAGE_PIECE = 128 };
-
-static int greet(struct exchange *exchange)
-{
-    struct boot *boot = exchange->boot;
-    exchange->count = boot->size;
-    exchange->greetings = allocate_or_wait((size_t)boot->size * sizeof exchange->own);
-    return boot->allgather(boot, &exchange->own, exchange->greetings, sizeof exchange->own);
-}
 
 static int compare_by_node(const void *left, const void *right, void *everybody)
 {
@@ -27,19 +19,39 @@ static int compare_by_node(const void *left, const void *right, void *everybody)
     return a - b;
 }
 
-static void map_nodes(const struct exchange *exchange, struct node_map *map, int *tables)
+static int *find_firsts(struct greeting *greetings, int count)
 {
-    int count = exchange->count;
-    int *sorted = tables + count; /* borrowed until node_map_make fills it */
+    int *firsts = allocate_or_wait((size_t)count * sizeof *firsts);
+    int *sorted = allocate_or_wait((size_t)count * sizeof *sorted);
     for (int i = 0; i < count; i++)
         sorted[i] = i;
-    qsort_r(sorted, (size_t)count, sizeof *sorted, compare_by_node, exchange->greetings);
+    qsort_r(sorted, (size_t)count, sizeof *sorted, compare_by_node, greetings);
     for (int i = 0, first = sorted[0]; i < count; i++) {
-        if (exchange->greetings[sorted[i]].node != exchange->greetings[first].node)
+        if (greetings[sorted[i]].node != greetings[first].node)
             first = sorted[i];
-        tables[sorted[i]] = first;
+        firsts[sorted[i]] = first;
     }
-    node_map_make(map, count, tables);
+    free(sorted);
+    return firsts;
+}
+
+static int greet(struct exchange *exchange)
+{
+    struct boot *boot = exchange->boot;
+    const struct greeting *own = &exchange->own;
+    struct greeting *all = allocate_or_wait((size_t)boot->size * sizeof *all);
+    int status = boot->allgather(boot, own, all, sizeof *all);
+    if (status == FAR_OK) {
+        exchange->facts = facts_of(own, all, boot->size);
+        exchange->firsts = find_firsts(all, boot->size);
+        for (int i = 0; i < boot->size; i++)
+            if (all[i].node == own->node || all[i].status != FAR_OK)
+                all[exchange->count++] = all[i];
+        size_t kept = (size_t)exchange->count * sizeof *all;
+        exchange->greetings = memcpy(allocate_or_wait(kept), all, kept);
+    }
+    free(all);
+    return status;
 }
 
 /* Every process writes what it does not find written, so that none has to wait for another. */
@@ -47,11 +59,13 @@ static int write_directory(const struct exchange *exchange, const char *addresse
                            struct outcome *outcome)
 {
     size_t size = outcome->report.address_size;
-    int *tables = allocate_or_wait(node_map_size(exchange->count, exchange->count));
+    int processes = exchange->boot->size;
+    int *tables = allocate_or_wait(node_map_size(processes, processes));
     struct directory_writer writer = {.file = size > 0 ? exchange->directory_file : -1,
                                       .size = exchange->directory_end};
     struct node_map map;
-    map_nodes(exchange, &map, tables);
+    node_map_make(&map, processes,
+                  memcpy(tables, exchange->firsts, (size_t)processes * sizeof *tables));
     for (int node = 0; node < map.node_count && size > 0; node++) {
         int members = node_size(&map, node);
         char *packed = allocate_or_wait((size_t)members * size);
@@ -101,13 +115,13 @@ static void share_message(struct boot *boot, struct outcome *outcome)
 static size_t room_for_address(const struct exchange *exchange)
 {
     bool is_one_node = true;
-    for (int i = 0; i < exchange->count; i++)
-        is_one_node = is_one_node && exchange->greetings[i].node == exchange->own.node;
+    for (int i = 0; i < exchange->boot->size; i++)
+        is_one_node = is_one_node && exchange->firsts[i] == 0;
     if (is_one_node)
         return 0;
     if (facts_allow_only_plain_tcp(&exchange->facts))
         return LEAST_ROOM;
-    return min_size(max_size(ROOM_FOR_ALL / (size_t)exchange->count / 8 * 8, LEAST_ROOM),
+    return min_size(max_size(ROOM_FOR_ALL / (size_t)exchange->boot->size / 8 * 8, LEAST_ROOM),
                     MOST_ROOM);
 }
 

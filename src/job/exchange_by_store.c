@@ -106,6 +106,7 @@ static int greet(struct exchange *exchange)
     own->status = status;
     if (status != FAR_OK)
         stand_alone(exchange);
+    exchange->facts = facts_of(own, exchange->greetings, exchange->count);
     return FAR_OK;
 }
 
@@ -171,13 +172,16 @@ static struct node_record *make_record(const struct exchange *exchange, struct c
     return record;
 }
 
-/* Gives the record to the launcher, or to the first process if that is another. */
+/* Gives the record to the store, or to the first process if only that one can put it. */
 static int lead_report(const struct exchange *exchange, struct contribution *own)
 {
     struct node_record *record = make_record(exchange, own);
+    const struct boot_store *store = exchange->boot->store;
     int status = FAR_OK;
-    if (exchange->greetings[0].process == exchange->own.process)
-        status = exchange->boot->store->put(record, node_record_size(record));
+    if (store->put_for)
+        status = store->put_for(exchange->greetings[0].process, record, node_record_size(record));
+    else if (exchange->greetings[0].process == exchange->own.process)
+        status = store->put(record, node_record_size(record));
     else
         star_send(exchange->star.connections[0], record, node_record_size(record));
     free(record);
@@ -189,7 +193,8 @@ static int follow_report(struct exchange *exchange, struct contribution *own)
     struct report *report = &own->outcome.report;
     size_t size;
     if (star_send(exchange->star.leader, own, sizeof *own + report->address_size)) {
-        if (exchange->greetings[0].process != exchange->own.process)
+        if (exchange->greetings[0].process != exchange->own.process ||
+            exchange->boot->store->put_for)
             return FAR_OK;
         void *record = star_receive(exchange->star.leader, &size);
         if (record) {

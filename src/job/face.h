@@ -1,8 +1,9 @@
 /* All that the MPI layer uses of the library beyond farside.h and base/. The layer is a separate
- * shared library and cannot link to hidden symbols, so everything here is inline or in a table. */
+ * shared library and cannot link to hidden symbols, so all but the join is inline or in a table. */
 #ifndef FARSIDE_JOB_FACE_H
 #define FARSIDE_JOB_FACE_H
 
+#include "boot/leaders.h"
 #include "core/atomics_lock.h"
 #include "core/observer.h"
 #include "core/region.h"
@@ -12,6 +13,10 @@
 
 /* Increment this when the table, or any structure that the layer reads, changes. */
 enum { FACE_VERSION = 2 };
+
+/* Like far_job_join, but the exchanges go through `leaders` instead of the all-gather. */
+__attribute__((visibility("default"))) int
+far_face_join(const far_job_options *options, const struct leaders *leaders, far_job **job);
 
 /* The first field of far_job points to this. */
 struct face_ops {

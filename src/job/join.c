@@ -218,18 +218,8 @@ static int start_watching(far_job *job)
     return FAR_OK;
 }
 
-int far_job_join(const far_job_options *options, far_job **job)
+static int join(struct boot *boot, bool by_caller, const far_job_options *options, far_job **job)
 {
-    static const far_job_options defaults;
-    if (!job)
-        return fail(FAR_ERR_ARGUMENT, "far_job_join has nowhere to put the job");
-    *job = NULL;
-    options = options ? options : &defaults;
-    struct caller_boot caller;
-    struct boot *boot = &caller.boot;
-    bool by_caller = options->allgather || options->size != 0;
-    TRY(by_caller ? boot_from_caller(&caller, options) : boot_from_launcher(&boot));
-
     /* Count the job now, because peers may finish joining and see a death before this process. */
     if (boot->count_job)
         boot->count_job(boot, 1);
@@ -256,6 +246,32 @@ int far_job_join(const far_job_options *options, far_job **job)
     job_watch_for_devices(made);
     *job = made;
     return FAR_OK;
+}
+
+int far_job_join(const far_job_options *options, far_job **job)
+{
+    static const far_job_options defaults;
+    if (!job)
+        return fail(FAR_ERR_ARGUMENT, "far_job_join has nowhere to put the job");
+    *job = NULL;
+    options = options ? options : &defaults;
+    struct caller_boot caller;
+    struct boot *boot = &caller.boot;
+    bool by_caller = options->allgather || options->size != 0;
+    TRY(by_caller ? boot_from_caller(&caller, options) : boot_from_launcher(&boot));
+    return join(boot, by_caller, options, job);
+}
+
+int far_face_join(const far_job_options *options, const struct leaders *leaders, far_job **job)
+{
+    struct caller_boot caller;
+    *job = NULL;
+    TRY(boot_from_caller(&caller, options));
+    caller.boot.allgather = NULL;
+    caller.boot.store = leaders_open(leaders, options->size);
+    int status = join(&caller.boot, true, options, job);
+    leaders_close();
+    return status;
 }
 
 int far_job_leave(far_job *job)

@@ -214,12 +214,11 @@ static int run(far_job *job, struct exchange *exchange, int listener,
     if (!may_go_on && listener >= 0)
         close(listener);
     TRY(greeted);
-    exchange->facts = facts_of(&exchange->own, exchange->greetings, exchange->count);
     if (!may_go_on) /* the second exchange says why */
         return make_round(NULL, exchange, status, NULL, is_agreed);
     facts_apply(&exchange->facts, job);
     /* Until the other nodes have been heard, only simulated ones are taken to share the host. */
-    if (exchange->count < job->size)
+    if (exchange->boot->store && exchange->count < job->size)
         job->peers.on_one_host = job->settings.node_size > 0;
     status = connect_neighbours(job, exchange, listener);
     return settle(job, exchange, status == FAR_OK ? open_layers(job) : status, is_agreed);
@@ -242,6 +241,7 @@ int wireup_run(far_job *job, struct boot *boot, int status, int (*open_layers)(f
         close(exchange.directory_file);
     star_close(&exchange.star);
     free(exchange.greetings);
+    free(exchange.firsts);
     return status;
 }
 

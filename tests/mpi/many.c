@@ -1,10 +1,31 @@
-/* More ranks than the core maps when it makes a region: a window learns of a rank on first use. */
+/* What a rank pays for the others. Only one rank of a node gathers at start-up, and a window learns
+ * of a rank on first use, if there are more than the core maps when it makes a region. */
 #include "support/census.h"
+#include <dlfcn.h>
 #include <mpi.h>
 
 enum { WORDS = 4096 };
 
 static int me, ranks, far, node_size;
+
+static int gathers;
+
+int PMPI_Allgather(const void *mine, int count, MPI_Datatype type, void *all, int each,
+                   MPI_Datatype all_type, MPI_Comm comm)
+{
+    __typeof__(&PMPI_Allgather) real;
+    *(void **)&real = dlsym(RTLD_NEXT, "PMPI_Allgather");
+    gathers++;
+    return real(mine, count, type, all, each, all_type, comm);
+}
+
+static void one_rank_of_a_node_has_gathered(void)
+{
+    int nodes = (ranks + node_size - 1) / node_size;
+    int all;
+    MPI_Allreduce(&gathers, &all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    CHECK_EQUAL(all, nodes > 1 ? nodes : 0);
+}
 
 static long count_shared_mappings(void)
 {
@@ -100,6 +121,7 @@ int main(void)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     CHECK(ranks % 2 == 0);
     far = (me + ranks / 2) % ranks;
+    one_rank_of_a_node_has_gathered();
     only_used_ranks_are_mapped();
     if (node_size >= ranks)
         a_shared_window_is_contiguous();

@@ -2,32 +2,17 @@
 #include "base/text.h"
 #include "mpi/host_threads.h"
 #include "mpi/host_writes.h"
+#include "mpi/join.h"
 #include "mpi/layout.h"
 #include "mpi/report.h"
 #include "mpi/request.h"
 #include "mpi/window.h"
 #include "mpi/window_team.h"
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Tells memory/adopt/statics.c that the library was loaded for the layer's sake. */
 __attribute__((visibility("default"))) const char farside_mpi_layer = 1;
-
-static int gather_by_host(const void *mine, void *all, size_t size, void *argument)
-{
-    (void)argument;
-    return size > INT_MAX || PMPI_Allgather(mine, (int)size, MPI_BYTE, all, (int)size, MPI_BYTE,
-                                            layer.world) != MPI_SUCCESS;
-}
-
-/* A thread waits in the job only inside an MPI call, so the host's thread level is kept. */
-static void move_host(void *argument)
-{
-    int found;
-    (void)argument;
-    HOST(Iprobe)(MPI_ANY_SOURCE, MPI_ANY_TAG, layer.world, &found, MPI_STATUS_IGNORE);
-}
 
 /* The first attribute of a communicator is deleted last, so the program's own can free windows.
  * MPICH still works while it deletes those of MPI_COMM_WORLD, which follow those of MPI_COMM_SELF.
@@ -97,9 +82,7 @@ static bool is_inspected(void)
 
 static int join(void)
 {
-    far_job_options options = {.rank = layer.rank, .allgather = gather_by_host, .idle = move_host};
-    PMPI_Comm_size(layer.world, &options.size);
-    int status = far_job_join(&options, &layer.job);
+    int status = layer_join();
     if (status != FAR_OK && is_inspected())
         return from_core(status);
     if (status != FAR_OK && layer.rank == 0)

@@ -1,0 +1,8 @@
+/* Joining the layer's job through the host. */
+#ifndef FARSIDE_MPI_JOIN_H
+#define FARSIDE_MPI_JOIN_H
+
+/* Collective over layer.world. Sets layer.job, and returns a status of the core's. */
+int layer_join(void);
+
+#endif
