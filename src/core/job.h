@@ -48,7 +48,7 @@ struct job_liveness {
     _Atomic bool outsiders_need_cleanup;
 };
 
-/* An outsider is the other end of one connection to a published region: see net/outside/outside.h.
+/* An outsider is the other end of one connection to a published region: see net/outside.h.
  * Its number, as a process, is the job's size plus its index, and is used again after it. */
 enum { MAX_OUTSIDERS = 1 << 16 };
 
@@ -69,6 +69,7 @@ struct job_progress {
     _Atomic int deaths_handled;
     _Atomic unsigned moves; /* changes after each pass that did some work */
     bool has_deaths_to_announce;
+    int deferred_of_members; /* batches; those of a stalled outsider must delay no announcement */
     struct device *unsettled_device; /* the device that commands are still writing to */
 };
 

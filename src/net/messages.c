@@ -4,7 +4,7 @@
 #include "base/allocate.h"
 #include "core/tsan.h"
 #include "net/network.h"
-#include "net/outside/outside.h"
+#include "net/outside.h"
 
 struct backlog_entry {
     struct link in_backlog;

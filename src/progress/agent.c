@@ -3,10 +3,10 @@
 #include "progress/agent.h"
 
 #include "memory/quiesce.h"
+#include "net/admission/listener.h"
 #include "net/heartbeat.h"
 #include "net/network.h"
-#include "net/outside/listener.h"
-#include "net/outside/outside.h"
+#include "net/outside.h"
 #include "progress/progress.h"
 #include <errno.h>
 #include <sched.h>

@@ -67,7 +67,8 @@ int progress(far_job *job)
         moved += job->handlers->retry(job);
         if (UNLIKELY(job->progress.deaths_handled != atomic_load(&job->liveness.deaths)))
             moved += clean_up_after_deaths(job);
-        else if (UNLIKELY(job->progress.has_deaths_to_announce) && !atomic_load(&job->has_deferred))
+        else if (UNLIKELY(job->progress.has_deaths_to_announce) &&
+                 job->progress.deferred_of_members == 0)
             moved += regions_announce_deaths(job); /* a pass later, behind their messages */
         quiesce_leave();
     }

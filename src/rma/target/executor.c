@@ -326,6 +326,7 @@ static COLD void defer(far_job *job, const struct run *run, bool is_first_of_lan
     kept->run.batch = memcpy(kept->storage, run->batch, run->size);
     kept->run.reply = memcpy((char *)kept->storage + run->size, run->reply, run->reply_length);
     list_append(&job->executor->deferred, &kept->in_executor);
+    job->progress.deferred_of_members += !job_is_outsider(job, (int)run->batch->from);
     if (!atomic_exchange(&job->has_deferred, true))
         doorbell_wake_agent(&job->inbox->doorbell);
 }
@@ -370,6 +371,7 @@ int executor_retry(far_job *job)
         struct deferred *next = next_of_lane(executor, item, kept->run.batch);
         if (next)
             next->is_first_of_lane = true;
+        job->progress.deferred_of_members -= !job_is_outsider(job, (int)kept->run.batch->from);
         list_remove(item);
         free(kept);
         moved++;

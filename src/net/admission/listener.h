@@ -1,11 +1,11 @@
 /* A job's published regions, and admitting the clients who have their keys. The job listens from
  * its first publication until it is left, so that it can tell a client that a key has been
  * withdrawn. */
-#ifndef FARSIDE_NET_OUTSIDE_LISTENER_H
-#define FARSIDE_NET_OUTSIDE_LISTENER_H
+#ifndef FARSIDE_NET_ADMISSION_LISTENER_H
+#define FARSIDE_NET_ADMISSION_LISTENER_H
 
 #include "core/job.h"
-#include "net/outside/descriptor.h"
+#include "net/admission/descriptor.h"
 
 /* After outside_open, with cancellation disabled. A published region keeps its descriptor. */
 int listener_publish(far_region *region, struct descriptor *descriptor);

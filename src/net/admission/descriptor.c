@@ -1,6 +1,6 @@
 /* A descriptor as bytes. Numbers are in network byte order. Every version must be whole words of 8
  * bytes, start with the magic and the version, and end with the checksum of the words before it. */
-#include "net/outside/descriptor.h"
+#include "net/admission/descriptor.h"
 
 #include "base/error.h"
 #include "base/hash.h"

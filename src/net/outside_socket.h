@@ -1,7 +1,7 @@
 /* The sockets to outsiders. A peer learns of this process's death by their closing, so a forked
  * child must not keep them open. */
-#ifndef FARSIDE_NET_OUTSIDE_SOCKETS_H
-#define FARSIDE_NET_OUTSIDE_SOCKETS_H
+#ifndef FARSIDE_NET_OUTSIDE_SOCKET_H
+#define FARSIDE_NET_OUTSIDE_SOCKET_H
 
 #include "core/job.h"
 

@@ -1,11 +1,11 @@
 /* Listening for clients, and the listener's side of the handshake. */
-#include "net/outside/listener.h"
+#include "net/admission/listener.h"
 
 #include "base/socket.h"
 #include "core/region.h"
-#include "net/outside/handshake.h"
-#include "net/outside/outside.h"
-#include "net/outside/sockets.h"
+#include "net/admission/handshake.h"
+#include "net/outside.h"
+#include "net/outside_socket.h"
 #include <sys/epoll.h>
 
 /* These bound what strangers can hold: connections that have not yet shown a key. */

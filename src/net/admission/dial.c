@@ -1,10 +1,10 @@
 /* Connecting to a listener: by its Unix socket if that is here, and otherwise by TCP. */
-#include "net/outside/dial.h"
+#include "net/admission/dial.h"
 
 #include "base/error.h"
 #include "base/sleep.h"
 #include "base/socket.h"
-#include "net/outside/sockets.h"
+#include "net/outside_socket.h"
 #include <arpa/inet.h>
 #include <poll.h>
 

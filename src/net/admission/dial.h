@@ -1,9 +1,9 @@
 /* The client's side of the handshake. */
-#ifndef FARSIDE_NET_OUTSIDE_DIAL_H
-#define FARSIDE_NET_OUTSIDE_DIAL_H
+#ifndef FARSIDE_NET_ADMISSION_DIAL_H
+#define FARSIDE_NET_ADMISSION_DIAL_H
 
 #include "core/job.h"
-#include "net/outside/handshake.h"
+#include "net/admission/handshake.h"
 
 struct admission {
     int socket;

@@ -1,5 +1,5 @@
 /* Making, tuning and closing the sockets to outsiders. */
-#include "net/outside/sockets.h"
+#include "net/outside_socket.h"
 
 #include "base/allocate.h"
 #include "base/socket.h"

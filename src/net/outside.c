@@ -1,10 +1,10 @@
 /* Opening the network to outsiders, moving their messages, and ending their connections. */
-#include "net/outside/outside.h"
+#include "net/outside.h"
 
 #include "core/liveness.h"
 #include "core/tsan.h"
 #include "net/messages.h"
-#include "net/outside/sockets.h"
+#include "net/outside_socket.h"
 #include "transport/loader.h"
 
 enum { EVENTS_AT_ONCE = 16 };

@@ -7,8 +7,8 @@
  * module lets go of all memory and reports the loss. Only then is the outsider PEER_DEAD. Once its
  * operations have failed it is PEER_CLEANED_UP, and its number is free when nothing refers to it.
  */
-#ifndef FARSIDE_NET_OUTSIDE_OUTSIDE_H
-#define FARSIDE_NET_OUTSIDE_OUTSIDE_H
+#ifndef FARSIDE_NET_OUTSIDE_H
+#define FARSIDE_NET_OUTSIDE_H
 
 #include "net/ports.h"
 #include <poll.h>

@@ -1,9 +1,9 @@
 /* What the two ends of a new connection say before its first message. The client sends a hello, and
  * the listener answers with a welcome. After any verdict but ADMITTED it closes the connection. */
-#ifndef FARSIDE_NET_OUTSIDE_HANDSHAKE_H
-#define FARSIDE_NET_OUTSIDE_HANDSHAKE_H
+#ifndef FARSIDE_NET_ADMISSION_HANDSHAKE_H
+#define FARSIDE_NET_ADMISSION_HANDSHAKE_H
 
-#include "net/outside/descriptor.h"
+#include "net/admission/descriptor.h"
 
 /* The two ends may be of different releases. So this must change with the format of the handshake,
  * of the TCP module's frames, or of batches and replies. It is sent in the host's byte order, as

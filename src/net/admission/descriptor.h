@@ -1,7 +1,7 @@
 /* The descriptor of a published region: where its process listens, and the key that admits to it.
  */
-#ifndef FARSIDE_NET_OUTSIDE_DESCRIPTOR_H
-#define FARSIDE_NET_OUTSIDE_DESCRIPTOR_H
+#ifndef FARSIDE_NET_ADMISSION_DESCRIPTOR_H
+#define FARSIDE_NET_ADMISSION_DESCRIPTOR_H
 
 #include "base/compiler.h"
 #include "transport/ip.h"
