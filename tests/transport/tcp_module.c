@@ -1,5 +1,6 @@
 /* Many peers each send a part of a message to the TCP module. It copies only a few of those parts,
- * sleeps meanwhile, and delivers every message once the rest has come. */
+ * sleeps meanwhile, and delivers every message once the rest has come. It also stops a transfer
+ * whose buffer is closed. */
 #include "support/check.h"
 #include "transport/tcp/port.h"
 #include <dlfcn.h>
@@ -69,6 +70,32 @@ static void connect_peer(int peer)
     poll_until_idle();
 }
 
+/* The port has taken a request for the buffer, and half of a WRITE's bytes, when it is closed. */
+static void close_a_buffer_in_use(enum frame_kind kind)
+{
+    static char memory[4 * MIB]; /* more than a socket holds */
+    struct iovec blocks[] = {{memory + 8, 4}, {memory, kind == WRITE ? 4 : sizeof memory}};
+    struct port_request request = {.borrows_sockets = true, .processes = 1, .describe = describe};
+    struct remote_buffer remote;
+    void *handle;
+    int pair[2];
+    CHECK_OK(module->open(&request, &port));
+    CHECK_EQUAL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
+    CHECK_OK(module->attach(port, 0, pair[0]));
+    CHECK_OK(module->open_remote_blocks(port, blocks, 2, kind == WRITE ? PEER_WRITES : PEER_READS,
+                                        &remote, &handle));
+    CHECK(write(pair[1], &(struct frame){kind, 0, remote.address}, sizeof(struct frame)) > 0);
+    CHECK(kind != WRITE || write(pair[1], "early", 5) == 5);
+    poll_until_idle();
+    CHECK(kind != WRITE || write(pair[1], "BAD", 3) == 3);
+    module->close_remote_buffer(port, handle);
+    poll_until(&lost, lost + 1);
+    CHECK(memcmp(memory, "y\0\0\0\0\0\0\0earl", 12) == 0);
+    module->close(port);
+    close(pair[0]);
+    close(pair[1]);
+}
+
 int main(void)
 {
     static const size_t cuts[] = {0, 5, 9000, sizeof(struct frame) + MAX_MESSAGE};
@@ -100,5 +127,8 @@ int main(void)
     }
     CHECK_EQUAL(tcp_port_of(port)->unfinished, 0);
     module->close(port);
+
+    close_a_buffer_in_use(WRITE);
+    close_a_buffer_in_use(READ);
     return 0;
 }

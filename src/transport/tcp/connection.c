@@ -181,6 +181,7 @@ bool connection_queue(struct tcp_port *port, struct connection *connection, stru
     if (message)
         memcpy(end + sizeof frame, message, frame.number);
     chunk->parts->iov_len += size;
+    chunk->key = payload ? payload->key : 0;
     if (payload) {
         memcpy(chunk->parts + 1, payload->blocks, payload->count * sizeof *payload->blocks);
         chunk->unsent.count += payload->count;

@@ -35,6 +35,7 @@ struct cursor {
 /* Frames that are yet to be sent, and perhaps a payload after them, which is not copied. */
 struct chunk {
     struct link in_output;
+    uint64_t key;                       /* of the open buffer that is its payload, or zero */
     struct cursor unsent;               /* in `parts` */
     struct iovec parts[1 + MAX_BLOCKS]; /* the frames, and then the payload */
     char bytes[CHUNK_SIZE];
@@ -63,6 +64,7 @@ struct connection {
     struct cursor payload;   /* where the next bytes belong, if its count is not zero */
     struct iovec *blocks;    /* the payload's, on the heap, since its buffer may be closed first */
     uint32_t payload_kind;
+    uint64_t payload_key;
 };
 
 struct peer {

@@ -99,12 +99,40 @@ static int open_remote_buffer(struct port *port, void *base, size_t size, enum b
     return open_remote_blocks(port, &(struct iovec){base, size}, 1, use, remote, handle);
 }
 
-static void close_remote_buffer(struct port *port, void *handle)
+static void free_buffer(struct buffer *buffer)
 {
-    struct buffer *buffer = handle;
-    (void)port;
     list_remove(&buffer->link);
     free(buffer);
+}
+
+static void end_payload(struct connection *connection)
+{
+    free(connection->blocks);
+    connection->blocks = NULL;
+    connection->payload.count = 0;
+}
+
+static bool is_using(struct connection *connection, uint64_t key)
+{
+    LIST_EACH (item, &connection->output)
+        if (CONTAINER_OF(item, struct chunk, in_output)->key == key)
+            return true;
+    return connection->payload.count > 0 && connection->payload_key == key;
+}
+
+/* A peer on a borrowed socket is not trusted, and may answer a command while its transfer is still
+ * under way. The memory is the program's again from now on, so that ends the connection. */
+static void close_remote_buffer(struct port *any_port, void *handle)
+{
+    struct tcp_port *port = tcp_port_of(any_port);
+    struct buffer *buffer = handle;
+    const struct peer *peer =
+        port->borrows_sockets ? sparse_find(&port->peers, buffer->grantee) : NULL;
+    if (peer && !peer->is_lost && peer->connection && is_using(peer->connection, buffer->key)) {
+        shutdown(peer->connection->socket, SHUT_RDWR);
+        end_payload(peer->connection);
+    }
+    free_buffer(buffer);
 }
 
 static int transfer_blocks(struct port *any_port, int process, const void *address, bool is_put,
@@ -160,7 +188,7 @@ static struct buffer *oldest_transfer(const struct connection *connection)
 static int end_transfer(struct buffer *buffer, int status, struct port_event *event)
 {
     *event = (struct port_event){.kind = PORT_TRANSFERRED, .data = buffer->token, .status = status};
-    close_remote_buffer(NULL, buffer);
+    free_buffer(buffer);
     return 1;
 }
 
@@ -181,8 +209,7 @@ static int count_payload(struct tcp_port *port, struct connection *connection, s
     advance(&connection->payload, size);
     if (connection->payload.count > 0)
         return 0;
-    free(connection->blocks);
-    connection->blocks = NULL;
+    end_payload(connection);
     return connection->payload_kind == WRITE
                ? answer(port, connection, WRITTEN, NULL)
                : end_transfer(oldest_transfer(connection), FAR_OK, event);
@@ -215,6 +242,7 @@ static int take_frame(struct tcp_port *port, struct connection *connection, stru
     memcpy(connection->blocks, buffer->blocks, buffer->count * sizeof *buffer->blocks);
     connection->payload = (struct cursor){connection->blocks, buffer->count};
     connection->payload_kind = frame->kind;
+    connection->payload_key = buffer->key;
     return count_payload(port, connection, 0, event);
 }
 
