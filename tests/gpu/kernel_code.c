@@ -175,6 +175,20 @@ KERNEL mistakes(struct work *work)
     EXPECT(far_device_flush(region) == FAR_ERR_ALIGNMENT);
 }
 
+KERNEL write_read_only(struct work *work)
+{
+    far_device_region *region = work->region;
+    uint64_t word = 1;
+    EXPECT(!far_device_pointer(region, work->me) && !far_device_pointer(region, work->next));
+    EXPECT(far_device_atomic(region, work->next, 0, FAR_UINT64, FAR_SUM, &word, &word) ==
+           FAR_ERR_READ_ONLY);
+    /* Only the host finds these, which fetch nothing. */
+    EXPECT(far_device_put_signal(FAR_THREAD, region, work->next, 0, &word, WORD, WORD, FAR_REPLACE,
+                                 1) == FAR_OK);
+    EXPECT(far_device_flush(region) == FAR_ERR_READ_ONLY);
+    EXPECT(far_device_get(FAR_THREAD, region, work->next, 0, &word, WORD) == FAR_OK && word == 0);
+}
+
 /* It calls nothing of the library's, and each block says when it is running. */
 KERNEL spin(struct work *work)
 {

@@ -185,6 +185,17 @@ static void mistakes(void)
     end();
 }
 
+static void read_only(void)
+{
+    begin(DEVICE, FAR_REGION_READ_ONLY | FAR_REGION_GPU_ATOMICS);
+    launch("write_read_only", 1);
+    finish();
+    CHECK_EQUAL(far_region_flush(site.region, FAR_ALL), FAR_ERR_READ_ONLY);
+    barrier();
+    CHECK(memory_word(site.base, 0) == 0 && memory_word(site.base, 1) == 0);
+    end();
+}
+
 /* Neither a kernel nor a stream goes on waiting for the dead. */
 static void death(void)
 {
@@ -227,6 +238,7 @@ int main(int count, char **arguments)
     RUN(atomics(FAR_REGION_GPU_ATOMICS));
     RUN(back_pressure());
     RUN(mistakes());
+    RUN(read_only());
     world_leave();
     return 0;
 }

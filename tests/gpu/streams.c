@@ -46,6 +46,27 @@ static void exchange(enum place region_place, enum place buffer_place, far_op op
     memory_delete(PINNED, gate);
 }
 
+static void read_only(void)
+{
+    struct site site = site_open(DEVICE, SIZE, (far_region_options){.flags = FAR_REGION_READ_ONLY});
+    char *buffer = memory_new(DEVICE, SIZE);
+    memory_fill(site.base, SIZE, 1);
+    barrier();
+    CHECK(!info_of(site.region, next).device_pointer);
+    CHECK_EQUAL(far_put(NULL, site.region, next, 0, buffer, SIZE, NULL), FAR_ERR_READ_ONLY);
+    CHECK_EQUAL(far_stream_put(gpu.stream, site.region, next, 0, buffer, SIZE, NULL),
+                FAR_ERR_READ_ONLY);
+    CHECK_EQUAL(far_stream_put(gpu.stream, site.region, next, 0, NULL, 0,
+                               &(far_signal){NULL, 0, FAR_REPLACE, 1}),
+                FAR_ERR_READ_ONLY);
+    CHECK_OK(far_stream_get(gpu.stream, site.region, next, 0, buffer, SIZE));
+    CHECK_CUDA(gpu.synchronize(gpu.stream));
+    barrier();
+    CHECK(memory_is_filled(buffer, SIZE, 1) && memory_is_filled(site.base, SIZE, 1));
+    site_close(site);
+    memory_delete(DEVICE, buffer);
+}
+
 /* More than the library keeps at a time. */
 static void flood(void)
 {
@@ -215,6 +236,7 @@ int main(void)
     if (is_near(next))
         RUN(flood());
     RUN(mistakes());
+    RUN(read_only());
     leave_while_waiting();
     return 0;
 }

@@ -366,5 +366,7 @@ __attribute__((constructor)) static void wrap(void)
     farside_module.open_remote_buffer = open_remote_buffer;
     farside_module.close_remote_buffer = close_remote_buffer;
     farside_module.transfer = transfer;
+    farside_module.open_remote_blocks = NULL;
+    farside_module.transfer_blocks = NULL;
     farside_module.atomic = post_atomic;
 }

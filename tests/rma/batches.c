@@ -2,7 +2,9 @@
 #include "base/element.h"
 #include "core/region.h"
 #include "core/ticket.h"
+#include "net/rendezvous.h"
 #include "progress/progress.h"
+#include "rma/target/command.h"
 #include "rma/target/executor.h"
 #include <setjmp.h>
 #include <stdarg.h>
@@ -93,6 +95,8 @@ static void malformed_command_spoils_its_whole_batch(void **state)
         {.command = {.kind = COMMAND_COMPARE_SWAP, .type = FAR_INT32, .size = 8}},
         {.command = {.kind = COMMAND_LOOK_UP, .flags = FETCHING, .size = 8}},
         {.command = {.kind = COMMAND_LOCK, .op = LOCK_MODES}},
+        {.command = {.kind = COMMAND_RENDEZVOUS_PUT, .op = RENDEZVOUS_LIST, .size = 8}},
+        {.command = {.kind = COMMAND_RENDEZVOUS_PUT, .op = RENDEZVOUS_LIST, .size = 48}},
     };
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         add_sound_put();
@@ -162,6 +166,31 @@ static void forwarded_command_is_checked_too(void **state)
         run_forwarded((struct command){COMMAND_ACCUMULATE, 0, FAR_INT64, FAR_SUM, 8, 0, 12}, 0), 0);
 }
 
+/* The second block is the given one. With no network, a sound list ends in FAR_ERR_ARGUMENT. */
+static int run_list(enum command_kind kind, struct command_block block, uint64_t total)
+{
+    struct {
+        struct command command;
+        uint64_t name, size, address, key_size;
+        struct command_block blocks[2];
+    } list = {
+        {.kind = (uint8_t)kind, .op = RENDEZVOUS_LIST, .size = sizeof list - sizeof list.command},
+        .size = total,
+        .blocks = {{0, 8}, block}};
+    return command_run_rendezvous(region, 0, &list.command, &(struct rendezvous_transfer *){NULL});
+}
+
+static void every_block_of_a_list_is_checked(void **state)
+{
+    (void)state;
+    const enum command_kind put = COMMAND_RENDEZVOUS_PUT;
+    assert_int_equal(run_list(put, (struct command_block){SIZE - 8, 8}, 16), FAR_ERR_ARGUMENT);
+    assert_int_equal(run_list(put, (struct command_block){SIZE - 7, 8}, 16), FAR_ERR_RANGE);
+    assert_int_equal(run_list(put, (struct command_block){8, UINT64_MAX}, 7), FAR_ERR_RANGE);
+    assert_int_equal(run_list(put, (struct command_block){8, 8}, 15), FAR_ERR_RANGE);
+    assert_int_equal(run_list(put, (struct command_block){8, 8}, 17), FAR_ERR_RANGE);
+}
+
 static uint64_t below(uint64_t limit)
 {
     static uint64_t state;
@@ -203,6 +232,9 @@ static void no_command_changes_a_read_only_part(void **state)
     assert_int_equal(run(), 0);
     assert_int_equal(run_forwarded((struct command){.kind = COMMAND_PUT, .size = 8}, 0), 0);
     assert_int_equal(run_random_commands(), 0);
+    const struct command_block block = {8, 8};
+    assert_int_equal(run_list(COMMAND_RENDEZVOUS_PUT, block, 16), FAR_ERR_READ_ONLY);
+    assert_int_equal(run_list(COMMAND_RENDEZVOUS_GET, block, 16), FAR_ERR_ARGUMENT);
     region = writable;
 }
 
@@ -212,6 +244,7 @@ int main(void)
         cmocka_unit_test(malformed_command_spoils_its_whole_batch),
         cmocka_unit_test(command_out_of_bounds_fails_alone),
         cmocka_unit_test(forwarded_command_is_checked_too),
+        cmocka_unit_test(every_block_of_a_list_is_checked),
         cmocka_unit_test(random_commands_stay_inside_the_region),
         cmocka_unit_test(no_command_changes_a_read_only_part),
     };

@@ -13,7 +13,7 @@ foreach(program xpmem_regions xpmem_statics)
   add_dependencies(${program} xpmem_double)
 endforeach()
 
-foreach(case any_memory attach_again mixed refused forks unmapped)
+foreach(case any_memory attach_again mixed refused forks unmapped read_only)
   farside_test(xpmem.${case} COMMAND xpmem_regions ${case} ENV ${doubled} LABELS direct TIMEOUT 60)
 endforeach()
 # The thread sanitizer chooses where attachments go, and may map its own memory in a dead one's place.

@@ -87,6 +87,22 @@ static void any_memory(void)
     exercise(map_fresh(pages, 64 * LENT) + 8, 8, 0, ~0U);
 }
 
+static void read_only(void)
+{
+    far_region *region;
+    uint64_t *words = (void *)map_fresh(NULL, LENT);
+    uint64_t word;
+    *words = 7;
+    CHECK_OK(far_region_expose(team, words, LENT,
+                               &(far_region_options){.flags = FAR_REGION_READ_ONLY}, &region));
+    CHECK(query(region, next).way == FAR_WAY_DIRECT && !query(region, next).pointer);
+    CHECK_EQUAL(add_one(region, next, 0), FAR_ERR_READ_ONLY);
+    CHECK_EQUAL(far_put(NULL, region, next, 0, "x", 1, NULL), FAR_ERR_READ_ONLY);
+    CHECK_OK(far_get(NULL, region, next, 0, &word, sizeof word, NULL));
+    CHECK_OK(far_region_destroy(region));
+    CHECK(word == 7 && *words == 7);
+}
+
 static void attach_again(void)
 {
     far_region *region;
@@ -247,7 +263,8 @@ int main(int argc, char **argv)
     } cases[] = {{"any_memory", any_memory}, {"attach_again", attach_again},
                  {"mixed", mixed},           {"refused", refused},
                  {"without", without},       {"forks", forks},
-                 {"unmapped", unmapped},     {"death", death}};
+                 {"unmapped", unmapped},     {"death", death},
+                 {"read_only", read_only}};
     size_t chosen = 0;
     while (argc != 2 || strcmp(cases[chosen].name, argv[1]) != 0)
         CHECK(++chosen < COUNT_OF(cases));
