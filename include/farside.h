@@ -233,8 +233,8 @@ int far_region_address(far_region *region, int rank, size_t offset, size_t size,
 enum { FAR_MAX_DESCRIPTOR = 512 };
 
 /* Lets whoever has the descriptor use this member's part. `descriptor` has room for
- * FAR_MAX_DESCRIPTOR bytes, and `*size` gets how many are used. Other hosts can connect only if
- * FARSIDE_INTERFACE is set, or the job itself spans hosts. */
+ * FAR_MAX_DESCRIPTOR bytes, and `*size` gets how many are used. The job then listens on the
+ * network, unless FARSIDE_INTERFACE is lo. */
 int far_region_publish(far_region *region, void *descriptor, size_t *size);
 /* From its return on, no outside process touches the part, and its descriptor is refused.
  * far_region_destroy does this too. */

@@ -2,12 +2,11 @@
 #include "job/facts.h"
 
 #include "base/hash.h"
+#include "base/host.h"
 #include "transport/cards.h"
 #include "transport/choice.h"
 #include "transport/loader.h"
-#include <errno.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 
 /* Each of these must be on in every process or in none. */
 static const char *const all_or_none[] = {"FARSIDE_CHECK", "FARSIDE_LAZY", "FARSIDE_PROFILE",
@@ -37,27 +36,6 @@ static uint64_t traits_of(const struct settings *settings)
     for (int i = 0; i < SWITCHES; i++)
         traits |= UINT64_C(1) << (SWITCH + 2 * i + is_on[i]);
     return traits;
-}
-
-static int identify_machine(uint64_t *machine)
-{
-    char text[256] = "";
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    /* Falling back after a transient error would put this process on a node of its own. */
-    if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
-        return fail_errno("cannot read this machine's identity");
-    if (!file || !fgets(text, sizeof text, file))
-        gethostname(text, sizeof text - 1);
-    if (file)
-        fclose(file);
-    *machine = hash_add_text(0, text);
-    return FAR_OK;
-}
-
-static uint64_t identify_host(uint64_t machine)
-{
-    struct stat network;
-    return stat("/proc/self/ns/net", &network) == 0 ? hash_add(machine, network.st_ino) : machine;
 }
 
 /* The sockets of fd_exchange work within one network namespace, and admit only one user. */

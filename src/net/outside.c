@@ -23,7 +23,6 @@ static int open_network(far_job *job, struct network *network)
     const char *interface = job->settings.interface;
     network->request = (struct port_request){
         .interface = interface && *interface ? interface : NULL,
-        .loopback_only = job->peers.on_one_host,
         .borrows_sockets = true,
         .processes = job->size + MAX_OUTSIDERS,
         .describe = error_describe,

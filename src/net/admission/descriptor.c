@@ -4,10 +4,11 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/host.h"
 #include <endian.h>
 #include <string.h>
 
-enum { VERSION = 1, WORD = sizeof(uint64_t) };
+enum { VERSION = 1, PORT_BITS = 16, WORD = sizeof(uint64_t) };
 
 static const char magic[4] = {'F', 'A', 'R', 'D'};
 
@@ -16,6 +17,7 @@ struct layout {
     uint8_t version, ip_version;
     uint16_t port;
     uint8_t address[16]; /* an IPv4 address is followed by zeros */
+    uint64_t host_and_loopback_port;
     uint64_t listener;
     uint8_t key[DESCRIPTOR_KEY_SIZE];
     uint64_t checksum;
@@ -23,6 +25,14 @@ struct layout {
 
 _Static_assert(sizeof(struct layout) == DESCRIPTOR_SIZE, "the layout has no padding");
 _Static_assert((int)DESCRIPTOR_SIZE <= (int)FAR_MAX_DESCRIPTOR, "callers have room for it");
+
+int descriptor_find_host(uint64_t *host)
+{
+    uint64_t machine;
+    TRY(identify_machine(&machine));
+    *host = identify_host(machine) >> PORT_BITS;
+    return FAR_OK;
+}
 
 static uint64_t word_at(const uint8_t *bytes)
 {
@@ -47,6 +57,8 @@ void descriptor_write(const struct descriptor *descriptor, uint8_t bytes[DESCRIP
     struct layout layout = {.version = VERSION,
                             .ip_version = is_v4 ? 4 : 6,
                             .port = is_v4 ? address->v4.sin_port : address->v6.sin6_port,
+                            .host_and_loopback_port = htobe64(descriptor->host << PORT_BITS |
+                                                              ntohs(descriptor->loopback_port)),
                             .listener = htobe64(descriptor->listener)};
     memcpy(layout.magic, magic, sizeof magic);
     if (is_v4)
@@ -74,6 +86,8 @@ static void decode(const struct layout *layout, struct descriptor *descriptor)
         address->v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = layout->port};
         memcpy(&address->v6.sin6_addr, layout->address, sizeof address->v6.sin6_addr);
     }
+    descriptor->host = be64toh(layout->host_and_loopback_port) >> PORT_BITS;
+    descriptor->loopback_port = htons((uint16_t)be64toh(layout->host_and_loopback_port));
     descriptor->listener = be64toh(layout->listener);
     memcpy(descriptor->key, layout->key, sizeof layout->key);
 }

@@ -1,4 +1,5 @@
-/* Connecting to a listener: by its Unix socket if that is here, and otherwise by TCP. */
+/* Connecting to a listener: by its Unix socket if that is here, and otherwise by TCP. On the
+ * listener's own host that goes to loopback. */
 #include "net/admission/dial.h"
 
 #include "base/error.h"
@@ -15,12 +16,14 @@ struct call {
     const far_job *job;
     const struct descriptor *descriptor;
     int64_t began_ns, timeout_ns;
+    union ip_address address;
+    bool is_on_its_host;
     char place[INET6_ADDRSTRLEN + sizeof " port 65535"]; /* for messages */
 };
 
 static void name_place(struct call *call)
 {
-    const union ip_address *address = &call->descriptor->address;
+    const union ip_address *address = &call->address;
     bool is_v4 = address->any.sa_family == AF_INET;
     char host[INET6_ADDRSTRLEN] = "";
     inet_ntop(address->any.sa_family,
@@ -61,7 +64,7 @@ static int await(const struct call *call, int socket, short event)
 
 static int connect_by_tcp(const struct call *call, int *socket)
 {
-    const struct sockaddr *address = &call->descriptor->address.any;
+    const struct sockaddr *address = &call->address.any;
     *socket = socket_make(address->sa_family);
     if (*socket < 0 || (connect(*socket, address, ip_size(address)) != 0 && errno != EINPROGRESS))
         return errno;
@@ -105,19 +108,12 @@ static int attempt(const struct call *call, struct admission *admission)
     return error;
 }
 
-static bool is_loopback(const union ip_address *address)
-{
-    return address->any.sa_family == AF_INET
-               ? ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-               : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-}
-
 static int refuse_as_stale(const struct call *call)
 {
     return fail(FAR_ERR_DESCRIPTOR, "the descriptor is stale: its job no longer listens on %s%s",
                 call->place,
-                is_loopback(&call->descriptor->address)
-                    ? " (or is on another host, where it needs FARSIDE_INTERFACE)"
+                is_loopback_address(&call->address) && !call->is_on_its_host
+                    ? " here, and is on another host if it still exists"
                     : "");
 }
 
@@ -158,7 +154,12 @@ static int judge(const struct call *call, const struct welcome *welcome)
 int dial(const far_job *job, const struct descriptor *descriptor, int64_t timeout_ns,
          struct admission *admission)
 {
-    struct call call = {job, descriptor, clock_ns(), timeout_ns, ""};
+    struct call call = {job, descriptor, clock_ns(), timeout_ns, .address = descriptor->address};
+    uint64_t host;
+    TRY(descriptor_find_host(&host));
+    call.is_on_its_host = host == descriptor->host;
+    if (call.is_on_its_host && descriptor->loopback_port != 0)
+        call.address = loopback_address(descriptor->loopback_port);
     name_place(&call);
     int error = ECONNRESET;
     for (int i = 0; i < MOST_ATTEMPTS && error == ECONNRESET; i++)

@@ -32,10 +32,9 @@ struct watched {
 };
 
 struct listener {
-    union ip_address address;
-    uint64_t name;
+    struct descriptor common; /* all but the key */
     int epoll;
-    struct watched by_tcp, locally;
+    struct watched on_interface, on_loopback, locally;
     struct link publications;
     /* Only the agent uses the rest. */
     struct link callers; /* the oldest is first */
@@ -87,7 +86,7 @@ static struct welcome admit(far_job *job, const struct hello *hello, int socket)
     const struct listener *listener = listener_of(job);
     if (hello->protocol != OUTSIDE_PROTOCOL)
         return (struct welcome){.verdict = OTHER_PROTOCOL};
-    if (hello->listener != listener->name)
+    if (hello->listener != listener->common.listener)
         return (struct welcome){.verdict = OTHER_LISTENER};
     far_region *region = find_by_key(listener, hello->key);
     struct outsider *client;
@@ -196,33 +195,65 @@ static void free_listener(struct listener *listener)
     drop_callers(listener, 0);
     LIST_EACH (item, &listener->publications)
         free(CONTAINER_OF(item, struct publication, in_listener));
-    socket_close(listener->by_tcp.socket);
+    socket_close(listener->on_interface.socket);
+    socket_close(listener->on_loopback.socket);
     socket_close(listener->locally.socket);
     if (listener->epoll >= 0)
         close(listener->epoll);
     free(listener);
 }
 
+static bool listen_at(const struct listener *listener, struct watched *watched,
+                      const struct sockaddr *address, socklen_t size)
+{
+    watched->socket = socket_make(address->sa_family);
+    return watched->socket >= 0 && bind(watched->socket, address, size) == 0 &&
+           listen(watched->socket, SOMAXCONN) == 0 && watch(listener, watched);
+}
+
 static bool listen_locally(struct listener *listener)
 {
     struct sockaddr_un address;
-    socklen_t size = local_socket_address(listener->name, &address);
-    int socket = listener->locally.socket = socket_make(AF_UNIX);
-    return socket >= 0 && bind(socket, (struct sockaddr *)&address, size) == 0 &&
-           listen(socket, SOMAXCONN) == 0 && watch(listener, &listener->locally);
+    socklen_t size = local_socket_address(listener->common.listener, &address);
+    return listen_at(listener, &listener->locally, (struct sockaddr *)&address, size);
 }
 
-static int start_listening(far_job *job, struct listener *listener)
+/* If this fails, as it does while loopback is down, the host's own processes use the interface. */
+static void listen_on_loopback(struct listener *listener)
+{
+    union ip_address address = loopback_address(0);
+    socklen_t size = sizeof address.v4;
+    if (listen_at(listener, &listener->on_loopback, &address.any, size) &&
+        getsockname(listener->on_loopback.socket, &address.any, &size) == 0)
+        listener->common.loopback_port = address.v4.sin_port;
+}
+
+/* The interface is the one that a job between hosts would take, or loopback if there is no other.
+ */
+static int listen_on_interface(const far_job *job, struct listener *listener)
 {
     const struct network *network = atomic_load(&job->outside);
-    int socket = network->module->listen(&network->request, &listener->address);
-    TRY(socket);
-    listener->by_tcp.socket = socket_keep_from_children(socket);
+    struct port_request request = network->request;
+    int socket = network->module->listen(&request, &listener->common.address);
+    request.loopback_only = true;
+    if (socket < 0 && !request.interface)
+        socket = network->module->listen(&request, &listener->common.address);
+    listener->on_interface.socket = socket_keep_from_children(socket);
+    return socket < 0 ? socket : FAR_OK;
+}
+
+static int start_listening(const far_job *job, struct listener *listener)
+{
+    struct descriptor *common = &listener->common;
+    TRY(descriptor_find_host(&common->host));
+    TRY(listen_on_interface(job, listener));
     listener->epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (listener->epoll < 0 || getentropy(&listener->name, sizeof listener->name) != 0 ||
-        !watch(listener, &listener->by_tcp) ||
+    if (listener->epoll < 0 || getentropy(&common->listener, sizeof common->listener) != 0 ||
+        !watch(listener, &listener->on_interface) ||
         (socket_may_be_local(job) && !listen_locally(listener)))
         return fail_errno("cannot listen for connections to a region");
+    if (!is_loopback_address(&common->address))
+        listen_on_loopback(listener);
     return FAR_OK;
 }
 
@@ -232,7 +263,8 @@ static int open_listener(far_job *job)
     if (!listener)
         return fail_memory("a listener");
     *listener = (struct listener){.epoll = -1,
-                                  .by_tcp = {.socket = -1, .listens = true},
+                                  .on_interface = {.socket = -1, .listens = true},
+                                  .on_loopback = {.socket = -1, .listens = true},
                                   .locally = {.socket = -1, .listens = true, .is_local = true}};
     list_init(&listener->publications);
     list_init(&listener->callers);
@@ -280,7 +312,7 @@ static int publish_locked(far_region *region, struct descriptor *descriptor)
         *publication = made;
         list_append(&listener->publications, &publication->in_listener);
     }
-    *descriptor = (struct descriptor){.address = listener->address, .listener = listener->name};
+    *descriptor = listener->common;
     memcpy(descriptor->key, publication->key, sizeof descriptor->key);
     return FAR_OK;
 }
