@@ -1,9 +1,6 @@
 /* soak ROUNDS [MILLISECONDS]: threads, jobs, teams, regions, contexts, queues and symmetric blocks
- * come and go, in rounds that last at least so long. What a process holds must stay flat: the least
- * of the last quarter may not be much above the most of the first quarter. */
-#include "support/census.h"
-#include "support/world.h"
-#include <malloc.h>
+ * come and go, in rounds that last at least so long. */
+#include "soak/gauges.h"
 #include <shmem.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -11,34 +8,6 @@
 enum { THREADS = 3, MOST_MEMBERS = 16, ROUNDS_FOR_A_JOB = 25, LARGEST = 300 * 1024 };
 
 static long round_number;
-
-static long malloc_kibibytes(void)
-{
-    struct mallinfo2 heap = mallinfo2();
-    return (long)((heap.uordblks + heap.hblkhd) / KIB);
-}
-
-static long resident_kibibytes(void)
-{
-    return census_status("RssAnon:") + census_status("RssShmem:");
-}
-
-static long mappings(void)
-{
-    return census_mappings("");
-}
-
-/* The slack is for bounded caches, which fill as the threads happen to overlap. */
-static struct gauge {
-    const char *name;
-    long (*read)(void);
-    long slack, early, late;
-} gauges[] = {
-    {.name = "descriptors", .read = census_descriptors, .slack = 4},
-    {.name = "mappings", .read = mappings, .slack = 32},
-    {.name = "KiB from malloc", .read = malloc_kibibytes, .slack = 256},
-    {.name = "KiB resident", .read = resident_kibibytes, .slack = 8192},
-};
 
 /* Each member writes to the next, at `offset`. */
 static void pass_on(far_team *on, far_region *region, size_t offset, const char *own, size_t size)
@@ -134,17 +103,6 @@ static void use_another_job(void)
     CHECK_OK(far_job_leave(other));
 }
 
-static void read_gauges(long quarter)
-{
-    for (struct gauge *gauge = gauges; gauge < gauges + COUNT_OF(gauges); gauge++) {
-        long value = gauge->read();
-        if (quarter == 0 && value > gauge->early)
-            gauge->early = value;
-        if (quarter == 3 && (gauge->late == 0 || value < gauge->late))
-            gauge->late = value;
-    }
-}
-
 int main(int argc, char **argv)
 {
     CHECK(argc > 1);
@@ -166,11 +124,5 @@ int main(int argc, char **argv)
     }
     world_leave();
     shmem_finalize();
-    int grown = 0;
-    for (const struct gauge *gauge = gauges; gauge < gauges + COUNT_OF(gauges); gauge++) {
-        printf("PE %d: %s: at most %ld early, at least %ld late\n", me, gauge->name, gauge->early,
-               gauge->late);
-        grown += gauge->late > gauge->early + gauge->slack;
-    }
-    return grown;
+    return judge_gauges();
 }
