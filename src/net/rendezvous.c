@@ -3,6 +3,7 @@
 
 #include "base/allocate.h"
 #include "core/tsan.h"
+#include "net/heartbeat_state.h"
 #include "net/messages.h"
 #include "net/registration.h"
 #include "transport/tcp.h"
@@ -398,6 +399,8 @@ static int start(struct rendezvous_transfer *made, const struct exposed_buffer *
         ask_for_parts(made);
     } else if (status != FAR_OK) {
         end_transfer(&made->token, status);
+    }
+    if (status == FAR_ERR_BUSY) {
         free(made);
         return status;
     }
@@ -430,9 +433,18 @@ int rendezvous_start_list(far_job *job, _Atomic int *in_flight, int origin, bool
     return start(made, exposed, transfer);
 }
 
+/* A later signal or notification must not announce the data of a transfer that has failed. So the
+ * origin is given up, and its lane stays deferred until that drops it. An outsider's transfer fails
+ * only with its connection. */
 int rendezvous_finish(struct rendezvous_transfer **transfer)
 {
-    int status = (*transfer)->status;
+    const struct rendezvous_transfer *own = *transfer;
+    int status = own->status;
+    if (status != FAR_OK && status != FAR_ERR_BUSY && !own->is_cancelled) {
+        if (!job_is_outsider(own->job, own->peer))
+            heartbeat_lose(own->job, own->peer);
+        return FAR_ERR_BUSY;
+    }
     if (status != FAR_ERR_BUSY) {
         free(*transfer);
         *transfer = NULL;
