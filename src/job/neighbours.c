@@ -88,7 +88,7 @@ int neighbours_connect(far_job *job, const struct fd_exchange *exchange, int *di
 void neighbours_release_dead(far_job *job)
 {
     struct peers *peers = &job->peers;
-    if (job->face.names_calls)
+    if (job->face.fails_as_a_whole)
         return;
     for (int i = 0; i < peers->neighbour_count; i++) {
         if (!job_is_dead(job, peers->neighbours[i].process))

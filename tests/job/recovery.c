@@ -68,6 +68,7 @@ int main(void)
     CHECK(me != WATCHER || (is_filled(info.pointer, MIB, VICTIM) && !is_freed(watch, 0)));
     CHECK_OK(far_barrier(survivors));
     CHECK_FAILS(far_region_destroy(area.region), FAR_ERR_PEER, "process 0 ");
+    free(area.starts);
     CHECK_OK(far_barrier(survivors));
     CHECK(me != WATCHER || is_freed(watch, 30000));
 

@@ -91,6 +91,7 @@ static int join(void)
         return refuse(MPI_ERR_OTHER, "libfarside and its MPI layer are of different releases");
     if (layer.job) {
         layer.job->face.names_calls = true;
+        layer.job->face.fails_as_a_whole = true;
         layer.job->face.allows_read_only = true;
         layer.job->face.bystanders = &host_threads;
         layer.job->face.has_one_caller = !layer.is_concurrent;

@@ -214,7 +214,7 @@ static int process_of(const far_team *team, int rank, int *process)
 static int check_alive(const far_team *team, int process)
 {
     if (process == FAR_ALL)
-        return team->job->face.names_calls ? liveness_check_team(team) : FAR_OK;
+        return team->job->face.fails_as_a_whole ? liveness_check_team(team) : FAR_OK;
     return job_is_dead(team->job, process) ? liveness_fail(team->job, process) : FAR_OK;
 }
 
