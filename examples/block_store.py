@@ -62,7 +62,9 @@ class Shard:
 
     async def dismiss_worker(self) -> None:
         self.connection.close()
-        await self.worker.communicate(b"\n")
+        assert self.worker.stdin
+        self.worker.stdin.close()
+        await self.worker.wait()
 
     async def request(self) -> None:
         wanted = self.random.choice(BLOCKS, BATCH, replace=False)

@@ -44,7 +44,7 @@ static bool find_common_type(const struct buffers *buffers, far_type *type)
 static PyObject *barrier(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle *team;
-    if (!PyArg_ParseTuple(arguments, "O!", handle_type, &team) || !handle_check(team))
+    if (!PyArg_ParseTuple(arguments, "O&", parse_team, &team) || !handle_check(team))
         return NULL;
     PyThreadState *thread = team_enter(team);
     int status = far_barrier(team->pointer);
@@ -57,7 +57,7 @@ static PyObject *broadcast(PyObject *Py_UNUSED(module), PyObject *arguments)
     struct buffers at = {0};
     PyObject *buffer;
     int root;
-    if (!PyArg_ParseTuple(arguments, "O!Oi", handle_type, &at.team, &buffer, &root) ||
+    if (!PyArg_ParseTuple(arguments, "O&Oi", parse_team, &at.team, &buffer, &root) ||
         !handle_check(at.team))
         return NULL;
     bool is_root = root == far_team_rank(at.team->pointer);
@@ -79,7 +79,7 @@ static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *arguments)
     int op;
     int exclusive = -1;
     far_type type;
-    if (!PyArg_ParseTuple(arguments, "O!OOi|p", handle_type, &at.team, &destination, &source, &op,
+    if (!PyArg_ParseTuple(arguments, "O&OOi|p", parse_team, &at.team, &destination, &source, &op,
                           &exclusive) ||
         !take(&at, destination, source) || !find_common_type(&at, &type) || !have_equal_sizes(&at))
         return release(&at, NULL);
@@ -99,7 +99,7 @@ static PyObject *gather(PyObject *Py_UNUSED(module), PyObject *arguments)
     struct buffers at = {0};
     PyObject *destination;
     PyObject *source;
-    if (!PyArg_ParseTuple(arguments, "O!OO", handle_type, &at.team, &destination, &source) ||
+    if (!PyArg_ParseTuple(arguments, "O&OO", parse_team, &at.team, &destination, &source) ||
         !take(&at, destination, source))
         return release(&at, NULL);
     int64_t total = at.source.len;
@@ -126,7 +126,7 @@ static PyObject *alltoall(PyObject *Py_UNUSED(module), PyObject *arguments)
     struct buffers at = {0};
     PyObject *destination;
     PyObject *source;
-    if (!PyArg_ParseTuple(arguments, "O!OO", handle_type, &at.team, &destination, &source) ||
+    if (!PyArg_ParseTuple(arguments, "O&OO", parse_team, &at.team, &destination, &source) ||
         !take(&at, destination, source) || !have_equal_sizes(&at))
         return release(&at, NULL);
     int members = far_team_size(at.team->pointer);

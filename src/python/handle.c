@@ -6,6 +6,8 @@
 /* A part has a limited share of this, so hundreds of stalled peers leave room for the others. */
 enum { MOST_COMPLETIONS = 512 * MOST_POSTED };
 
+static const char *const kind_names[] = {"job", "team", "region", "connection"};
+
 static bool is_inherited(const struct handle *handle)
 {
     return handle->forks != forks;
@@ -18,16 +20,41 @@ bool handle_is_open(const struct handle *handle)
 
 bool handle_check(const struct handle *handle)
 {
-    static const char *const names[] = {"job", "team", "region", "connection"};
     if (is_inherited(handle))
         raise_error(FAR_ERR_STATE, "the %s belongs to the process from which this one was forked",
-                    names[handle->kind]);
+                    kind_names[handle->kind]);
     else if (!handle_is_open(handle))
         raise_error(FAR_ERR_STATE, "the %s is closed",
-                    names[handle->job->is_closing ? KIND_JOB : handle->kind]);
+                    kind_names[handle->job->is_closing ? KIND_JOB : handle->kind]);
     else
         return true;
     return false;
+}
+
+static bool parse_kind(PyObject *object, enum kind kind, void *result)
+{
+    struct handle *handle = (struct handle *)object;
+    *(struct handle **)result = handle;
+    if (Py_IS_TYPE(object, handle_type) &&
+        (handle->kind == KIND_CONNECTION ? KIND_REGION : handle->kind) == kind)
+        return true;
+    PyErr_Format(PyExc_TypeError, "this call needs a %s", kind_names[kind]);
+    return false;
+}
+
+int parse_job(PyObject *object, void *job)
+{
+    return parse_kind(object, KIND_JOB, job);
+}
+
+int parse_team(PyObject *object, void *team)
+{
+    return parse_kind(object, KIND_TEAM, team);
+}
+
+int parse_region(PyObject *object, void *region)
+{
+    return parse_kind(object, KIND_REGION, region);
 }
 
 PyThreadState *handle_enter(struct handle *handle)
@@ -138,7 +165,7 @@ static PyObject *job_team(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle *job;
     int is_of_node;
-    if (!PyArg_ParseTuple(arguments, "O!p", handle_type, &job, &is_of_node) || !handle_check(job))
+    if (!PyArg_ParseTuple(arguments, "O&p", parse_job, &job, &is_of_node) || !handle_check(job))
         return NULL;
     struct handle *team = new_handle(KIND_TEAM, job);
     if (!team)
@@ -153,7 +180,7 @@ static PyObject *create_team(PyObject *Py_UNUSED(module), PyObject *arguments)
     const char *ranks;
     Py_ssize_t size;
     uint64_t tag;
-    if (!PyArg_ParseTuple(arguments, "O!y#O&", handle_type, &parent, &ranks, &size, parse_value,
+    if (!PyArg_ParseTuple(arguments, "O&y#O&", parse_team, &parent, &ranks, &size, parse_value,
                           &tag) ||
         !handle_check(parent))
         return NULL;
@@ -171,7 +198,7 @@ static PyObject *create_team(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *rank_and_size(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle *team;
-    if (!PyArg_ParseTuple(arguments, "O!", handle_type, &team) || !handle_check(team))
+    if (!PyArg_ParseTuple(arguments, "O&", parse_team, &team) || !handle_check(team))
         return NULL;
     return Py_BuildValue("ii", far_team_rank(team->pointer), far_team_size(team->pointer));
 }
@@ -183,7 +210,7 @@ static PyObject *expose(PyObject *Py_UNUSED(module), PyObject *arguments)
     int is_read_only;
     int locks_atomics;
     Py_ssize_t capacity;
-    if (!PyArg_ParseTuple(arguments, "O!Oppn", handle_type, &team, &buffer, &is_read_only,
+    if (!PyArg_ParseTuple(arguments, "O&Oppn", parse_team, &team, &buffer, &is_read_only,
                           &locks_atomics, &capacity))
         return NULL;
     if (capacity < 0)
@@ -220,7 +247,7 @@ static PyObject *expose(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *publish(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle *region;
-    if (!PyArg_ParseTuple(arguments, "O!", handle_type, &region) || !handle_check(region))
+    if (!PyArg_ParseTuple(arguments, "O&", parse_region, &region) || !handle_check(region))
         return NULL;
     char descriptor[FAR_MAX_DESCRIPTOR];
     size_t size = 0;
@@ -234,7 +261,7 @@ static PyObject *publish(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *withdraw(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle *region;
-    if (!PyArg_ParseTuple(arguments, "O!", handle_type, &region) || !handle_check(region))
+    if (!PyArg_ParseTuple(arguments, "O&", parse_region, &region) || !handle_check(region))
         return NULL;
     PyThreadState *thread = handle_enter(region);
     int status = far_region_withdraw(region->pointer);
@@ -248,7 +275,7 @@ static PyObject *connect_to(PyObject *Py_UNUSED(module), PyObject *arguments)
     const char *descriptor;
     Py_ssize_t size;
     long long timeout_ns;
-    if (!PyArg_ParseTuple(arguments, "O!y#L", handle_type, &job, &descriptor, &size, &timeout_ns) ||
+    if (!PyArg_ParseTuple(arguments, "O&y#L", parse_job, &job, &descriptor, &size, &timeout_ns) ||
         !handle_check(job))
         return NULL;
     struct handle *connection = new_handle(KIND_CONNECTION, job);
@@ -363,7 +390,7 @@ static PyObject *receive(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle *region;
     long long timeout_ns;
-    if (!PyArg_ParseTuple(arguments, "O!L", handle_type, &region, &timeout_ns) ||
+    if (!PyArg_ParseTuple(arguments, "O&L", parse_region, &region, &timeout_ns) ||
         !check_queue(region))
         return NULL;
     far_event event;

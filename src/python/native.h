@@ -91,6 +91,10 @@ extern PyMethodDef handle_functions[];
 bool handle_is_open(const struct handle *handle);
 /* Raises StateError unless it is open. */
 bool handle_check(const struct handle *handle);
+/* Converters for PyArg_ParseTuple. A connection counts as a region. */
+int parse_job(PyObject *object, void *job);
+int parse_team(PyObject *object, void *team);
+int parse_region(PyObject *object, void *region);
 /* Between these two the GIL is released, and the open handle stays valid. */
 PyThreadState *handle_enter(struct handle *handle);
 void handle_exit(struct handle *handle, PyThreadState *thread);

@@ -23,10 +23,6 @@ static void release_buffers(struct operation *operation)
 {
     while (operation->count > 0)
         PyBuffer_Release(&operation->views[--operation->count]);
-    if (operation->views != &operation->first_view)
-        PyMem_Free(operation->views);
-    operation->views = NULL;
-    Py_CLEAR(operation->owner);
 }
 
 static void operation_free(PyObject *object)
@@ -38,6 +34,9 @@ static void operation_free(PyObject *object)
            far_counter_destroy(operation->counter) != FAR_OK)
         sched_yield();
     release_buffers(operation);
+    if (operation->views != &operation->first_view)
+        PyMem_Free(operation->views);
+    Py_XDECREF(operation->owner);
     Py_XDECREF(operation->message);
     Py_XDECREF(operation->callbacks);
     Py_DECREF(operation->part);
@@ -197,6 +196,7 @@ static void call_back(PyObject *callback)
 static void release(struct operation *operation)
 {
     release_buffers(operation);
+    Py_CLEAR(operation->owner);
     PyObject *callbacks = operation->callbacks;
     operation->callbacks = NULL;
     for (Py_ssize_t i = 0; callbacks && i < PyList_Size(callbacks); i++)
@@ -233,6 +233,9 @@ static int reap_some(struct handle *job)
         int status = events[i].status;
         record(operation, status, status == FAR_OK ? NULL : describe_failure(operation));
     }
+    /* A callback lets other threads run, which may find these finished and resize their buffers. */
+    for (int i = 0; i < count; i++)
+        release_buffers((struct operation *)(uintptr_t)events[i].value);
     for (int i = 0; i < count; i++)
         release((struct operation *)(uintptr_t)events[i].value);
     return count;
@@ -423,7 +426,7 @@ PyType_Spec operation_spec = {"farside._native.Operation", sizeof(struct operati
 static PyObject *progress(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle *job;
-    if (!PyArg_ParseTuple(arguments, "O!", handle_type, &job))
+    if (!PyArg_ParseTuple(arguments, "O&", parse_job, &job))
         return NULL;
     operations_progress(job);
     return Py_NewRef(Py_None);
@@ -433,7 +436,7 @@ static PyObject *progress(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *keep_retrying(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle *job;
-    if (!PyArg_ParseTuple(arguments, "O!", handle_type, &job))
+    if (!PyArg_ParseTuple(arguments, "O&", parse_job, &job))
         return NULL;
     job->has_retry_thread = !list_is_empty(&job->backlog);
     return PyBool_FromLong(job->has_retry_thread);

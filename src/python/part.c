@@ -47,7 +47,7 @@ static PyObject *open_part(PyObject *Py_UNUSED(module), PyObject *arguments)
         [FAR_WAY_DIRECT] = "direct", [FAR_WAY_AGENT] = "agent", [FAR_WAY_WIRE] = "wire"};
     struct handle *region;
     int rank;
-    if (!PyArg_ParseTuple(arguments, "O!i", handle_type, &region, &rank) || !handle_check(region))
+    if (!PyArg_ParseTuple(arguments, "O&i", parse_region, &region, &rank) || !handle_check(region))
         return NULL;
     far_region_info info;
     int status = far_region_query(region->pointer, rank, &info);

@@ -15,7 +15,7 @@ if(NOT TARGET farside_python OR NOT python)
 endif()
 
 set(path PYTHONPATH=${PROJECT_BINARY_DIR}/lib/farside/python:${PROJECT_SOURCE_DIR}/tests/support
-  OPENBLAS_NUM_THREADS=1 PYTHONPYCACHEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/cache)
+  OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=1)
 # python_test(NAME SCRIPT WAY [LAUNCHER ...]). Development mode checks the extension's use of memory.
 function(python_test name script way)
   farside_test(python.${name} COMMAND ${ARGN} ${python} -X dev ${CMAKE_CURRENT_SOURCE_DIR}/${script}

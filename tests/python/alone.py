@@ -111,6 +111,10 @@ class Buffers(Case):
                 (lambda: team.subteam([]), "at least one"), (team.close, "belongs to the job")):
             self.assertRaisesRegex(farside.ArgumentError, message, call)
 
+    def test_a_method_refuses_an_object_of_another_class(self):
+        for method in farside.Region.publish, farside.Region.receive:
+            self.assertRaisesRegex(TypeError, "needs a region", method, self.job)
+
     def test_the_numbers_are_those_of_the_header(self):
         header = (SOURCE / "include/farside.h").read_text()
         ops = re.findall(r"^ +FAR_(\w+)", re.search(r"enum far_op \{(.*?)\}", header, re.S)[1], re.M)

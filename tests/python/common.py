@@ -33,9 +33,11 @@ def is_stopped(pid):
 
 
 def functions_of(thread):
+    """Those of the package that the thread is in."""
     frame = sys._current_frames().get(thread.ident)
     while frame:
-        yield frame.f_code.co_name
+        if frame.f_globals.get("__package__") == "farside":
+            yield frame.f_code.co_name
         frame = frame.f_back
 
 

@@ -1,6 +1,8 @@
 """Run by both members of a job: operations, notifications and collectives."""
 import asyncio
-import os
+import re
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +13,14 @@ from harness import main
 job = farside.join()
 team = job.team
 me, other = team.rank, 1 - team.rank
+
+
+def eventfd_ids():
+    ids = []
+    for info in Path("/proc/self/fdinfo").iterdir():
+        with suppress(OSError):  # another thread has closed it
+            ids += re.findall(r"eventfd-id: *(\d+)", info.read_text())
+    return ids
 
 
 class Operations(Case):
@@ -71,12 +81,10 @@ class Operations(Case):
             self.assertEqual(sorted(first + second), list(range(400)))
             return await region[other].atomic(7, "read", dtype="uint8")
 
-        descriptors = []
-        for _ in range(2):
-            with team.expose(farside.alloc(400), notifications=16) as region:
-                self.assertEqual(asyncio.run(exchange(region)), 7)
-            descriptors.append(len(os.listdir("/proc/self/fd")))
-        self.assertEqual(descriptors[0], descriptors[1])
+        with team.expose(farside.alloc(400), notifications=16) as region:
+            self.assertEqual(asyncio.run(exchange(region)), 7)
+        left = eventfd_ids()  # the loop watched copies of the library's descriptors
+        self.assertEqual(len(left), len(set(left)))
 
     def test_a_backlog_is_posted_though_nobody_waits(self):
         with team.expose(counts := farside.zeros(1, np.int64), notifications=1) as region:

@@ -125,6 +125,13 @@ class Service(Case):
             self.assertFalse(is_held(buffer))
         self.eventually(lambda: threading.active_count() <= threads)
 
+    def test_closing_a_region_waits_for_no_stalled_connection(self):
+        connection = self.job.connect(self.worker.descriptor, 30)
+        with self.stopped(self.worker.pid):
+            operation, _ = self.stall(connection)
+            self.job.team.expose(bytearray(1)).close()
+            self.assertFalse(operation.done())
+
     def test_a_death_fails_what_is_under_way_and_the_flush(self):
         worker, connection = self.connect_to_new_worker()
         with self.stopped(worker.pid):

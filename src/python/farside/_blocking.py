@@ -77,7 +77,9 @@ class Call(Generic[T]):
                 raise self._error
             return self._result
         finally:
-            self._error = None  # its traceback refers to this object, and to the caller's buffers
+            # The other thread may hold this object a little longer, and must not keep these alive.
+            self._error = None
+            vars(self).pop("_result", None)
 
 
 _idle: "list[SimpleQueue[Call[Any]]]" = []

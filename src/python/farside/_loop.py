@@ -53,7 +53,7 @@ class Reader:
         self.loop.add_reader(self._descriptor, self._on_readable)
 
     def _on_readable(self) -> None:
-        self._on_events()
+        self._on_events()  # through this method the loop holds the reader
 
     def stop(self) -> None:
         """Only on the loop's own thread."""
