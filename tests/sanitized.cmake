@@ -4,7 +4,8 @@
 # These run the same code of ours as other tests do: on another provider, under another MPI, for
 # longer, or on nodes of one process, where nodes of two use both the ring and the network.
 string(JOIN | repeated_tests "\\.rxm$" "^net.slow_link.(ofi|ucx)" "\\.(ofi|ucx)1(\\.|$)"
-  ^nvshmem.collectives.ucx2 "^mpi.mpich.*(network|ucx2|lazy)$" ^rma.crowd.ten_million)
+  ^nvshmem.collectives.ucx2 "^mpi.mpich.*(network|ucx2|lazy)$" ^rma.crowd.ten_million
+  ^connect.hosts "^connect.*local$")
 
 # These have one thread in each process, or the same threads as another test has.
 string(JOIN | tests_without_new_threads

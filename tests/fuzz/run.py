@@ -29,7 +29,31 @@ def batches(region):
             command(WIRE_PUT, region, 1, 24, bytes(24))]
 
 
+MESSAGE, WRITE, WRITTEN, READ, DATA = range(3, 8)
+
+
+def frame(kind, key=0, number=0):
+    return struct.pack("=2IQ", kind, number, key)
+
+
+def message(body, kind=0, position=1):
+    return frame(MESSAGE, number=32 + len(body)) + struct.pack("=2Q2I2B6x", 0, position, 0, 0, kind, 1) + body
+
+
+def outsiders():
+    stranger, client, publisher = b"\0", b"\1", b"\2"
+    buffer = struct.pack("=4Q", 0, 32, 1, 0)
+    blocks = struct.pack("=4Q", 0, 24, 200, 8)
+    moves = frame(WRITE, 1) + bytes(256) + frame(READ, 2)
+    return [stranger + bytes(16), *(client + message(batch) for batch in batches(0)),
+            client + message(command(WIRE_PUT, 0, 1, 32, buffer)) + frame(DATA) + b"v" * 32,
+            client + message(command(WIRE_PUT + 1, 0, 1, 64, buffer + blocks, op=1)) + frame(WRITTEN),
+            *(publisher + moves + message(bytes(40), 1, position) for position in range(400, 1300, 200))]
+
+
 SEEDS = {
+    "descriptors": [b"FARD\1\4ab" + bytes(48), b"FARD\1\6ab" + b"c" * 48],
+    "outsiders": outsiders(),
     "batches": [batch for region in range(len(STARTS)) for batch in batches(region)],
     "pmi": [b"cmd=response_to_init pmi_version=1 rc=0\n", b"cmd=my_kvsname kvsname=kvs_7_0\n",
             b"cmd=maxes kvsname_max=256 vallen_max=1024\n", b"cmd=put_result rc=-1 msg=full\n",
