@@ -105,7 +105,7 @@ struct far_job {
     struct inbox *inbox;
     struct job_liveness liveness;
     struct table *regions, *lanes;
-    _Atomic uint64_t *region_directory; /* see region.h */
+    _Atomic uint64_t *header_table; /* see region.h */
     /* Contexts are listed newest first. None is freed before the job, so readers need no lock. */
     far_context *_Atomic contexts;
 

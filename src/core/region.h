@@ -88,9 +88,9 @@ struct far_region {
     struct region_peer unmapped; /* stands for all the members that only commands reach */
 };
 
-/* A job's directory holds the address of each region's header, by the region's id. */
-int region_directory_open(far_job *job);
-void region_directory_close(far_job *job);
+/* A job's header table holds the address of each region's header, by the region's id. */
+int header_table_open(far_job *job);
+void header_table_close(far_job *job);
 
 int region_peers_open(far_region *region);
 void region_peers_close(far_region *region);

@@ -1,28 +1,28 @@
 /* Mapping a neighbour's part of a region. The neighbour takes no part: its inbox says where its
- * directory is, the directory where the region's header is, and the header where the memory is. */
+ * header table is, the table where the region's header is, and the header where the memory is. */
 #include "core/region.h"
 
 #include "base/allocate.h"
 #include "memory/pool.h"
 #include <sys/mman.h>
 
-#define DIRECTORY_SIZE (MAX_REGIONS * sizeof(uint64_t))
+#define HEADER_TABLE_SIZE (MAX_REGIONS * sizeof(uint64_t))
 /* A longer table of slots is mapped, so that only the pages in use take memory. */
 enum { MOST_ALLOCATED_SLOTS = 512 };
 
-int region_directory_open(far_job *job)
+int header_table_open(far_job *job)
 {
-    void *directory;
-    TRY(pool_reserve(DIRECTORY_SIZE, 0, &directory));
-    job->region_directory = directory;
-    job->inbox->region_directory = (uintptr_t)directory;
+    void *table;
+    TRY(pool_reserve(HEADER_TABLE_SIZE, 0, &table));
+    job->header_table = table;
+    job->inbox->header_table = (uintptr_t)table;
     return FAR_OK;
 }
 
-void region_directory_close(far_job *job)
+void header_table_close(far_job *job)
 {
-    if (job->region_directory)
-        pool_release((void *)job->region_directory, DIRECTORY_SIZE);
+    if (job->header_table)
+        pool_release((void *)job->header_table, HEADER_TABLE_SIZE);
 }
 
 int region_peers_open(far_region *region)
@@ -74,7 +74,7 @@ static int map_header(const far_region *region, int rank, struct region_peer *pe
     const struct inbox *inbox = &job->peers.inboxes[neighbour_of(&job->peers, peer->process)];
     char *mapped;
     TRY(job_map(job, peer->process,
-                inbox->region_directory + region_part(region, rank)->id * sizeof(uint64_t),
+                inbox->header_table + region_part(region, rank)->id * sizeof(uint64_t),
                 sizeof(uint64_t), &mapped));
     uint64_t address = atomic_load((_Atomic uint64_t *)(void *)mapped);
     job_unmap(job, peer->process, mapped);

@@ -161,7 +161,7 @@ static void free_job(far_job *job, bool cleanly)
     net_close(job);
     table_destroy(job->lanes);
     table_destroy(job->regions);
-    region_directory_close(job);
+    header_table_close(job);
     liveness_close(job, cleanly);
     wireup_close(job);
     sparse_free(&job->liveness.peer_states);
@@ -198,7 +198,7 @@ static int init_job(far_job *job)
 {
     TRY(table_create("regions", MAX_REGIONS, &job->regions));
     TRY(table_create("pairs of a context and a target", MAX_LANES, &job->lanes));
-    TRY(region_directory_open(job));
+    TRY(header_table_open(job));
     TRY(departures_open(job));
     TRY(tagged_open(job));
     TRY(executor_open(job));

@@ -34,7 +34,7 @@ int region_take_id(far_region *region, uint32_t lowest)
     region->id = id;
     region->own_part.id = (uint16_t)id;
     region->has_id = true;
-    atomic_store(&job->region_directory[id], (uintptr_t)region->header);
+    atomic_store(&job->header_table[id], (uintptr_t)region->header);
     return FAR_OK;
 }
 
@@ -42,7 +42,7 @@ void region_drop_id(far_region *region)
 {
     if (!region->has_id)
         return;
-    atomic_store(&region->job->region_directory[region->id], 0);
+    atomic_store(&region->job->header_table[region->id], 0);
     table_remove(region->job->regions, region->id);
 }
 

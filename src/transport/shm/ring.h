@@ -23,7 +23,7 @@ struct inbox {
     _Atomic bool is_helping; /* a neighbour is sharing a copy with this process; see by_cma.c */
     _Atomic uint32_t trial_verdict;                         /* see net/reach.c */
     _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */
-    uint64_t region_directory;                              /* see core/region.h */
+    uint64_t header_table;                                  /* see core/region.h */
     _Alignas(CACHE_PAIR) _Atomic uint64_t host_collectives; /* see mpi/wait.c */
     _Atomic uint64_t lowest_notice; /* of the node, in its first inbox; see departure.c */
     /* Where the process was bound when it joined; see collective/node_tree.c. */
