@@ -351,15 +351,18 @@ int network_confirm(far_job *job, struct network_search *search, reach_agree_fn 
     int choice = search->first / ATTEMPTS_EACH;
     int kind = search->first % ATTEMPTS_EACH;
     /* The module may well have chosen cards that have just failed. */
-    if (kind != ANY_CARD || search->timed_out == 1 + choice) {
+    if (kind != ANY_CARD || search->timed_out & 1U << choice) {
         int reached = reach_count_rails(job, agree, argument);
         TRY(reached);
         if (reached < network->rails && job->rank == 0)
             say("warning: over %s, %s. FARSIDE_INTERFACE can name the cards to use",
                 transport_name(network->transport), far_error_message());
         if (reached == 0) {
-            search->timed_out = 1 + choice;
-            return go_on_from(job, search->first + 1, job->peers.map.node_count, search);
+            /* Each card in turn takes long, and has failed already under any earlier library. */
+            search->timed_out |= 1U << choice;
+            int next =
+                search->timed_out == 1U << choice ? search->first + 1 : next_attempt(search->first);
+            return go_on_from(job, next, job->peers.map.node_count, search);
         }
         keep_rails(network, reached);
     }

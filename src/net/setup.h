@@ -9,8 +9,8 @@
 /* How far the search for a network has got. It starts as zeros, and is the same in all processes.
  */
 struct network_search {
-    int first;     /* the first attempt that may still work */
-    int timed_out; /* 1 + the choice of transport whose cards have failed a trial, or 0 */
+    int first;          /* the first attempt that may still work */
+    unsigned timed_out; /* a bit for each choice of transport whose cards have failed a trial */
 };
 
 /* Makes attempts until one works, and fills in the offer. Its plan stays zero after any failure but
