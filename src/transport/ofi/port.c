@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 enum { KEY_ATTEMPTS = 8 };
+/* rxm's shared receive queue has as many buffers as the queues of so many connections. */
+enum { CONNECTIONS_PER_SRX = 32 };
 #define USE_SRX "FI_OFI_RXM_USE_SRX"
 #define BUFFERS_SIZE ((size_t)(SEND_SLOTS + RECEIVE_SLOTS) * SLOT_SIZE)
 
@@ -195,10 +197,10 @@ static int open_on(const struct port_request *request, const struct fi_info *inf
 /* When rxm closes a connection, it handles newly arrived messages through the freed endpoint. Its
  * flow-control credits may arrive at any time, so no closing handshake can prevent that. With a
  * shared receive queue it sends no credits, and its buffers belong to no connection. Only this
- * variable requests such a queue. Later ports have none, and only from libfabric 1.15 on do they
- * learn not to expect credits. */
-static int open_first(const struct port_request *request, const struct fi_info *info,
-                      struct port **port)
+ * variable requests such a queue. A port without one learns only from libfabric 1.15 on not to
+ * expect credits. */
+static int open_with_srx(const struct port_request *request, const struct fi_info *info,
+                         struct port **port)
 {
     if (strcmp(info->fabric_attr->prov_name, "verbs;ofi_rxm") == 0 && !getenv(USE_SRX) &&
         FI_VERSION_GE(fi_version(), FI_VERSION(1, 15)) && environment_set(USE_SRX "=1")) {
@@ -212,12 +214,14 @@ static int open_first(const struct port_request *request, const struct fi_info *
 
 int ofi_open(const struct port_request *request, struct port **port)
 {
+    /* A later port only sends, yet rxm gives it receive buffers for each connection. */
     if (request->first)
-        return open_on(request, ofi_port_of(request->first)->info, port);
+        return (request->processes > CONNECTIONS_PER_SRX ? open_with_srx : open_on)(
+            request, ofi_port_of(request->first)->info, port);
     struct fi_info *providers;
     int status = providers_find(request, &providers);
     for (const struct fi_info *info = providers; info; info = info->next) {
-        status = open_first(request, info, port);
+        status = open_with_srx(request, info, port);
         /* After a lack of memory, do not try the next provider: it may use another address family,
          * which the other processes cannot reach. */
         if (status == FAR_OK || status == FAR_ERR_MEMORY)
