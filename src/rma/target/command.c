@@ -171,6 +171,16 @@ static int accumulate_blocks(far_region *region, const struct command *command, 
     return FAR_OK;
 }
 
+/* An origin that could not ask what is attached sends blocks of several attachments together. */
+static bool holds_each(const far_region *region, size_t offset,
+                       const struct command_strides *strides, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!holds(region, offset + i * (size_t)strides->stride, strides->block))
+            return false;
+    return true;
+}
+
 static int run_strided(far_region *region, const struct command *command, char *fetched)
 {
     const struct command_strides *strides = (const void *)(command + 1);
@@ -179,7 +189,7 @@ static int run_strided(far_region *region, const struct command *command, char *
     size_t lowest;
     size_t extent;
     if (!strides_extent(command->offset, strides->stride, block, count, &lowest, &extent) ||
-        !holds(region, lowest, extent))
+        !(holds(region, lowest, extent) || holds_each(region, command->offset, strides, count)))
         return FAR_ERR_RANGE;
     if (command->kind == COMMAND_ACCUMULATE_STRIDED)
         return accumulate_blocks(region, command, fetched);
