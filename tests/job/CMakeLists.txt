@@ -24,6 +24,9 @@ foreach(pes 3 34)
     "test $(\"$@\" | grep -c survived) = ${survivors}" sh
     $<TARGET_FILE:oshrun> --enable-recovery -n ${pes} $<TARGET_FILE:job_recovery>)
 endforeach()
+farside_test(job.recovery.confined LABELS no-sanitizer COMMAND confine sh -c
+  "test $(\"$@\" | grep -c survived) = 2" sh
+  $<TARGET_FILE:oshrun> --enable-recovery -n 3 $<TARGET_FILE:job_recovery>)
 
 # These fork their own jobs.
 foreach(way ${core_ways})

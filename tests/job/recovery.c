@@ -3,9 +3,11 @@
  * areas. */
 #include "support/world.h"
 #include <glob.h>
+#include <linux/membarrier.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/inotify.h>
+#include <sys/syscall.h>
 
 enum { VICTIM, WATCHER, MOST_MEMBERS = 64 };
 
@@ -69,6 +71,9 @@ int main(void)
     CHECK_OK(far_barrier(survivors));
     CHECK_FAILS(far_region_destroy(area.region), FAR_ERR_PEER, "process 0 ");
     free(area.starts);
+    /* Without membarrier, only the thread that uses a team can unmap its area. */
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0) < 0)
+        CHECK_FAILS(far_barrier(team), FAR_ERR_PEER, "process 0 ");
     CHECK_OK(far_barrier(survivors));
     CHECK(me != WATCHER || is_freed(watch, 30000));
 

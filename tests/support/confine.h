@@ -25,6 +25,7 @@ static inline bool confine(void)
         DENY(SYS_process_vm_writev),
         DENY(SYS_pidfd_getfd),
         DENY(SYS_userfaultfd),
+        DENY(SYS_membarrier),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof rules / sizeof rules[0], rules};
