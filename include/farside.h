@@ -273,7 +273,7 @@ typedef struct far_completion {
     far_callback *callback;
     void *argument;
     uint64_t value;
-    uint64_t flags; /* FAR_NO_WAIT: in place of any wait, FAR_ERR_BUSY with nothing posted */
+    uint64_t flags; /* FAR_NO_WAIT: in place of a wait, FAR_ERR_BUSY with nothing posted */
 } far_completion;
 
 /* In place of a completion: tell nobody; the buffers belong to the library until a flush. */

@@ -26,6 +26,12 @@ bool queue_try_reserve(far_queue *queue)
     return true;
 }
 
+bool queue_has_event_due(const far_queue *queue)
+{
+    uint64_t reserved = atomic_load(&queue->reserved);
+    return atomic_load(&queue->head) < reserved;
+}
+
 /* The C library's calls on the descriptor would be cancellation points. */
 static void make_readable(far_queue *queue)
 {

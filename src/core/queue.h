@@ -29,6 +29,8 @@ struct far_queue {
 };
 
 bool queue_try_reserve(far_queue *queue);
+/* Whether an event is unread, or has its room reserved. */
+bool queue_has_event_due(const far_queue *queue);
 /* Adds an event, for which queue_try_reserve has reserved room. */
 void queue_push(far_queue *queue, const far_event *event);
 

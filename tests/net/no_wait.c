@@ -194,6 +194,30 @@ static void announce_unattached_data(void)
     CHECK_OK(far_flush(NULL, world, FAR_ALL));
 }
 
+/* Two blocks lie in attachments of their own, and what is between them is not attached. */
+static void stride_over_a_hole(void)
+{
+    if (rank == HEALTHY)
+        CHECK_OK(far_region_detach(region, (char *)base + SLOT / 3));
+    troupe_meet();
+    if (rank != ORIGIN)
+        return;
+    far_completion done = no_wait(HEALTHY);
+    far_strides strides = {
+        .block = 8, .count = 2, .local_stride = 8, .remote_stride = 2 * SLOT / 3};
+    uint64_t words[2] = {0};
+    uint64_t count = far_counter_read(counters[HEALTHY]);
+    done.callback = NULL;
+    CHECK_OK(far_put_strided(NULL, region, HEALTHY, starts[HEALTHY], source + 1, &strides, &done));
+    CHECK_OK(far_counter_wait(counters[HEALTHY], ++count, FAR_FOREVER));
+    CHECK_OK(far_get_strided(NULL, region, HEALTHY, starts[HEALTHY], words, &strides, &done));
+    CHECK_OK(far_counter_wait(counters[HEALTHY], ++count, FAR_FOREVER));
+    CHECK(words[0] == pattern(1) && words[1] == pattern(2));
+    strides.remote_stride /= 2;
+    CHECK_OK(far_get_strided(NULL, region, HEALTHY, starts[HEALTHY], words, &strides, &done));
+    CHECK_EQUAL(far_counter_wait(counters[HEALTHY], ++count, FAR_FOREVER), FAR_ERR_RANGE);
+}
+
 static void stall_and_resume(bool is_dynamic)
 {
     open_region(is_dynamic);
@@ -214,6 +238,8 @@ static void stall_and_resume(bool is_dynamic)
     CHECK_OK(far_broadcast(world, accepted, accepted, sizeof accepted, ORIGIN));
     if (rank != ORIGIN)
         check_own_part();
+    if (is_dynamic)
+        stride_over_a_hole();
     CHECK_OK(far_region_destroy(region));
     munmap(base, REGION_SIZE);
 }
@@ -271,6 +297,12 @@ static void post_huge_ones(void)
     CHECK(heap_in_use() < before + HUGE_PUT / 8);
     CHECK_EQUAL(post(contexts[0], FETCH, STALLED), FAR_ERR_BUSY);
     CHECK(strstr(far_error_message(), "member 1 has not caught up"));
+
+    /* A caller may answer FAR_ERR_BUSY by waiting on its queue, so an event has to be due there. */
+    CHECK_OK(far_queue_create(job, 2, &done.queue));
+    CHECK_OK(far_put(contexts[0], region, STALLED, 0, source, 8, &done));
+    accepted[STALLED][PUT]++;
+    CHECK_EQUAL(far_put(contexts[0], region, STALLED, 0, source, 8, &done), FAR_ERR_BUSY);
 }
 
 /* A failure goes to the operation's completion, or else to one flush. */
@@ -319,21 +351,43 @@ static void stall(void)
 
 /* ---- The lock for atomics ---- */
 
+static void *operands;
+
+/* The first update goes on a while after the origin's cue. The second never does. */
 static void stay_in_the_update(int number)
 {
     (void)number;
-    stage->cue = 1;
-    for (;;)
-        pause();
+    if (++stage->cue > 1)
+        for (;;)
+            pause();
+    await_cue(2);
+    sleep_ms(50);
+    mprotect(operands, BLOCK, PROT_READ);
 }
 
-/* The holder faults on its operands, and never returns from the handler. */
+/* The holder faults on its operands. */
 static void hold_the_lock(void)
 {
-    void *operands = mmap(NULL, BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    operands = mmap(NULL, BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     signal(SIGSEGV, stay_in_the_update);
-    far_accumulate(NULL, region, ORIGIN, BLOCK, FAR_UINT64, FAR_SUM, operands, NULL, 8, NULL);
-    FAIL("the operands were not read");
+    CHECK_OK(
+        far_accumulate(NULL, region, ORIGIN, BLOCK, FAR_UINT64, FAR_SUM, operands, NULL, 8, NULL));
+}
+
+/* With no event due in its queue, a refused caller could wait there for ever. */
+static void post_with_a_queue(void)
+{
+    far_completion done = {.flags = FAR_NO_WAIT};
+    far_event event;
+    uint64_t word;
+    CHECK_OK(far_queue_create(job, 2, &done.queue));
+    CHECK_OK(far_get(NULL, region, ORIGIN, 0, &word, sizeof word, &done));
+    CHECK_EQUAL(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_READ, NULL, &word, &done),
+                FAR_ERR_BUSY);
+    CHECK_EQUAL(far_queue_read(done.queue, &event, 1, 0), 1);
+    stage->cue = 2;
+    CHECK_OK(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_READ, NULL, &word, &done));
+    stage->cue = 3;
 }
 
 static void meet_a_held_lock(void)
@@ -342,13 +396,19 @@ static void meet_a_held_lock(void)
     CHECK_OK(far_region_allocate(world, 2 * (size_t)BLOCK,
                                  &(far_region_options){.flags = FAR_REGION_LOCKED_ATOMICS},
                                  (void **)&base, &region));
-    if (rank == STALLED)
+    if (rank == STALLED) {
         hold_the_lock();
+        await_cue(3);
+        hold_the_lock();
+        FAIL("the operands were not read");
+    }
     CHECK_OK(far_counter_create(job, &counters[ORIGIN]));
     far_completion done = no_wait(ORIGIN);
     far_signal signal = {NULL, 8, FAR_SUM, 1};
     uint64_t word = 5;
     await_cue(1);
+    post_with_a_queue();
+    await_cue(4);
     CHECK_EQUAL(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_SUM, &word, NULL, &done),
                 FAR_ERR_BUSY);
     CHECK_EQUAL(far_put_signal(NULL, region, ORIGIN, 0, &word, 8, &signal, &done), FAR_ERR_BUSY);

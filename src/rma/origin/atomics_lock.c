@@ -49,8 +49,11 @@ int atomics_start_locked(struct operation *operation, far_region *region, int ra
         region->job->settings.way == WAY_AGENT)
         return operation_start(operation);
     operation_unlock(operation);
-    if (!try_briefly(region->job, target->header))
-        return fail(FAR_ERR_BUSY, "another thread holds member %d's lock for atomics", rank);
+    if (!try_briefly(region->job, target->header)) {
+        if (operation_may_be_refused(operation))
+            return fail(FAR_ERR_BUSY, "another thread holds member %d's lock for atomics", rank);
+        atomics_wait_for_lock(region->job, target->header);
+    }
     int status = operation_start(operation);
     if (status == FAR_OK)
         operation->locked = target->header;

@@ -233,8 +233,8 @@ static ALWAYS_INLINE int start(struct operation *operation)
     }
     if (!completion_reports(operation->completion))
         return FAR_OK;
-    bool is_refused =
-        operation->lane && operation_is_no_wait(operation) && !lane_admits(operation->lane);
+    bool is_refused = operation->lane && operation_is_no_wait(operation) &&
+                      !lane_admits(operation->lane) && operation_may_be_refused(operation);
     operation_unlock(operation); /* it may wait for room in the queue */
     if (is_refused)
         return fail(FAR_ERR_BUSY, "member %d has not caught up with the operations posted to it",
