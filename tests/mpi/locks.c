@@ -41,7 +41,7 @@ static void overtake(struct lock held, struct lock blocked, struct lock compatib
         release(held);
     } else if (me == 1) {
         usleep(QUEUEING_US);
-        for (int i = 0; i < REPEATS; i++) {
+        for (int i = 0; i < repeats(REPEATS); i++) {
             take(compatible);
             release(compatible);
         }

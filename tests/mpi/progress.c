@@ -41,7 +41,7 @@ static void spin_lock_by_get_accumulate(const struct arena *arena)
 {
     enum { LOCK = 16, TOTAL = 24, TURNS = 50 };
     MPI_Aint at = arena->at[0];
-    for (int turn = 0; turn < TURNS; turn++) {
+    for (int turn = 0; turn < repeats(TURNS); turn++) {
         long one = 1;
         long total;
         for (long was_held = 1; was_held; MPI_Win_flush(0, arena->win))
@@ -55,7 +55,7 @@ static void spin_lock_by_get_accumulate(const struct arena *arena)
         CHECK_EQUAL(fetch_and_op(arena, LOCK, MPI_REPLACE, 0), 1);
     }
     settle(arena->win);
-    CHECK_EQUAL(fetch_and_op(arena, TOTAL, MPI_NO_OP, 0), TURNS * ranks);
+    CHECK_EQUAL(fetch_and_op(arena, TOTAL, MPI_NO_OP, 0), repeats(TURNS) * ranks);
 }
 
 enum poll { BY_SYNC, BY_FLUSH, BY_FENCE, POLLS };

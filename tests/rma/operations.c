@@ -12,7 +12,7 @@ static const size_t contended[] = {0, 124, 125, 2000};
 static void add_from_thread(int index)
 {
     uint64_t ones[2] = {1, 1};
-    for (int i = 0; i < ROUNDS; i++) {
+    for (int i = 0; i < repeats(ROUNDS); i++) {
         fetch_add(&area, 0, contended[0], 1);
         CHECK_OK(far_accumulate(NULL, area.region, 0, area.starts[0] + 8 * contended[1], FAR_UINT64,
                                 FAR_SUM, ones, NULL, 2, index ? NULL : FAR_BY_FLUSH));
@@ -34,7 +34,7 @@ static void no_update_is_lost(enum kind kind, uint64_t flags)
     in_threads(THREADS, add_from_thread);
     barrier();
     for (size_t i = 0; i < COUNT_OF(contended) && me == 0; i++)
-        CHECK_EQUAL(area_word(&area, contended[i]), ROUNDS * THREADS * members);
+        CHECK_EQUAL(area_word(&area, contended[i]), repeats(ROUNDS) * THREADS * members);
     area_close(&area);
 }
 

@@ -62,7 +62,7 @@ static void exit_completes_a_threads_work(void)
 
 static void post_and_flush(int thread)
 {
-    for (uint64_t i = 1; i <= ROUNDS; i++) {
+    for (uint64_t i = 1; i <= (uint64_t)repeats(ROUNDS); i++) {
         uint64_t seen = 0;
         size_t at = area.starts[0] + 8 * (size_t)(me * THREADS + thread);
         CHECK_OK(far_put(context, area.region, 0, at, &i, sizeof i, NULL));

@@ -38,6 +38,12 @@ enum { EXIT_SKIPPED = 77 };
         }                               \
     } while (0)
 
+/* For a loop that only repeats a round trip, to give a race more chances. */
+static inline int repeats(int usual)
+{
+    return getenv("TEST_FEW_REPEATS") ? usual / 5 : usual;
+}
+
 /* For calls of farside.h. */
 #define CHECK_OK(call)                                                           \
     do {                                                                         \
