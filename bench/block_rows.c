@@ -3,7 +3,9 @@
  * each MiB.
  *
  * Each side has a pool of POOL bytes. A round moves every block of it once, in a random order that
- * differs between the sides, with up to IN_FLIGHT operations outstanding. */
+ * differs between the sides, with up to IN_FLIGHT operations outstanding.
+ *
+ * With --connect before the rows, the target publishes its pool, and the origin connects to that. */
 #include "timing.h"
 #include <farside.h>
 
@@ -13,6 +15,7 @@ enum { TARGET = 1, POOL = 32 * MIB, SMALLEST = 4 * KIB, LIST = 256, IN_FLIGHT = 
 static far_job *job;
 static far_team *team;
 static far_region *region;
+static int target = TARGET; /* its rank in `region` */
 static far_counter *counter;
 static uint64_t posted;
 static char *pool;
@@ -41,11 +44,11 @@ static void post(const far_piece *first, size_t length)
         OK(far_counter_wait(counter, posted - IN_FLIGHT + 1, FAR_FOREVER));
     posted++;
     if (is_list)
-        OK((is_put ? far_put_list : far_get_list)(NULL, region, TARGET, first, length, &done));
+        OK((is_put ? far_put_list : far_get_list)(NULL, region, target, first, length, &done));
     else if (is_put)
-        OK(far_put(NULL, region, TARGET, first->offset, first->local, block, &done));
+        OK(far_put(NULL, region, target, first->offset, first->local, block, &done));
     else
-        OK(far_get(NULL, region, TARGET, first->offset, first->local, block, &done));
+        OK(far_get(NULL, region, target, first->offset, first->local, block, &done));
 }
 
 /* Each word of a pattern names its place at the target, and its sample. */
@@ -107,6 +110,21 @@ static void choose_row(const char *name)
     shuffle_pieces();
 }
 
+static void connect_to_target(void)
+{
+    struct {
+        size_t size;
+        char bytes[FAR_MAX_DESCRIPTOR];
+    } descriptor = {0};
+    bool is_target = far_team_rank(team) == TARGET;
+    if (is_target)
+        OK(far_region_publish(region, descriptor.bytes, &descriptor.size));
+    OK(far_broadcast(team, &descriptor, &descriptor, sizeof descriptor, TARGET));
+    if (!is_target)
+        OK(far_region_connect(job, descriptor.bytes, descriptor.size, FAR_FOREVER, &region));
+    target = 0;
+}
+
 int main(int argc, char **argv)
 {
     OK(far_job_join(NULL, &job));
@@ -114,7 +132,10 @@ int main(int argc, char **argv)
     REQUIRE(far_team_size(team) == 2);
     OK(far_counter_create(job, &counter));
     OK(far_region_allocate(team, POOL, NULL, (void **)&pool, &region));
-    for (int i = 1; i < argc; i++) {
+    bool connects = argc > 1 && strcmp(argv[1], "--connect") == 0;
+    if (connects)
+        connect_to_target();
+    for (int i = 1 + connects; i < argc; i++) {
         choose_row(argv[i]);
         double ns = time_row(&(struct row){argv[i], move_blocks}, agree);
         if (far_team_rank(team) != TARGET)

@@ -1,4 +1,5 @@
-/* The one format of everything that processes send each other, on any transport. */
+/* The one format of everything that processes send each other, on any transport. A change to
+ * batches or replies needs a new OUTSIDE_PROTOCOL, in net/admission/handshake.h. */
 #ifndef FARSIDE_CORE_MESSAGE_H
 #define FARSIDE_CORE_MESSAGE_H
 

@@ -92,7 +92,8 @@ static int load_and_open(int transport, const struct port_request *request, stru
     if (!environment)
         return fail_memory("a copy of the environment");
     for (int number = 1; number < NSIG; number++)
-        is_known[number] = sigaction(number, NULL, &handlers[number]) == 0;
+        is_known[number] =
+            transport != TRANSPORT_TCP && sigaction(number, NULL, &handlers[number]) == 0;
     uint64_t hooks = libc_hooks_hash();
     bool may_hook = transport == TRANSPORT_TCP || hooks == own_hooks[TRANSPORT_OFI] ||
                     hooks == own_hooks[TRANSPORT_UCX] || !libc_is_hooked();

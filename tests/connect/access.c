@@ -7,6 +7,7 @@
 #include "support/sockets.h"
 #include "transport/tcp/port.h"
 #include <pthread.h>
+#include <sys/resource.h>
 
 enum { OPEN, OTHER, READ_ONLY, LARGE = 256 * KIB };
 
@@ -156,6 +157,32 @@ static void descriptors(void)
     make_region(OPEN, KIB, NULL, NULL); /* it gets the same id */
     CHECK_FAILS(try_connect(OPEN, PATIENCE, &region), FAR_ERR_DESCRIPTOR, "withdrawn");
     CHECK(!region);
+    leave();
+}
+
+/* A publisher that has run out of descriptors leaves callers waiting, and admits them later. */
+static void no_descriptors(void)
+{
+    far_region *region;
+    join_alone();
+    if (rank == 0) {
+        int last = -1;
+        publish_at(OPEN, make_region(OPEN, KIB, NULL, NULL));
+        CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){128, 128}), 0);
+        for (int next; (next = dup(STDERR_FILENO)) >= 0;)
+            last = next;
+        stage->cue = 1;
+        await_cue(2);
+        for (int i = 0; i < 32; i++)
+            close(last - i);
+        await_cue(3);
+    } else {
+        await_cue(1);
+        CHECK_EQUAL(try_connect(OPEN, 20000000, &region), FAR_ERR_TIMEOUT);
+        stage->cue = 2;
+        CHECK_OK(far_get(NULL, connect_to(OPEN), 0, 0, &(char){0}, 1, NULL));
+        stage->cue = 3;
+    }
     leave();
 }
 
@@ -328,10 +355,9 @@ static void rude_publisher(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {{"listening", listening, 2, NOBODY},
-                                             {"descriptors", descriptors, 1, NOBODY},
-                                             {"rude_client", rude_client, 1, NOBODY},
-                                             {"rude_publisher", rude_publisher, 1, NOBODY},
-                                             {0}};
+    static const struct test_case cases[] = {
+        {"listening", listening, 2, NOBODY},           {"descriptors", descriptors, 1, NOBODY},
+        {"no_descriptors", no_descriptors, 2, NOBODY}, {"rude_client", rude_client, 1, NOBODY},
+        {"rude_publisher", rude_publisher, 1, NOBODY}, {0}};
     return run_case(cases, argc, argv);
 }

@@ -206,6 +206,11 @@ static void refusals(void)
     CHECK_FAILS(far_region_publish(make_region(0, KIB, NULL, NULL), local, &size), FAR_ERR_SYSTEM,
                 "FARSIDE_INTERFACE=no-such-link");
     leave();
+
+    setenv("FARSIDE_LAZY", "on", 1);
+    join_alone();
+    CHECK_FAILS(try_connect(0, PATIENCE, &other), FAR_ERR_UNSUPPORTED, "lazy");
+    leave();
 }
 
 int main(int argc, char **argv)

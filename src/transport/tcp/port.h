@@ -18,7 +18,8 @@ struct tcp_address {
 };
 
 /* A stream is a sequence of frames. The side that connects begins with a HELLO, or with a
- * HELLO_ONE_WAY if its port only sends. WRITTEN answers a WRITE, and DATA a READ, in order. */
+ * HELLO_ONE_WAY if its port only sends. WRITTEN answers a WRITE, and DATA a READ, in order.
+ * A change to frames needs a new OUTSIDE_PROTOCOL, in net/admission/handshake.h. */
 enum frame_kind { HELLO = 1, HELLO_ONE_WAY, MESSAGE, WRITE, WRITTEN, READ, DATA };
 struct frame {
     uint32_t kind;
