@@ -369,7 +369,7 @@ static void stay_in_the_update(int number)
 static void hold_the_lock(void)
 {
     operands = mmap(NULL, BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    signal(SIGSEGV, stay_in_the_update);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stay_in_the_update}, NULL);
     CHECK_OK(
         far_accumulate(NULL, region, ORIGIN, BLOCK, FAR_UINT64, FAR_SUM, operands, NULL, 8, NULL));
 }
