@@ -70,6 +70,22 @@ static void one_bad_piece_stops_all(const struct area *area)
     CHECK(is_zero(area->base, SIZE) && is_filled(local, SIZE, 1));
 }
 
+/* The kernel checks the address even of an empty block, so it must never see these. */
+static void empty_pieces_may_point_anywhere(const struct area *area, bool is_dynamic)
+{
+    size_t start = area->starts[next];
+    far_piece list[] = {{local, start, SIZE / 2},
+                        {(void *)UINTPTR_MAX, is_dynamic ? SIZE_MAX : start, 0},
+                        {local + SIZE / 2, start + SIZE / 2, SIZE / 2}};
+    settle();
+    fill(local, SIZE, 2);
+    CHECK_OK(far_put_list(NULL, area->region, next, list, 3, NULL));
+    settle();
+    memset(local, 0, SIZE);
+    CHECK_OK(far_get_list(NULL, area->region, next, list, 3, NULL));
+    CHECK(is_filled(local, SIZE, 2));
+}
+
 static void move_lists(enum kind kind)
 {
     struct area area = area_open(kind, SIZE, 0, queue);
@@ -80,6 +96,7 @@ static void move_lists(enum kind kind)
     CHECK_EQUAL(far_counter_read(counter), 2);
     CHECK_OK(far_counter_destroy(counter));
     one_bad_piece_stops_all(&area);
+    empty_pieces_may_point_anywhere(&area, kind == DYNAMIC);
     area_close(&area);
 }
 

@@ -69,12 +69,14 @@ static bool is_sending(struct port *any_port)
 
 /* ---- Transfers ---- */
 
+/* An empty block may have any address, but the kernel would fail the whole call for a bad one. */
 static struct buffer *new_buffer(const struct iovec *blocks, size_t count, bool is_writable)
 {
     struct buffer *buffer = malloc(sizeof *buffer + count * sizeof *blocks);
     if (buffer) {
         *buffer = (struct buffer){.is_writable = is_writable, .count = count};
-        memcpy(buffer->blocks, blocks, count * sizeof *blocks);
+        for (size_t i = 0; i < count; i++)
+            buffer->blocks[i] = blocks[i].iov_len > 0 ? blocks[i] : (struct iovec){0};
     }
     return buffer;
 }
