@@ -48,6 +48,7 @@ def outsiders():
     return [stranger + bytes(16), *(client + message(batch) for batch in batches(0)),
             client + message(command(WIRE_PUT, 0, 1, 32, buffer)) + frame(DATA) + b"v" * 32,
             client + message(command(WIRE_PUT + 1, 0, 1, 64, buffer + blocks, op=1)) + frame(WRITTEN),
+            client + message(command(WIRE_PUT, 0, 1, 64, buffer + blocks, op=1)) + frame(DATA) + b"v" * 32,
             *(publisher + moves + message(bytes(40), 1, position) for position in range(400, 1300, 200))]
 
 
