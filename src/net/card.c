@@ -208,7 +208,7 @@ static bool post_locked(struct card_transfer *transfer)
     tsan_ignore_end();
     transfer->is_posted = status == FAR_OK;
     if (status != FAR_OK && status != FAR_ERR_BUSY)
-        heartbeat_lose(job, transfer->process);
+        heartbeat_declare_dead(job, transfer->process, false);
     return status != FAR_ERR_BUSY;
 }
 
@@ -278,7 +278,7 @@ void card_ended(struct card_transfer *transfer, int status)
     release_local_buffer(transfer);
     /* A card fails a transfer only together with its connection. */
     if (status != FAR_OK)
-        heartbeat_lose(transfer->job, transfer->process);
+        heartbeat_declare_dead(transfer->job, transfer->process, false);
 }
 
 bool card_can_abandon(const struct card_transfer *transfer)

@@ -66,7 +66,9 @@ static inline void heartbeat_declare_dead(far_job *job, int process, bool was_si
     doorbell_wake_agent(&job->inbox->doorbell);
 }
 
-/* Handles a process that the transport has given up on, or whose host has refused a probe. */
+/* Handles a process that the transport has given up on, or whose host has refused a probe. It is
+ * not for a failed transfer: its peer cannot have left normally, and the transfer waits for the
+ * death. */
 static inline void heartbeat_lose(far_job *job, int process)
 {
     /* While the job is being left, a peer may have closed normally. heartbeat_tick decides that. */

@@ -395,11 +395,11 @@ static int start(struct rendezvous_transfer *made, const struct exposed_buffer *
     atomic_fetch_add(made->in_flight, 1);
     set_listed(made, true);
     int status = start_rma(made, &exposed->remote);
-    if (status == FAR_ERR_MEMORY && made->block_count == 0) {
+    /* A transfer that cannot start is no proof of a death, and messages may still get through. */
+    if (status != FAR_OK && status != FAR_ERR_BUSY && made->block_count == 0)
         ask_for_parts(made);
-    } else if (status != FAR_OK) {
+    else if (status != FAR_OK)
         end_transfer(&made->token, status);
-    }
     if (status == FAR_ERR_BUSY) {
         free(made);
         return status;
@@ -442,7 +442,7 @@ int rendezvous_finish(struct rendezvous_transfer **transfer)
     int status = own->status;
     if (status != FAR_OK && status != FAR_ERR_BUSY && !own->is_cancelled) {
         if (!job_is_outsider(own->job, own->peer))
-            heartbeat_lose(own->job, own->peer);
+            heartbeat_declare_dead(own->job, own->peer, false);
         return FAR_ERR_BUSY;
     }
     if (status != FAR_ERR_BUSY) {

@@ -3,8 +3,8 @@
  * The origin registers its buffer and sends the key in a command. The target's agent checks the
  * bounds, and then reads or writes that remote buffer. So the transfer keeps its place in its lane,
  * and no key to a region's memory is ever given out. Where there is a card, net/card.h is used
- * instead whenever it can be. A target that cannot register its own memory moves the bytes in
- * messages, while the lane waits as it would for RMA.
+ * instead whenever it can be. A target that cannot start the RMA moves the bytes in messages,
+ * while the lane waits as it would for RMA.
  *
  * Where the module can gather and scatter, one rendezvous moves many blocks of a list. */
 #ifndef FARSIDE_NET_RENDEZVOUS_H

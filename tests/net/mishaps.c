@@ -55,6 +55,37 @@ static void withdraw_during_a_transfer(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+/* As when UCX cannot unpack a key. Nothing has moved, so nobody needs to be given up. */
+static void refuse_transfers(void)
+{
+    set_up();
+    unruly->refuses_transfers = true;
+    troupe_meet();
+    if (rank == 1) {
+        memset(memory, 1, sizeof memory);
+        CHECK_OK(far_put(NULL, region, 0, 0, memory, sizeof memory, NULL));
+        memset(memory, 0, sizeof memory);
+        CHECK_OK(far_get(NULL, region, 0, 0, memory, sizeof memory, NULL));
+        CHECK(!memchr(memory, 0, sizeof memory));
+    }
+    troupe_meet();
+    leave();
+}
+
+/* The target is leaving. Of five processes, it neither watches the origin nor awaits it directly.
+ */
+static void fail_a_transfer_while_leaving(void)
+{
+    set_up();
+    unruly->fails_transfers = rank == 0;
+    troupe_meet();
+    if (rank == 2) {
+        sleep_ms(200); /* the outcome is the same if the target has not begun to leave by then */
+        CHECK_EQUAL(far_put(NULL, region, 0, 0, memory, sizeof memory, NULL), FAR_ERR_PEER);
+    }
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
 static const char *mishap;
 
 static void *get_in_vain(void *unused)
@@ -89,10 +120,15 @@ int main(int count, char **arguments)
     CHECK_EQUAL(count, 2);
     mishap = arguments[1];
     setenv("FARSIDE_NODE_SIZE", "1", 1);
-    setenv("FARSIDE_TIMEOUT", "2", 1);
-    if (strcmp(mishap, "withdrawal") == 0)
+    if (strcmp(mishap, "refusal") == 0) {
+        troupe_run(2, refuse_transfers, NOBODY);
+    } else if (strcmp(mishap, "leaving") == 0) {
+        troupe_run(5, fail_a_transfer_while_leaving, NOBODY);
+    } else if (strcmp(mishap, "withdrawal") == 0) {
         troupe_run(3, withdraw_during_a_transfer, 2);
-    else
+    } else {
+        setenv("FARSIDE_TIMEOUT", "2", 1);
         troupe_run(2, lose_a_message, NOBODY);
+    }
     return 0;
 }

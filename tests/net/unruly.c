@@ -128,6 +128,8 @@ static int poll_port(struct port *port, struct port_event *events, int limit)
                       &held.remote_buffer, held.token) == FAR_OK)
         held.token = NULL;
     while (pooled < POOL && real.poll(port, events, 1) == 1) {
+        if (events->kind == PORT_TRANSFERRED && unruly.fails_transfers)
+            events->status = FAR_ERR_SYSTEM;
         if (events->kind != PORT_ARRIVED)
             return 1;
         take(events);
@@ -147,6 +149,8 @@ static int transfer(struct port *port, int process, const void *address, bool to
 {
     if (liveness(4) == 0)
         return FAR_ERR_BUSY;
+    if (unruly.refuses_transfers)
+        return FAR_ERR_SYSTEM;
     if (!unruly.holds_transfer || held.token)
         return real.transfer(port, process, address, to_remote_buffer, local, registration,
                              remote_buffer, token);

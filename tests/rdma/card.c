@@ -1,6 +1,6 @@
 /* Transfers by a card through farside.h: their order among batches, keys that end, memory that
- * cannot be registered, a target that dies, one that never answers, and a dead peer that resumes.
- * The argument chooses one of the last four. */
+ * cannot be registered, a target that dies, one that never answers, a dead peer that resumes, and a
+ * transfer that fails while the job is left. The argument chooses one of the last five. */
 #include "support/troupe.h"
 
 #include <pthread.h>
@@ -440,6 +440,22 @@ static void a_dead_holder_resumes(void)
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
+/* The mock card cannot write a protected page. The target lives, and process 2's heartbeat watches
+ * another, so only the failed transfer can end the wait for it. */
+static void a_transfer_fails_while_leaving(void)
+{
+    start();
+    if (rank == 2)
+        put_and_get(region, 0, LARGE, 1);
+    troupe_meet();
+    if (rank == 1)
+        CHECK_EQUAL(mprotect(memory, LARGE, PROT_READ), 0);
+    troupe_meet();
+    if (rank == 2)
+        CHECK_OK(far_put(NULL, region, 1, 0, source, LARGE, FAR_BY_FLUSH));
+    CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
+}
+
 int main(int count, char **arguments)
 {
     pages = mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -457,6 +473,8 @@ int main(int count, char **arguments)
         troupe_run(2, all_is_well, NOBODY);
     else if (strcmp(arguments[1], "refused") == 0)
         troupe_run(2, registration_is_refused, NOBODY);
+    else if (strcmp(arguments[1], "leaving") == 0)
+        troupe_run(3, a_transfer_fails_while_leaving, NOBODY);
     else
         troupe_run(2, the_target_is_killed, 1);
     return 0;
