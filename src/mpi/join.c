@@ -11,11 +11,30 @@
 enum { MOST_WITHOUT_LEADERS = 2 };
 enum { WORD = sizeof(uint64_t) };
 
+/* Every exchange begins with a sum of these, and so does the end of the join. A process that has
+ * given up early therefore meets the others, wherever they are, and their exchange fails. */
+struct tally {
+    int64_t leaders, words, ended, failed;
+};
+
+static int add_up(struct tally *tally)
+{
+    return HOST(Allreduce)(MPI_IN_PLACE, tally, sizeof *tally / sizeof(int64_t), MPI_INT64_T,
+                           MPI_SUM, layer.world);
+}
+
+static int begin_exchange(struct tally *tally)
+{
+    REQUIRE(add_up(tally));
+    return tally->ended > 0 ? MPI_ERR_OTHER : MPI_SUCCESS;
+}
+
 static int gather_among_all(const void *mine, void *all, size_t size, void *argument)
 {
     (void)argument;
-    return size > INT_MAX || PMPI_Allgather(mine, (int)size, MPI_BYTE, all, (int)size, MPI_BYTE,
-                                            layer.world) != MPI_SUCCESS;
+    return size > INT_MAX || begin_exchange(&(struct tally){0}) != MPI_SUCCESS ||
+           PMPI_Allgather(mine, (int)size, MPI_BYTE, all, (int)size, MPI_BYTE, layer.world) !=
+               MPI_SUCCESS;
 }
 
 /* `counts` has room for two numbers for each leader. */
@@ -44,10 +63,8 @@ static int gather_if_all_have_room(MPI_Comm leaders, int count, const void *mine
 
 static int gather_among_leaders(const void *mine, size_t size, void **all, size_t *total)
 {
-    struct {
-        int64_t leaders, words;
-    } sum = {size > 0, (int64_t)(size / WORD)};
-    REQUIRE(HOST(Allreduce)(MPI_IN_PLACE, &sum, 2, MPI_INT64_T, MPI_SUM, layer.world));
+    struct tally sum = {.leaders = size > 0, .words = (int64_t)(size / WORD)};
+    REQUIRE(begin_exchange(&sum));
     if (sum.words > INT_MAX)
         return MPI_ERR_COUNT;
     if (size > 0)
@@ -74,11 +91,10 @@ static void move_host(void *argument)
     HOST(Iprobe)(MPI_ANY_SOURCE, MPI_ANY_TAG, layer.world, &found, MPI_STATUS_IGNORE);
 }
 
-int layer_join(void)
+static int join(int size)
 {
     far_job_options options = {
-        .rank = layer.rank, .allgather = gather_among_all, .idle = move_host};
-    PMPI_Comm_size(layer.world, &options.size);
+        .rank = layer.rank, .size = size, .allgather = gather_among_all, .idle = move_host};
     if (options.size <= MOST_WITHOUT_LEADERS)
         return far_job_join(&options, &layer.job);
     struct leaders leaders = {(uint64_t)getpid() << 42 ^ (uint64_t)clock_ns(),
@@ -86,4 +102,24 @@ int layer_join(void)
     /* A process that misses the name only counts as a node of its own. */
     (void)HOST(Bcast)(&leaders.name, 1, MPI_UINT64_T, 0, layer.world);
     return far_face_join(&options, &leaders, &layer.job);
+}
+
+int layer_join(void)
+{
+    int size;
+    PMPI_Comm_size(layer.world, &size);
+    int status = join(size);
+    struct tally sum = {.ended = 1, .failed = status != FAR_OK};
+    int error = add_up(&sum);
+    if (status != FAR_OK && sum.failed < size)
+        layer_say("warning: rank %d cannot join: %s", layer.rank, far_error_message());
+    while (error == MPI_SUCCESS && sum.ended < size) {
+        sum = (struct tally){.ended = 1, .failed = status != FAR_OK};
+        error = add_up(&sum);
+    }
+    if (status != FAR_OK || sum.failed == 0)
+        return status;
+    /* The job is not left, because that would wait for those who are not in it. */
+    layer.job = NULL;
+    return FAR_ERR_PEER;
 }

@@ -2,7 +2,8 @@
 #ifndef FARSIDE_MPI_JOIN_H
 #define FARSIDE_MPI_JOIN_H
 
-/* Collective over layer.world. Sets layer.job, and returns a status of the core's. */
+/* Collective over layer.world. Sets layer.job on all ranks or on none, and returns a status of the
+ * core's. */
 int layer_join(void);
 
 #endif

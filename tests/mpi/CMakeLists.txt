@@ -94,6 +94,14 @@ foreach(mpi ${FARSIDE_MPIS})
     farside_test(mpi.${mpi}.many.three_nodes COMMAND ${mpiexec} -n 8 ${many}
       ENV ${settings} FARSIDE_NODE_SIZE=3 LABELS mpi network no-tsan ${labels})
   endif()
+  mpi_program(mpi_lone_failure_${mpi} mpi_${mpi} lone_failure.c)
+  set_target_properties(mpi_lone_failure_${mpi} PROPERTIES ENABLE_EXPORTS ON)
+  foreach(ranks 2 3)
+    farside_test(mpi.${mpi}.lone_failure.${ranks}
+      COMMAND ${mpiexec} -n ${ranks} ${PROJECT_BINARY_DIR}/bin/farside mpi
+              $<TARGET_FILE:mpi_lone_failure_${mpi}>
+      ENV ${settings} ${way_network} LABELS mpi network no-tsan ${labels})
+  endforeach()
   mpi_cases(memory 2 "direct;network" memory churn)
   mpi_cases(memory 2 adopted memory)
   mpi_cases(adoption 2 direct adoption)
