@@ -252,7 +252,8 @@ int reach_count_rails(far_job *job, reach_agree_fn *agree, void *argument)
     int status = thread_start(&thread, keep_polling, &trial);
     if (status != FAR_OK) { /* for want of this process's hello, the others' verdict is FAILED */
         record_verdict(job, FAILED);
-        return agree(0, status, argument);
+        int rails = agree(0, status, argument);
+        return rails < 0 ? rails : agree(0, status, argument); /* the others ask twice */
     }
     int rails = conclude(&trial, agree, argument);
     quiesce_count_agent(-1);
