@@ -44,6 +44,7 @@ else()
   # A trial of cards that do not reach each other lasts a quarter of the time-out.
   network_test(rails.cut_off RUN rails 1 a,a ${tcp} ${mock} FARSIDE_INTERFACE=a,x FARSIDE_TIMEOUT=6)
   network_test(rails.apart RUN rails 2 ab,ab,ab,ab ${striped} MOCK_CARD_APART=1 FARSIDE_TIMEOUT=6)
+  network_test(exchanges.no_thread RUN exchanges 4 2 3 ${striped} FARSIDE_TIMEOUT=1)
   network_test(rails.late RUN rails 2 ab,ba,ab,ba ${striped} MOCK_CARD_STALL=1 FARSIDE_TIMEOUT=3)
   network_test(rails.none_reach RUN $<TARGET_FILE:transport_choice> refused "has not reached"
     ${tcp} ${mock} FARSIDE_INTERFACE=x,x FARSIDE_TIMEOUT=1)
