@@ -154,27 +154,44 @@ static void stuck_target_holds_the_origin_back(void)
         in_threads(2, flood_or_watch);
 }
 
+static struct rusage before;
+static _Atomic int connected;
+
+static void flood_once(int thread)
+{
+    if (thread)
+        CHECK_OK(far_get(NULL, area.region, previous, 8, sink, sizeof sink, FAR_BY_FLUSH));
+    else
+        CHECK_OK(far_put(NULL, area.region, next, SIZE / 2, source, sizeof source, NULL));
+    for (int i = 0; i < 100; i++)
+        add(NULL, thread ? next : previous, 0, NULL);
+}
+
+/* The first round opens and connects each thread's port. On a card, that alone takes tens of MiB.
+ */
 static void flood(int thread)
 {
-    for (int i = 0; i < 1000; i++) {
-        if (thread)
-            CHECK_OK(far_get(NULL, area.region, previous, 8, sink, sizeof sink, FAR_BY_FLUSH));
-        else
-            CHECK_OK(far_put(NULL, area.region, next, SIZE / 2, source, sizeof source, NULL));
-        for (int j = 0; j < 100; j++)
-            add(NULL, thread ? next : previous, 0, NULL);
+    flood_once(thread);
+    CHECK_OK(far_flush(NULL, team, FAR_ALL));
+    connected++;
+    while (connected < 2 + thread)
+        sched_yield();
+    if (thread == 0) {
+        barrier();
+        getrusage(RUSAGE_SELF, &before);
+        connected++;
     }
+    for (int i = 0; i < 1000; i++)
+        flood_once(thread);
 }
 
 static void floods_cross_in_bounded_memory(void)
 {
-    struct rusage before;
     struct rusage after;
-    getrusage(RUSAGE_SELF, &before);
     in_threads(2, flood);
     barrier();
     getrusage(RUSAGE_SELF, &after);
-    CHECK_EQUAL(area_word(&area, 0), 2 * 1000 * 100);
+    CHECK_EQUAL(area_word(&area, 0), 2 * 1001 * 100);
     /* A sanitizer keeps what has been freed. */
     CHECK(IS_SANITIZED || (size_t)(after.ru_maxrss - before.ru_maxrss) * KIB < 24 * MIB);
 }
