@@ -105,10 +105,12 @@ static bool maps_on_first_use(const far_region *region)
            region->job->settings.way == WAY_AGENT || region->members > MOST_MAPPED_AT_ONCE;
 }
 
-/* XPMEM does not spare the agent, since a neighbour may fail to attach. */
+/* XPMEM does not spare the agent, since a neighbour may fail to attach. A post with FAR_NO_WAIT
+ * that meets a held lock for atomics becomes a command. */
 static bool needs_agent(const far_region *region)
 {
     return maps_on_first_use(region) || region->notifications || region->device ||
+           (region->locks_atomics && !region->job->face.posts_may_wait) ||
            (region->share.size != region->size && region->members > 1);
 }
 

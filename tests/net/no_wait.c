@@ -351,72 +351,48 @@ static void stall(void)
 
 /* ---- The lock for atomics ---- */
 
-static void *operands;
-
-/* The first update goes on a while after the origin's cue. The second never does. */
 static void stay_in_the_update(int number)
 {
     (void)number;
-    if (++stage->cue > 1)
-        for (;;)
-            pause();
-    await_cue(2);
-    sleep_ms(50);
-    mprotect(operands, BLOCK, PROT_READ);
+    stage->cue = 1;
+    for (;;)
+        pause();
 }
 
-/* The holder faults on its operands. */
+/* The holder faults on its operands, and never returns from the handler. */
 static void hold_the_lock(void)
 {
-    operands = mmap(NULL, BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *operands = mmap(NULL, BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stay_in_the_update}, NULL);
-    CHECK_OK(
-        far_accumulate(NULL, region, ORIGIN, BLOCK, FAR_UINT64, FAR_SUM, operands, NULL, 8, NULL));
+    far_accumulate(NULL, region, HEALTHY, BLOCK, FAR_UINT64, FAR_SUM, operands, NULL, 8, NULL);
+    FAIL("the operands were not read");
 }
 
-/* With no event due in its queue, a refused caller could wait there for ever. */
-static void post_with_a_queue(void)
-{
-    far_completion done = {.flags = FAR_NO_WAIT};
-    far_event event;
-    uint64_t word;
-    CHECK_OK(far_queue_create(job, 2, &done.queue));
-    CHECK_OK(far_get(NULL, region, ORIGIN, 0, &word, sizeof word, &done));
-    CHECK_EQUAL(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_READ, NULL, &word, &done),
-                FAR_ERR_BUSY);
-    CHECK_EQUAL(far_queue_read(done.queue, &event, 1, 0), 1);
-    stage->cue = 2;
-    CHECK_OK(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_READ, NULL, &word, &done));
-    stage->cue = 3;
-}
-
+/* The target calls nothing, so its agent must carry the updates out once the lock is free. */
 static void meet_a_held_lock(void)
 {
     join();
     CHECK_OK(far_region_allocate(world, 2 * (size_t)BLOCK,
                                  &(far_region_options){.flags = FAR_REGION_LOCKED_ATOMICS},
                                  (void **)&base, &region));
-    if (rank == STALLED) {
+    if (rank == STALLED)
         hold_the_lock();
-        await_cue(3);
-        hold_the_lock();
-        FAIL("the operands were not read");
+    if (rank == ORIGIN) {
+        CHECK_OK(far_counter_create(job, &counters[HEALTHY]));
+        far_completion done = {.counter = counters[HEALTHY], .flags = FAR_NO_WAIT};
+        far_signal signal = {NULL, 8, FAR_SUM, 1};
+        uint64_t word = 5;
+        await_cue(1);
+        CHECK_OK(far_put_signal(NULL, region, HEALTHY, 0, &word, 8, &signal, &done));
+        CHECK_OK(far_atomic(NULL, region, HEALTHY, 16, FAR_UINT64, FAR_SUM, &word, NULL, &done));
+        CHECK_EQUAL(far_counter_read(done.counter), 0);
+        CHECK_EQUAL(kill(stage->pids[STALLED], SIGKILL), 0);
+        CHECK_OK(far_counter_wait(done.counter, 2, FAR_FOREVER));
+        stage->cue = 2;
+    } else {
+        await_cue(2);
+        CHECK(base[0] == 5 && base[1] == 1 && base[2] == 5);
     }
-    CHECK_OK(far_counter_create(job, &counters[ORIGIN]));
-    far_completion done = no_wait(ORIGIN);
-    far_signal signal = {NULL, 8, FAR_SUM, 1};
-    uint64_t word = 5;
-    await_cue(1);
-    post_with_a_queue();
-    await_cue(4);
-    CHECK_EQUAL(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_SUM, &word, NULL, &done),
-                FAR_ERR_BUSY);
-    CHECK_EQUAL(far_put_signal(NULL, region, ORIGIN, 0, &word, 8, &signal, &done), FAR_ERR_BUSY);
-    CHECK(base[0] == 0 && base[1] == 0 && far_counter_read(counters[ORIGIN]) == 0);
-    CHECK_EQUAL(kill(stage->pids[STALLED], SIGKILL), 0);
-    AWAIT(far_put_signal(NULL, region, ORIGIN, 0, &word, 8, &signal, &done) == FAR_OK);
-    CHECK_OK(far_atomic(NULL, region, ORIGIN, 0, FAR_UINT64, FAR_SUM, &word, NULL, &done));
-    CHECK(base[0] == 10 && base[1] == 1 && far_counter_read(counters[ORIGIN]) == 2);
     CHECK_EQUAL(far_job_leave(job), FAR_ERR_PEER);
 }
 
@@ -424,7 +400,7 @@ int main(int argc, char **argv)
 {
     setenv("FARSIDE_NODE_SIZE", "1", 0);
     if (argc > 1 && strcmp(argv[1], "lock") == 0)
-        troupe_run(2, meet_a_held_lock, STALLED);
+        troupe_run(3, meet_a_held_lock, STALLED);
     else
         troupe_run(3, stall, STALLED);
     return 0;

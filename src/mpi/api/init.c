@@ -92,6 +92,7 @@ static int join(void)
     if (layer.job) {
         layer.job->face.names_calls = true;
         layer.job->face.fails_as_a_whole = true;
+        layer.job->face.posts_may_wait = true;
         layer.job->face.allows_read_only = true;
         layer.job->face.bystanders = &host_threads;
         layer.job->face.has_one_caller = !layer.is_concurrent;

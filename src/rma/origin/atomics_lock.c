@@ -38,7 +38,6 @@ static bool try_briefly(far_job *job, struct region_header *header)
             return true;
         cpu_relax();
     }
-    look_for_dead_holder(job, header);
     return false;
 }
 
@@ -50,9 +49,8 @@ int atomics_start_locked(struct operation *operation, far_region *region, int ra
         return operation_start(operation);
     operation_unlock(operation);
     if (!try_briefly(region->job, target->header)) {
-        if (operation_may_be_refused(operation))
-            return fail(FAR_ERR_BUSY, "another thread holds member %d's lock for atomics", rank);
-        atomics_wait_for_lock(region->job, target->header);
+        operation->keeps_order = operation->needs_lane = true;
+        return operation_start(operation);
     }
     int status = operation_start(operation);
     if (status == FAR_OK)

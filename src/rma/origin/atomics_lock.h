@@ -10,8 +10,8 @@ COLD void atomics_wait_for_lock(far_job *job, struct region_header *header);
 int atomics_start_locked(struct operation *operation, far_region *region, int rank);
 
 /* These stand for operation_start and operation_finish in an operation that updates `region`. With
- * FAR_NO_WAIT it holds the lock in between, since it cannot be refused once a part has taken
- * effect. A command is no way round a held lock: the target may have no agent. */
+ * FAR_NO_WAIT it holds the lock in between, so that no later part waits for it. If the lock is
+ * taken, the operation goes by commands, which the target defers until it is free. */
 static inline int atomics_start(struct operation *operation, far_region *region, int rank)
 {
     return UNLIKELY(region->locks_atomics && operation_is_no_wait(operation))
