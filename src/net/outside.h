@@ -25,7 +25,7 @@ struct outside_handlers {
 };
 
 struct outside {
-    struct network network;
+    struct network network; /* it must come first: see outside_of */
     const struct outside_handlers *handlers;
     /* It guards the listener, the spare numbers, and the making and closing of connections. It
      * comes before the port's lock, and its holder has disabled cancellation. */
@@ -38,8 +38,7 @@ struct outside {
 /* NULL until outside_open. */
 static inline struct outside *outside_of(const far_job *job)
 {
-    struct network *network = atomic_load(&job->outside);
-    return network ? CONTAINER_OF(network, struct outside, network) : NULL;
+    return (struct outside *)atomic_load(&job->outside);
 }
 
 /* Does nothing if the network is open already. */

@@ -131,7 +131,7 @@ static void descriptors(void)
     far_region *own = make_region(OPEN, KIB, NULL, NULL);
     publish_at(OPEN, own);
     publish_at(OTHER, own);
-    CHECK(memcmp(&board[OPEN], &board[OTHER], sizeof *board) == 0);
+    CHECK(memcmp(board[OPEN].bytes, board[OTHER].bytes, FAR_MAX_DESCRIPTOR) == 0);
     refuse_damage(&board[OPEN]);
 
     struct descriptor altered = descriptor_at(OPEN);

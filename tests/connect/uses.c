@@ -137,7 +137,7 @@ static void operations(void)
 /* Everybody connects to everybody, itself included, with one queue and no further thread. */
 static void mutual(void)
 {
-    far_region *regions[BOARD_SIZE];
+    far_region *regions[BOARD_SIZE] = {0};
     unsigned char *base;
     join_alone();
     far_queue *queue = make_queue(16);

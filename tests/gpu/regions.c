@@ -256,6 +256,46 @@ static void the_driver_will_not_say(void)
     area_close(&area);
 }
 
+static int gather_alone(const void *mine, void *all, size_t size, void *argument)
+{
+    (void)argument;
+    memcpy(all, mine, size);
+    return 0;
+}
+
+/* Device memory on both sides of a connection, which each member makes to a second job of its own.
+ */
+static void connected(void)
+{
+    size_t size = 300 * KIB;
+    char descriptor[FAR_MAX_DESCRIPTOR];
+    size_t length;
+    far_job *own;
+    far_region *published;
+    far_region *region;
+    void *base;
+    char *buffer = memory_new(DEVICE, size);
+    setenv("FARSIDE_INTERFACE", "lo", 1);
+    CHECK_OK(far_job_join(&(far_job_options){.size = 1, .allgather = gather_alone}, &own));
+    CHECK_OK(far_region_allocate(far_job_team(own), size, &on_device, &base, &published));
+    CHECK_OK(far_region_publish(published, descriptor, &length));
+    CHECK_OK(far_region_connect(job, descriptor, length, FAR_FOREVER, &region));
+    CHECK_EQUAL(info_of(region, 0).memory_kind, FAR_MEMORY_CUDA);
+    memory_fill(buffer, size, 1);
+    CHECK_OK(far_put(NULL, region, 0, 0, buffer, size, NULL));
+    CHECK_OK(far_region_flush(region, 0));
+    CHECK(memory_is_filled(base, size, 1));
+    memory_fill(base, size, 2);
+    CHECK_OK(far_get(NULL, region, 0, 0, buffer, size, NULL));
+    CHECK(memory_is_filled(buffer, size, 2));
+    CHECK_FAILS(far_stream_get(NULL, region, 0, 0, buffer, 8), FAR_ERR_UNSUPPORTED, "connected");
+    CHECK_FAILS(far_region_for_kernels(region, &(far_device_region *){NULL}), FAR_ERR_UNSUPPORTED,
+                "connected");
+    CHECK_OK(far_region_disconnect(region));
+    CHECK_OK(far_job_leave(own));
+    memory_delete(DEVICE, buffer);
+}
+
 int main(void)
 {
     world_join(NULL);
@@ -283,6 +323,7 @@ int main(void)
         RUN(a_copy_fails_at_the_target("cuMemcpyAsync"));
         RUN(a_copy_fails_at_the_target("cuStreamSynchronize"));
     }
+    RUN(connected());
     /* Leaving ends a region in the same order as destroying it. */
     far_region *left;
     CHECK_OK(far_region_allocate(team, 8, &on_device, NULL, &left));
