@@ -118,8 +118,8 @@ int layer_join(void)
         error = add_up(&sum);
     }
     if (status != FAR_OK || sum.failed == 0)
-        return status;
+        return from_core(status);
     /* The job is not left, because that would wait for those who are not in it. */
     layer.job = NULL;
-    return FAR_ERR_PEER;
+    return refuse(MPI_ERR_OTHER, "another rank has failed to join");
 }

@@ -2,8 +2,7 @@
 #ifndef FARSIDE_MPI_JOIN_H
 #define FARSIDE_MPI_JOIN_H
 
-/* Collective over layer.world. Sets layer.job on all ranks or on none, and returns a status of the
- * core's. */
+/* Collective over layer.world. Sets layer.job on all ranks, or else fails on all. */
 int layer_join(void);
 
 #endif

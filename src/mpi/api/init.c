@@ -82,11 +82,11 @@ static bool is_inspected(void)
 
 static int join(void)
 {
-    int status = layer_join();
-    if (status != FAR_OK && is_inspected())
-        return from_core(status);
-    if (status != FAR_OK && layer.rank == 0)
-        layer_say("warning: every window is left to the host MPI: %s", far_error_message());
+    int error = layer_join();
+    if (error != MPI_SUCCESS && is_inspected())
+        return error;
+    if (error != MPI_SUCCESS && layer.rank == 0)
+        layer_say("warning: every window is left to the host MPI: %s", latest_cause());
     if (layer.job && layer.job->ops->version != FACE_VERSION)
         return refuse(MPI_ERR_OTHER, "libfarside and its MPI layer are of different releases");
     if (layer.job) {
