@@ -14,11 +14,12 @@ struct environment {
 
 static struct environment *_Atomic kept;
 
+/* Only `one` may be NULL. */
 static bool are_equal(char *const *one, char *const *other)
 {
-    size_t count = count_strings(one);
-    return count == count_strings(other) &&
-           (count == 0 || memcmp(one, other, count * sizeof *one) == 0);
+    for (; one && *one && *one == *other; one++)
+        other++;
+    return !*other && (!one || !*one);
 }
 
 static bool have_one_name(const char *entry, const char *other)
