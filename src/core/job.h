@@ -61,6 +61,7 @@ struct outsider {
     int process, socket;
     _Atomic int holds;  /* the calls and the connected region that keep its number from reuse */
     far_region *region; /* the published one for a client, and otherwise the connected one */
+    size_t deferred;    /* the bytes that its deferred batches hold; the progressing thread's */
     struct link in_spare;
 };
 

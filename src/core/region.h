@@ -53,6 +53,7 @@ struct far_region {
     bool allows_routing; /* its team is the job, and every member can forward to its neighbours */
     bool adopts_late;
     bool is_connected_locally; /* by a Unix socket */
+    bool is_updated_by_word;   /* it is connected, and its publisher has exclusive atomics */
     bool has_devices;          /* some member's part is device memory */
     uint64_t serial;           /* unique in this process */
     uint64_t key;              /* the same on every member */

@@ -118,6 +118,7 @@ static void describe(struct connected *made, far_job *job, const struct admissio
     region->members = 1;
     region->is_connected_locally = admission->is_local;
     region->locks_atomics = welcome->locks_atomics;
+    region->is_updated_by_word = welcome->has_exclusive_atomics;
     region->parts = &region->own_part;
     region->own_part = (struct region_part){.size = welcome->size,
                                             .id = welcome->region,

@@ -14,7 +14,7 @@ struct backlog_entry {
 };
 
 struct destination {
-    _Atomic uint32_t entries;
+    _Atomic size_t bytes; /* of its entries */
     uint32_t refused_in_pass;
 };
 
@@ -82,7 +82,7 @@ static COLD void keep(far_job *job, int process, const void *message, size_t siz
     atomic_fetch_add(&job->batch_pool.waiting, size_in_pool(entry));
     pthread_mutex_lock(&queue->lock);
     list_append(&queue->backlog, &entry->in_backlog);
-    atomic_fetch_add(&destination->entries, 1);
+    atomic_fetch_add(&destination->bytes, sizeof *entry + size);
     bool is_first = atomic_fetch_add(&queue->backlog_size, size) == 0;
     pthread_mutex_unlock(&queue->lock);
     if (is_first)
@@ -129,7 +129,7 @@ int net_retry(far_job *job)
             continue;
         }
         /* Only now may a later message go straight to the transport. */
-        atomic_fetch_sub(&destination->entries, 1);
+        atomic_fetch_sub(&destination->bytes, sizeof *entry + entry->size);
         atomic_fetch_sub(&queue->backlog_size, entry->size);
         atomic_fetch_sub(&job->batch_pool.waiting, size_in_pool(entry));
         list_remove(item);
@@ -160,8 +160,8 @@ size_t net_backlog(const far_job *job)
     return atomic_load(&job->send_queue->backlog_size);
 }
 
-bool net_is_backlogged(const far_job *job, int process)
+size_t net_backlog_for(const far_job *job, int process)
 {
     struct destination *destination = sparse_find(&job->send_queue->destinations, process);
-    return destination && atomic_load(&destination->entries) != 0;
+    return destination ? atomic_load(&destination->bytes) : 0;
 }

@@ -22,8 +22,13 @@ int net_receive(far_job *job, deliver_fn *deliver);
 int net_retry(far_job *job);
 void net_forget(far_job *job, int process);
 
-/* The bytes in the backlog, and whether any of them are for this process. */
+/* The bytes in the backlog, and the memory that it holds for one process. */
 size_t net_backlog(const far_job *job);
-bool net_is_backlogged(const far_job *job, int process);
+size_t net_backlog_for(const far_job *job, int process);
+
+static inline bool net_is_backlogged(const far_job *job, int process)
+{
+    return net_backlog_for(job, process) != 0;
+}
 
 #endif

@@ -8,6 +8,8 @@
 #include "transport/loader.h"
 
 enum { EVENTS_AT_ONCE = 16 };
+/* Each lane's window keeps its share of this to about 1 MiB. */
+#define MOST_HELD_FOR_CLIENT (256 * MIB)
 
 /* ---- Opening and closing ---- */
 
@@ -46,6 +48,7 @@ static int open_locked(far_job *job, const struct outside_handlers *handlers)
         return status;
     }
     outside->handlers = handlers;
+    outside->most_held = MOST_HELD_FOR_CLIENT;
     pthread_mutex_init(&outside->lock, NULL);
     list_init(&outside->spare);
     sparse_init(&job->liveness.outsiders, MAX_OUTSIDERS, sizeof(struct outsider));

@@ -32,7 +32,8 @@ struct outside {
     pthread_mutex_t lock;
     struct listener *_Atomic listener; /* NULL until a region is published */
     struct link spare;
-    _Atomic int count; /* of the numbers that have ever been used */
+    _Atomic size_t most_held; /* for one client: bytes of deferred batches and unsent replies */
+    _Atomic int count;        /* of the numbers that have ever been used */
 };
 
 /* NULL until outside_open. */

@@ -12,7 +12,10 @@ endfunction()
 
 connect_tests(uses operations mutual refusals)
 connect_tests(endings killed stalled_server stalled_client within_a_job churn)
-connect_tests(access listening descriptors no_descriptors rude_client rude_publisher)
+connect_tests(access listening descriptors no_descriptors rude_client rude_publisher early_reply)
+foreach(case greedy_client many_transfers)
+  farside_test(connect.${case} COMMAND connect_access ${case} ENV FARSIDE_INTERFACE=lo LABELS connect)
+endforeach()
 target_include_directories(connect_endings PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(connect_access PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_sources(connect_access PRIVATE ${PROJECT_SOURCE_DIR}/src/net/admission/descriptor.c

@@ -2,7 +2,9 @@
 #include "connect/common.h"
 #include "core/region.h"
 #include "net/admission/handshake.h"
+#include "net/outside.h"
 #include "net/rendezvous.h"
+#include "rma/origin/lane.h"
 #include "support/census.h"
 #include "support/sockets.h"
 #include "transport/tcp/port.h"
@@ -288,6 +290,75 @@ static void rude_client(void)
     leave();
 }
 
+/* Sends more batches than the publisher may hold the replies of, and reads nothing. */
+static void ask_without_reading(int socket, const far_region *region)
+{
+    struct request get = {{MESSAGE, sizeof get.message + sizeof get.command, 0},
+                          {.kind = MESSAGE_BATCH, .wants_reply = true},
+                          {COMMAND_GET, COMMAND_ANSWERED | COMMAND_FETCHES,
+                           .size = MAX_COMMAND_SIZE, .region = (uint16_t)region->id},
+                          {0}};
+    for (size_t asked = 0; asked < 64 * MIB; asked += MAX_COMMAND_SIZE)
+        if (send(socket, &get, offsetof(struct request, payload), MSG_NOSIGNAL) < 0)
+            break;
+    AWAIT(!job_outsider(job, job->size)->is_in_use);
+    CHECK(!job->has_deferred);
+    close(socket);
+}
+
+static void greedy_client(void)
+{
+    join_alone();
+    far_region *region =
+        make_region(OPEN, LARGE, &(far_region_options){.notifications = make_queue(1)}, NULL);
+    publish_at(OPEN, region);
+    CHECK_EQUAL(atomic_exchange(&outside_of(job)->most_held, 2 * MIB), 256 * MIB);
+    ask_without_reading(enter(OPEN), region);
+
+    int socket = enter(OPEN);
+    while (!job->has_deferred) { /* the queue fills, and holds up the lane */
+        request(socket, MESSAGE_BATCH,
+                (struct command){COMMAND_NOTIFY, .region = (uint16_t)region->id});
+        sleep_ms(1);
+    }
+    ask_without_reading(socket, region);
+    CHECK_OK(far_get(NULL, connect_to(OPEN), 0, 0, &(char){0}, 1, NULL));
+    leave();
+}
+
+/* Each lane's transfer would take a chunk of the connection's output. */
+static void many_transfers(void)
+{
+    enum { LANES = 200, FEW_CHUNKS = 20 };
+    join_alone();
+    far_region *region = make_region(OPEN, 4 * LARGE, NULL, NULL);
+    publish_at(OPEN, region);
+    int socket = enter(OPEN);
+    struct {
+        struct frame frame;
+        struct message message;
+        struct command command;
+        uint64_t name, size, address, key_size;
+    } get = {{MESSAGE, sizeof get - sizeof get.frame, 0},
+             {.kind = MESSAGE_BATCH},
+             {COMMAND_RENDEZVOUS_GET, .size = EXPOSED_BUFFER_HEAD, .region = (uint16_t)region->id},
+             .size = region->size};
+    for (; get.message.lane < LANES; get.message.lane++)
+        transmit(socket, &get, sizeof get);
+    struct request put = {{MESSAGE, sizeof put.message + sizeof put.command + 8, 0},
+                          {.kind = MESSAGE_BATCH, .lane = LANES},
+                          {COMMAND_PUT, .size = 8, .region = (uint16_t)region->id},
+                          {1}};
+    transmit(socket, &put, sizeof put.frame + put.frame.number);
+    CHECK_OK(far_wait_signal(region, 0, FAR_EQ, 1, PATIENCE, NULL));
+    struct port_state *port_state = job->outside->ports;
+    pthread_mutex_lock(&port_state->lock);
+    CHECK(tcp_port_of(port_state->port)->chunks < FEW_CHUNKS);
+    pthread_mutex_unlock(&port_state->lock);
+    close(socket);
+    leave();
+}
+
 /* ---- A publisher that asks for too much ---- */
 
 static void *welcome_one(void *listener)
@@ -311,10 +382,8 @@ static far_region *connect_to_double(int listener, int *socket)
     return region;
 }
 
-static void rude_publisher(void)
+static int listen_as_double(void)
 {
-    static unsigned char source[LARGE];
-    unsigned char *base;
     struct descriptor descriptor = {.address = loopback_address(0)};
     socklen_t size = sizeof descriptor.address.v4;
     int listener = socket(AF_INET, SOCK_STREAM, 0);
@@ -322,6 +391,14 @@ static void rude_publisher(void)
           getsockname(listener, &descriptor.address.any, &size) == 0 &&
           getentropy(&descriptor.listener, sizeof descriptor.listener) == 0);
     post(OTHER, &descriptor);
+    return listener;
+}
+
+static void rude_publisher(void)
+{
+    static unsigned char source[LARGE];
+    unsigned char *base;
+    int listener = listen_as_double();
     join_alone();
     far_region *own = make_region(OPEN, KIB, NULL, &base);
     int first;
@@ -349,15 +426,70 @@ static void rude_publisher(void)
     transmit(first, &read, sizeof read);
     take(first, &answer, sizeof answer);
     CHECK_EQUAL(answer.kind, DATA);
+    transmit(first, &read, sizeof read); /* and it is open for one transfer */
+    AWAIT(job_is_dead(job, region_process(region, 0)));
     CHECK_OK(far_region_disconnect(region));
+    leave();
+}
+
+struct long_put {
+    far_context *context;
+    far_region *region;
+    far_completion completion;
+};
+
+static void put_beyond_window(const far_event *event, void *argument)
+{
+    static const char block[KIB];
+    const struct long_put *put = argument;
+    (void)event;
+    CHECK_OK(far_put_strided(put->context, put->region, 0, 0, block,
+                             &(far_strides){.block = sizeof block, .count = 4096},
+                             &put->completion));
+    for (int i = 0; i < 32; i++) /* these end its last batch */
+        CHECK_OK(far_put(put->context, put->region, 0, 0, block, sizeof block, NULL));
+}
+
+/* Neither a callback nor a post with FAR_NO_WAIT sends beyond the window, and a reply to the
+ * batches that are held back completes nothing. */
+static void early_reply(void)
+{
+    int listener = listen_as_double();
+    join_alone();
+    far_region *own = make_region(OPEN, KIB, NULL, NULL);
+    far_queue *queue = make_queue(1);
+    struct long_put put = {.completion = {.queue = queue, .flags = FAR_NO_WAIT}};
+    CHECK_OK(far_context_create(job, 0, &put.context));
+    for (int round = 0; round < 2; round++, put.completion.flags = 0) {
+        int socket;
+        put.region = connect_to_double(listener, &socket);
+        CHECK_OK(far_put(NULL, own, 0, 0, "", 1,
+                         &(far_completion){.callback = put_beyond_window, .argument = &put}));
+        const struct lane *lane = lane_of(put.context, region_process(put.region, 0));
+        CHECK(!list_is_empty(&lane->queue));
+        struct request reply = {{MESSAGE, sizeof reply.message, 0},
+                                {.kind = MESSAGE_REPLY, .tag = lane->sent, .lane = lane->id},
+                                {0},
+                                {0}};
+        transmit(socket, &reply, offsetof(struct request, command));
+        transmit(socket, &(struct frame){.kind = WRITTEN}, sizeof(struct frame)); /* the end */
+        CHECK_EQUAL(next_event(queue).status, FAR_ERR_PEER);
+        CHECK_OK(far_region_disconnect(put.region));
+        close(socket);
+    }
     leave();
 }
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {
-        {"listening", listening, 2, NOBODY},           {"descriptors", descriptors, 1, NOBODY},
-        {"no_descriptors", no_descriptors, 2, NOBODY}, {"rude_client", rude_client, 1, NOBODY},
-        {"rude_publisher", rude_publisher, 1, NOBODY}, {0}};
+    static const struct test_case cases[] = {{"listening", listening, 2, NOBODY},
+                                             {"descriptors", descriptors, 1, NOBODY},
+                                             {"no_descriptors", no_descriptors, 2, NOBODY},
+                                             {"rude_client", rude_client, 1, NOBODY},
+                                             {"rude_publisher", rude_publisher, 1, NOBODY},
+                                             {"greedy_client", greedy_client, 1, NOBODY},
+                                             {"many_transfers", many_transfers, 1, NOBODY},
+                                             {"early_reply", early_reply, 1, NOBODY},
+                                             {0}};
     return run_case(cases, argc, argv);
 }

@@ -196,6 +196,26 @@ static void mixed(void)
     leave();
 }
 
+/* A client has no card, but the publisher's takes its updates, and only a word at a time. */
+static void published(void)
+{
+    static const uint64_t addends[ELEMENTS] = {1, 2, 3};
+    start(0);
+    if (rank == HOME) {
+        char descriptor[FAR_MAX_DESCRIPTOR];
+        size_t size;
+        far_region *connected;
+        CHECK_OK(far_region_publish(region, descriptor, &size));
+        CHECK_OK(far_region_connect(job, descriptor, size, FAR_FOREVER, &connected));
+        CHECK_OK(far_accumulate(NULL, connected, 0, 0, FAR_UINT64, FAR_SUM, addends, NULL, ELEMENTS,
+                                NULL));
+        CHECK_OK(far_region_flush(connected, 0));
+        CHECK(memcmp(memory, addends, sizeof addends) == 0);
+        CHECK_OK(far_region_disconnect(connected));
+    }
+    leave();
+}
+
 static void expect_refusal(int status, const char *cause)
 {
     CHECK_EQUAL(try_join(), status);
@@ -243,8 +263,9 @@ int main(int count, char **arguments)
     static const struct {
         const char *name;
         void (*member)(void);
-    } parts[] = {{"stopped", stopped}, {"shared", shared},     {"locked", locked}, {"mixed", mixed},
-                 {"refused", refused}, {"disputed", disputed}, {"killed", killed}};
+    } parts[] = {{"stopped", stopped}, {"shared", shared},      {"locked", locked},
+                 {"mixed", mixed},     {"refused", refused},    {"disputed", disputed},
+                 {"killed", killed},   {"published", published}};
     setenv("FARSIDE_NODE_SIZE", "2", 1);
     setenv("FARSIDE_ATOMICS", "card", 0);
     for (size_t i = 0; count > 1 && i < sizeof parts / sizeof *parts; i++)

@@ -140,6 +140,8 @@ static bool reaches(const struct port *port, const void *address)
 static int send_message(struct port *port, int process, const void *address, const void *message,
                         size_t size)
 {
+    if (!address) /* an outsider has none */
+        return real.send(port, process, NULL, message, size);
     if (process == 0 && atomic_exchange(&will_stall, false))
         sleep_for(SECOND);
     return reaches(port, address)

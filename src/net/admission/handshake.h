@@ -29,7 +29,7 @@ struct welcome {
     uint16_t region;
     uint64_t size;
     uint8_t takes_notifications, is_device, is_read_only, locks_atomics;
-    uint32_t unused;
+    uint8_t has_exclusive_atomics, unused[3];
 };
 
 #endif

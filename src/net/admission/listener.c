@@ -102,7 +102,8 @@ static struct welcome admit(far_job *job, const struct hello *hello, int socket)
                             .takes_notifications = part->takes_notifications,
                             .is_device = part->is_device,
                             .is_read_only = part->is_read_only,
-                            .locks_atomics = region->locks_atomics};
+                            .locks_atomics = region->locks_atomics,
+                            .has_exclusive_atomics = region_has_exclusive_atomics(region)};
 }
 
 static void hear(far_job *job, struct listener *listener, struct watched *caller)

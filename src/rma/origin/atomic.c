@@ -98,7 +98,8 @@ static bool needs_staging(const far_region *region, const struct update *update)
  * process. So is a read, which must not overtake those commands. */
 static bool is_for_card_only(const far_region *region, far_type type)
 {
-    return region_has_exclusive_atomics(region) && element_size(type) == CARD_WORD;
+    return (region_has_exclusive_atomics(region) || region->is_updated_by_word) &&
+           element_size(type) == CARD_WORD;
 }
 
 static void update_parts(struct operation *operation, far_region *region, int rank, size_t offset,

@@ -272,6 +272,13 @@ uint64_t lane_skip(struct lane *lane, uint64_t weight, const struct pending *rep
     return lane->posted - weight;
 }
 
+/* A publisher drops a client that runs far ahead of its lanes' windows, as a callback could. */
+static bool is_paced(const struct lane *lane, const struct pending *report)
+{
+    return !may_wait(report) ||
+           (job_is_outsider(lane->context->job, lane->process) && completion_in_callback());
+}
+
 static bool fits(const struct lane *lane, size_t length, size_t answer_length)
 {
     return lane->length + length <= MAX_MESSAGE && lane->reply_length + answer_length <= MAX_BODY;
@@ -284,10 +291,10 @@ NOINLINE void lane_make_room(struct lane *lane, size_t length, size_t answer_len
     do {
         if (!fits(lane, length, answer_length))
             lane_send(lane, false);
-        if (may_wait(report))
-            wait_for_room(lane);
-        else
+        if (is_paced(lane, report))
             pace_if_full(lane);
+        else
+            wait_for_room(lane);
         if (!fits(lane, length, answer_length)) /* another thread has posted meanwhile */
             lane_send(lane, false);
         needed = max_size(lane->length, sizeof(struct message)) + length;

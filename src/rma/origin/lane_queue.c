@@ -112,6 +112,13 @@ static void free_batch(struct lane *lane, struct queued *batch)
     free(held);
 }
 
+uint64_t lane_queue_released(const struct lane *lane)
+{
+    if (list_is_empty(&lane->queue) || transfer_at(lane, lane->queue.next))
+        return lane->sent;
+    return CONTAINER_OF(lane->queue.next, struct held_batch, queued.in_lane)->begin;
+}
+
 void lane_queue_advance(struct lane *lane)
 {
     if (lane->route.follows)

@@ -68,6 +68,8 @@ static inline void lane_queue_leave_gap(struct lane *lane, const void *payload, 
     lane->gaps->each[lane->gaps->count++] =
         (struct gap){source, stride, offset, (uint16_t)block, (uint16_t)count};
 }
+/* The position up to which the target can have seen the lane's batches. */
+uint64_t lane_queue_released(const struct lane *lane);
 /* Starts whatever may start now. */
 void lane_queue_advance(struct lane *lane);
 /* The transfer that ends at `position`, if it is the last in the queue; else NULL. */

@@ -120,7 +120,9 @@ void lane_take_reply(far_job *job, const struct message *reply, size_t size)
     if (!lane || lane->process != (int)reply->from)
         return;
     spin_lock(&lane->context->lock);
-    if (reply->tag > atomic_load(&lane->completed) && reply->tag <= lane->sent)
+    /* A reply to a batch that is still held would give back buffers that the batch has yet to read.
+     */
+    if (reply->tag > atomic_load(&lane->completed) && reply->tag <= lane_queue_released(lane))
         complete_to(lane, reply->tag,
                     (struct answers){(const char *)(reply + 1), (const char *)reply + size},
                     reply->status);

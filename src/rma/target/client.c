@@ -1,6 +1,8 @@
 /* What a client may ask for. The executor takes an outsider's right to a region from this check. */
 #include "rma/target/client.h"
 
+#include "net/messages.h"
+#include "net/outside.h"
 #include "rma/target/command.h"
 #include "rma/target/device_command.h"
 #include "rma/target/executor.h"
@@ -28,7 +30,11 @@ static bool is_allowed(const far_region *region, const struct command *command)
 
 bool client_take(far_region *region, const struct message *message, size_t size)
 {
-    if (message->kind != MESSAGE_BATCH || !batch_is_well_formed(message, size))
+    int client = (int)message->from;
+    size_t held =
+        job_outsider(region->job, client)->deferred + net_backlog_for(region->job, client);
+    if (held > outside_of(region->job)->most_held || message->kind != MESSAGE_BATCH ||
+        !batch_is_well_formed(message, size))
         return false;
     for (size_t at = sizeof *message; at < size;) {
         const struct command *command = (const void *)((const char *)message + at);
@@ -44,5 +50,5 @@ bool client_is_done(far_job *job, int process)
 {
     if (job->progress.unsettled_device)
         (void)device_commands_settle(job);
-    return !executor_has_deferred_from(job, process);
+    return job_outsider(job, process)->deferred == 0;
 }

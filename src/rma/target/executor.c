@@ -34,6 +34,7 @@ struct run {
 struct deferred {
     struct link in_executor;
     bool is_first_of_lane;
+    uint32_t footprint;
     struct run run;
     uint64_t storage[];
 };
@@ -311,6 +312,16 @@ static struct deferred *next_of_lane(struct executor *executor, struct link *aft
     return NULL;
 }
 
+/* `sign` is 1 as the batch is deferred, and -1 as it is dropped. */
+static void count_deferred(far_job *job, const struct deferred *kept, int sign)
+{
+    int origin = (int)kept->run.batch->from;
+    if (job_is_outsider(job, origin))
+        job_outsider(job, origin)->deferred += (size_t)sign * kept->footprint;
+    else
+        job->progress.deferred_of_members += sign;
+}
+
 static COLD void defer(far_job *job, const struct run *run, bool is_first_of_lane)
 {
     size_t reply_room = run->reply_length;
@@ -319,14 +330,15 @@ static COLD void defer(far_job *job, const struct run *run, bool is_first_of_lan
         reply_room += command_answer_length(command);
         at += command_length(command);
     }
-    struct deferred *kept =
-        allocate_or_wait(sizeof *kept + run->size + reply_room + sizeof(int64_t));
+    size_t footprint = sizeof(struct deferred) + run->size + reply_room + sizeof(int64_t);
+    struct deferred *kept = allocate_or_wait(footprint);
+    kept->footprint = (uint32_t)footprint;
     kept->is_first_of_lane = is_first_of_lane;
     kept->run = *run;
     kept->run.batch = memcpy(kept->storage, run->batch, run->size);
     kept->run.reply = memcpy((char *)kept->storage + run->size, run->reply, run->reply_length);
     list_append(&job->executor->deferred, &kept->in_executor);
-    job->progress.deferred_of_members += !job_is_outsider(job, (int)run->batch->from);
+    count_deferred(job, kept, 1);
     if (!atomic_exchange(&job->has_deferred, true))
         doorbell_wake_agent(&job->inbox->doorbell);
 }
@@ -371,7 +383,7 @@ int executor_retry(far_job *job)
         struct deferred *next = next_of_lane(executor, item, kept->run.batch);
         if (next)
             next->is_first_of_lane = true;
-        job->progress.deferred_of_members -= !job_is_outsider(job, (int)kept->run.batch->from);
+        count_deferred(job, kept, -1);
         list_remove(item);
         free(kept);
         moved++;
@@ -379,14 +391,6 @@ int executor_retry(far_job *job)
     if (moved > 0 && list_is_empty(&executor->deferred))
         atomic_store(&job->has_deferred, false);
     return moved + grant_locks(job);
-}
-
-bool executor_has_deferred_from(const far_job *job, int process)
-{
-    LIST_EACH (item, &job->executor->deferred)
-        if (CONTAINER_OF(item, struct deferred, in_executor)->run.batch->from == (uint32_t)process)
-            return true;
-    return false;
 }
 
 void executor_listen(far_job *job, struct observer *listener)

@@ -12,7 +12,6 @@ void executor_close(far_job *job);
  * later batches of its lane. executor_retry resumes them, and returns how many things advanced. */
 void executor_take(far_job *job, const struct message *batch, size_t size);
 int executor_retry(far_job *job);
-bool executor_has_deferred_from(const far_job *job, int process);
 
 /* A forwarder that cannot map a neighbour relays its commands in a lane that no context has. */
 enum { RELAY_LANE = INT32_MAX };

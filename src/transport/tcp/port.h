@@ -45,7 +45,7 @@ struct chunk {
 /* Memory that is open to a peer, or that a transfer of this process is using. */
 struct buffer {
     struct link link;
-    bool is_writable;
+    bool is_writable, is_taken;
     int grantee;
     uint64_t key;
     void *token;

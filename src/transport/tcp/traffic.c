@@ -9,8 +9,9 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-/* A connection takes no more messages while so many chunks wait for room in its socket. */
-enum { MOST_CHUNKS = 4 };
+/* A connection takes no more messages while so many chunks wait for room in its socket. A
+ * borrowed one has a limit for transfers too, since its peer may ask for any number of them. */
+enum { MOST_CHUNKS = 4, MOST_CHUNKS_FOR_TRANSFERS = 16 };
 
 /* ---- Sending ---- */
 
@@ -146,6 +147,8 @@ static int transfer_blocks(struct port *any_port, int process, const void *addre
     int status = connection_to(port, process, address, &connection);
     if (status != FAR_OK)
         return status;
+    if (port->borrows_sockets && connection->chunks >= MOST_CHUNKS_FOR_TRANSFERS)
+        return FAR_ERR_BUSY;
     struct buffer *buffer = new_buffer(blocks, count, !is_put);
     if (!buffer)
         return FAR_ERR_BUSY;
@@ -167,14 +170,17 @@ static int transfer(struct port *port, int process, const void *address, bool is
                            remote, token);
 }
 
-static const struct buffer *find_open_buffer(const struct tcp_port *port, int process,
+/* A peer on a borrowed socket gets one transfer of each buffer, or its answers could pile up. */
+static const struct buffer *take_open_buffer(struct tcp_port *port, int process,
                                              const struct frame *frame)
 {
     LIST_EACH (item, &port->open_buffers) {
-        const struct buffer *buffer = CONTAINER_OF(item, struct buffer, link);
+        struct buffer *buffer = CONTAINER_OF(item, struct buffer, link);
         if (buffer->key == frame->key && buffer->is_writable == (frame->kind == WRITE) &&
-            (!port->borrows_sockets || buffer->grantee == process))
+            (!port->borrows_sockets || (buffer->grantee == process && !buffer->is_taken))) {
+            buffer->is_taken = true;
             return buffer;
+        }
     }
     return NULL;
 }
@@ -233,7 +239,7 @@ static int take_frame(struct tcp_port *port, struct connection *connection, stru
     if (frame->kind == WRITTEN)
         return oldest && !oldest->is_writable ? end_transfer(oldest, FAR_OK, event) : BROKEN;
     const struct buffer *buffer =
-        frame->kind == DATA ? oldest : find_open_buffer(port, connection->process, frame);
+        frame->kind == DATA ? oldest : take_open_buffer(port, connection->process, frame);
     if (buffer && frame->kind == READ)
         return answer(port, connection, DATA, buffer);
     if (!buffer || !buffer->is_writable)
