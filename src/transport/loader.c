@@ -68,7 +68,7 @@ static void set_variables(int transport, const struct port_request *request, boo
     /* UCX has no registration cache unless it may hook libc, and on a card it needs one. */
     if (transport == TRANSPORT_UCX && request->needs_hardware && may_hook)
         environment_set_default("UCX_MEM_EVENTS=y");
-    for (size_t i = 0; !loaded[transport] && i < COUNT_OF(quieting); i++)
+    for (size_t i = 0; i < COUNT_OF(quieting); i++)
         environment_set_default(quieting[i]);
     if (transport != TRANSPORT_OFI)
         return;

@@ -123,7 +123,7 @@ class Examples(User):
     def follow(self, example):
         """Runs the commands in the example's first comment, with no variable but PATH."""
         commands = re.findall(r"^ \*     (.*)", example.read_text().partition("*/")[0], re.M)
-        self.assertIn("oshrun -n", commands[-1])
+        self.assertIn(" ./", commands[-1])
         return subprocess.run(["sh", "-ec", "\n".join(commands)], cwd=example.parent, text=True,
                               env={"PATH": f"{self.prefix}/bin:{os.environ['PATH']}"}, timeout=200,
                               stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
