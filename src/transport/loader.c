@@ -61,25 +61,26 @@ bool transport_has_lost_hooks(int transport)
 }
 
 /* The libraries read most of these once, so that they hold for an MPI that starts later too. */
-static void set_variables(int transport, const struct port_request *request, bool may_hook)
+static bool set_variables(int transport, const struct port_request *request, bool may_hook)
 {
     if (transport == TRANSPORT_TCP)
-        return;
+        return true;
     /* UCX has no registration cache unless it may hook libc, and on a card it needs one. */
-    if (transport == TRANSPORT_UCX && request->needs_hardware && may_hook)
-        environment_set_default("UCX_MEM_EVENTS=y");
-    for (size_t i = 0; i < COUNT_OF(quieting); i++)
-        environment_set_default(quieting[i]);
-    if (transport != TRANSPORT_OFI)
-        return;
-    if (!may_hook)
-        environment_set_default("FI_MR_CACHE_MONITOR=disabled");
+    bool are_set = transport != TRANSPORT_UCX || !request->needs_hardware || !may_hook ||
+                   environment_set_default("UCX_MEM_EVENTS=y");
+    for (size_t i = 0; are_set && i < COUNT_OF(quieting); i++)
+        are_set = environment_set_default(quieting[i]);
+    if (!are_set || transport != TRANSPORT_OFI)
+        return are_set;
+    if (!may_hook && !environment_set_default("FI_MR_CACHE_MONITOR=disabled"))
+        return false;
     /* Otherwise cxi may abort when it runs out of match entries. */
-    environment_set_default("FI_CXI_RX_MATCH_MODE=hybrid");
+    if (!environment_set_default("FI_CXI_RX_MATCH_MODE=hybrid"))
+        return false;
     /* With its shared memory on, efa gives no descriptor to sleep on. Farside's neighbours never
      * use the network, but an MPI's may. */
-    if (!dlsym(RTLD_DEFAULT, "PMPI_Init"))
-        environment_set_default("FI_EFA_ENABLE_SHM_TRANSFER=0");
+    return dlsym(RTLD_DEFAULT, "PMPI_Init") ||
+           environment_set_default("FI_EFA_ENABLE_SHM_TRANSFER=0");
 }
 
 /* Opening the first port loads the library and its plug-ins, which may change signal handlers and
@@ -97,9 +98,12 @@ static int load_and_open(int transport, const struct port_request *request, stru
     uint64_t hooks = libc_hooks_hash();
     bool may_hook = transport == TRANSPORT_TCP || hooks == own_hooks[TRANSPORT_OFI] ||
                     hooks == own_hooks[TRANSPORT_UCX] || !libc_is_hooked();
-    set_variables(transport, request, may_hook);
 
-    int status = loaded[transport] ? FAR_OK : load(transport);
+    int status = set_variables(transport, request, may_hook)
+                     ? FAR_OK
+                     : fail_memory("the network's variables");
+    if (status == FAR_OK && !loaded[transport])
+        status = load(transport);
     if (status == FAR_OK)
         status = loaded[transport]->open(request, port);
 

@@ -12,7 +12,7 @@ DOCS = SOURCE / "docs"
 PAGES = [SOURCE / "README.md", SOURCE / "CHANGELOG.md", SOURCE / "CONTRIBUTING.md",
          *sorted(DOCS.glob("*.md"))]
 CALLS = {name.partition("@")[0] for name in defined_names(BUILD / "lib/libfarside.so")
-         if re.match("far_(?!shmem|nvshmem)", name)}
+         if re.match("far_(?!shmem|nvshmem|face)", name)}
 
 
 def prose_of(page):
