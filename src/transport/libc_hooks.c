@@ -10,13 +10,22 @@
 
 enum { HOOK_WORDS = 4 }; /* enough for a hook's jump on any architecture */
 
-static const char *code; /* NULL if libc is linked statically */
+static const char *code;             /* NULL if libc is linked statically */
+static uint64_t in_file[HOOK_WORDS]; /* zeros, which match no code, if the file cannot be read */
 
 /* The name munmap may stand for an interposer, such as a sanitizer's. */
 static void find_code(void)
 {
     void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
     code = libc ? dlsym(libc, "munmap") : NULL;
+    Dl_info object;
+    int file = code && dladdr(code, &object) ? open(object.dli_fname, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return;
+    /* In glibc, code has the same offset in the file as in memory. */
+    if (pread(file, in_file, sizeof in_file, code - (const char *)object.dli_fbase) < 0)
+        memset(in_file, 0, sizeof in_file);
+    close(file);
 }
 
 static bool has_code(void)
@@ -39,13 +48,5 @@ uint64_t libc_hooks_hash(void)
 
 bool libc_is_hooked(void)
 {
-    Dl_info libc;
-    uint64_t words[HOOK_WORDS];
-    int file = has_code() && dladdr(code, &libc) ? open(libc.dli_fname, O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0)
-        return true;
-    /* In glibc, code has the same offset in the file as in memory. */
-    ssize_t size = pread(file, words, sizeof words, code - (const char *)libc.dli_fbase);
-    close(file);
-    return size != sizeof words || memcmp(words, code, sizeof words) != 0;
+    return !has_code() || memcmp(in_file, code, sizeof in_file) != 0;
 }
