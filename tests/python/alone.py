@@ -102,6 +102,7 @@ class Buffers(Case):
                 (lambda: team.expose(self.memory, notifications=-1), "-1 notifications"),
                 (lambda: self.part.atomic(0, "add", 1), "one of read, replace"),
                 (lambda: self.part.atomic(0, "sum", 256, dtype="uint8"), "does not fit"),
+                (lambda: self.part.atomic(0, "sum", -1e39, dtype="float32"), "does not fit"),
                 (lambda: self.part.atomic(0, "sum", 1, dtype="int"), "one of the strings"),
                 (lambda: self.part.accumulate(0, "sum", np.zeros(2, ">i4")), "format '>i'"),
                 (lambda: self.part.accumulate(0, "sum", np.zeros(2), old=np.zeros(1)), "differ"),
@@ -203,6 +204,19 @@ class Lifetimes(Case):
                 threading.Thread(target=repeat, args=[call], daemon=True).start()
             region[0].put(0, b"x", notify=1)
             """))
+
+    def test_a_destructor_may_block_while_the_interpreter_exits(self):
+        self.expect(python("""if True:
+            import farside, sys
+            class Store:
+                def __del__(self):
+                    with farside.join() as job:
+                        part = job.team.expose(memory := bytearray(200), notifications=8)[0]
+                        for offset in range(200):
+                            part.put(offset, b"x", notify=0)
+                    print(sys.is_finalizing(), memory.count(b"x"))
+            store = Store()
+            """), out=["True 200"])
 
     def test_closing_the_job_completes_operations_behind_unread_notifications(self):
         with farside.join() as job:

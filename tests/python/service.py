@@ -6,12 +6,11 @@ import sys
 import threading
 
 import farside
-from common import Case, is_held, python
+from common import IS_OVER_NETWORK, Case, is_held, python
 from harness import main
 
 SIZE = 1 << 20
 CONTENTS = bytes(range(256)) * (SIZE // 256)
-# Its memory is not from farside.alloc, so that a stopped worker stalls its neighbours too.
 WORKER = f"""if True:
     import farside, sys
     memory = bytearray(range(256)) * {SIZE // 256}
@@ -65,6 +64,10 @@ class Service(Case):
                                worker.descriptor, 30)
         for damaged in b"", worker.descriptor[:-1], bytes(10_000):
             self.assertRaisesRegex(farside.DescriptorError, "damaged", self.job.connect, damaged)
+
+    def test_a_connection_is_never_direct(self):
+        connection = self.job.connect(self.join().team.expose(farside.alloc(8)).publish(), 30)
+        self.assertEqual(connection.way, "wire" if IS_OVER_NETWORK else "agent")
 
     def test_a_stalled_peer_holds_up_neither_the_loop_nor_another_peer(self):
         async def read(stalled, healthy):
@@ -124,6 +127,18 @@ class Service(Case):
             self.assertRaisesRegex(farside.PeerError, "closed", operation.wait)
             self.assertFalse(is_held(buffer))
         self.eventually(lambda: threading.active_count() <= threads)
+
+    def test_closing_the_job_waits_for_no_connect_that_has_just_begun(self):
+        async def close_at_once():
+            task = asyncio.create_task(self.job.connect_async(self.worker.descriptor, 1000))
+            await asyncio.sleep(0)
+            self.job.close()
+            self.assertRaisesRegex(farside.StateError, "is closed", self.job.team.barrier)
+            task.cancel()
+
+        with self.stopped(self.worker.pid):
+            asyncio.run(close_at_once())
+        self.eventually(lambda: self.job not in farside._job._open_jobs)
 
     def test_closing_a_region_waits_for_no_stalled_connection(self):
         connection = self.job.connect(self.worker.descriptor, 30)

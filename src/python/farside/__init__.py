@@ -24,7 +24,7 @@ __version__ = _native.version
 
 
 def alloc(size: int) -> memoryview:
-    """Zeroed bytes that are direct in any region. They last as long as any view of them."""
+    """Zeroed bytes that are direct for members on this node. They last as long as any view of them."""
     return _native.alloc(size)
 
 

@@ -5,6 +5,7 @@ that has a time-out is cut into slices, and a call that cannot be abandoned runs
 """
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -93,7 +94,8 @@ def _serve(inbox: "SimpleQueue[Call[Any]]") -> None:
 
 def interruptibly(function: Callable[[], T]) -> T:
     """After an interruption the function still runs to its end, and keeps its buffers until then."""
-    if threading.current_thread() is not threading.main_thread():
+    # No other thread runs once the interpreter is finalizing, but a destructor may still call.
+    if sys.is_finalizing() or threading.current_thread() is not threading.main_thread():
         return function()
     return Call(function).result()
 
@@ -105,4 +107,5 @@ def start_retrying(job: _native.Handle) -> None:
             time.sleep(_RETRY_SECONDS)
             _native.progress(job)
 
-    threading.Thread(target=retry, name="farside-retry", daemon=True).start()
+    if not sys.is_finalizing():
+        threading.Thread(target=retry, name="farside-retry", daemon=True).start()

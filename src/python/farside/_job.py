@@ -203,9 +203,10 @@ class Job(_Collective):
 
     def _connector(self, descriptor: bytes, timeout: float) -> Callable[[], Connection]:
         copy, timeout_ns = memoryview(descriptor).tobytes(), nanoseconds(timeout)
+        # A close must find this even if the thread that connects has not run yet.
+        self._connecting.add(token := object())
 
         def connect() -> Connection:
-            self._connecting.add(token := object())
             try:
                 return Connection(self._handle, _native.connect(self._handle, copy, timeout_ns),
                                   self._completions, self._connections)

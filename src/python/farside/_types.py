@@ -1,6 +1,7 @@
 """The types of arguments, and their translation for the library."""
 
 import array
+import struct
 from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
 
 from ._errors import ArgumentError
@@ -30,6 +31,8 @@ def elements_of(dtype: Integer | Float, *values: float) -> "array.array[Any]":
     if dtype not in _TYPE_CODES:
         raise ArgumentError(f"the dtype is one of the strings {', '.join(_TYPE_CODES)}, not {dtype!r}")
     try:
+        if dtype == "float32":  # an array would make too large a value infinite, whereas this raises
+            struct.pack(f"={len(values)}f", *map(float, values))
         return array.array(_TYPE_CODES[dtype], values)
     except OverflowError:
         raise ArgumentError(f"an operand does not fit in {dtype}") from None
