@@ -5,7 +5,7 @@
  * Each side has a pool of POOL bytes. A round moves every block of it once, in a random order that
  * differs between the sides, with up to IN_FLIGHT operations outstanding.
  *
- * With --connect before the rows, the target publishes its pool, and the origin connects to that. */
+ * With --connect before the rows, the target publishes its pool, and the origin connects. */
 #include "timing.h"
 #include <farside.h>
 
