@@ -19,7 +19,7 @@ struct job_face {
     bool has_one_caller;   /* only one thread at a time calls the face */
     bool adopts_late;      /* it has one caller, and calls regions_adopt_earned */
     bool allows_read_only; /* regions may be of such memory, so none is checked for it */
-    bool posts_may_wait;   /* it never posts with FAR_NO_WAIT */
+    bool posts_may_wait;   /* the face never posts with FAR_NO_WAIT */
     bool leaves_at_exit;   /* the process is exiting, and a destructor will leave the job */
     /* Set when the job has noticed devices, and its regions have left the quick path. */
     _Atomic bool has_devices;

@@ -94,7 +94,7 @@ void neighbours_release_dead(far_job *job)
         if (!job_is_dead(job, peers->neighbours[i].process))
             continue;
         if (!fd_table_try_drop(&peers->pools, i))
-            atomic_fetch_add(&job->liveness.deaths, 1); /* this brings another cleanup */
+            liveness_ask_for_cleanup(job, peers->neighbours[i].process);
         views_keep_none(peers->neighbours[i].views);
     }
     placements_release_dead(job);

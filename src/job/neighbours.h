@@ -8,9 +8,9 @@
  * liveness.c. If there are other nodes, the caller also gets an empty file for the directory.
  * Closes the listener. */
 int neighbours_connect(far_job *job, const struct fd_exchange *exchange, int *directory_file);
-/* Undoes as much as has been done. */
 /* For the cleanup after a death. Only regions then keep a dead neighbour's pool in existence. */
 void neighbours_release_dead(far_job *job);
+/* Undoes as much of neighbours_connect as has been done. */
 void neighbours_close(far_job *job);
 
 #endif

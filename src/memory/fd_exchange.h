@@ -24,8 +24,8 @@ struct fd_table {
     bool is_packed;
     int *held;
     int *unpacked; /* for each process, if its group's socket has been closed */
-    pthread_rwlock_t
-        lock; /* readers use descriptors, and a writer closes them; it starts as zero */
+    /* Readers use descriptors, and a writer closes them. The lock starts as zero bytes. */
+    pthread_rwlock_t lock;
 };
 
 /* Returns a socket that listens on `name`, a random number. */

@@ -63,8 +63,6 @@ bool transport_has_lost_hooks(int transport)
 /* The libraries read most of these once, so that they hold for an MPI that starts later too. */
 static bool set_variables(int transport, const struct port_request *request, bool may_hook)
 {
-    if (transport == TRANSPORT_TCP)
-        return true;
     /* UCX has no registration cache unless it may hook libc, and on a card it needs one. */
     bool are_set = transport != TRANSPORT_UCX || !request->needs_hardware || !may_hook ||
                    environment_set_default("UCX_MEM_EVENTS=y");
@@ -83,9 +81,17 @@ static bool set_variables(int transport, const struct port_request *request, boo
            environment_set_default("FI_EFA_ENABLE_SHM_TRANSFER=0");
 }
 
+static int load_and_open(int transport, const struct port_request *request, struct port **port)
+{
+    if (!loaded[transport])
+        TRY(load(transport));
+    return loaded[transport]->open(request, port);
+}
+
 /* Opening the first port loads the library and its plug-ins, which may change signal handlers and
  * the environment. Both are restored afterwards. */
-static int load_and_open(int transport, const struct port_request *request, struct port **port)
+static int open_through_library(int transport, const struct port_request *request,
+                                struct port **port)
 {
     struct sigaction handlers[NSIG];
     bool is_known[NSIG];
@@ -93,19 +99,14 @@ static int load_and_open(int transport, const struct port_request *request, stru
     if (!environment)
         return fail_memory("a copy of the environment");
     for (int number = 1; number < NSIG; number++)
-        is_known[number] =
-            transport != TRANSPORT_TCP && sigaction(number, NULL, &handlers[number]) == 0;
+        is_known[number] = sigaction(number, NULL, &handlers[number]) == 0;
     uint64_t hooks = libc_hooks_hash();
-    bool may_hook = transport == TRANSPORT_TCP || hooks == own_hooks[TRANSPORT_OFI] ||
-                    hooks == own_hooks[TRANSPORT_UCX] || !libc_is_hooked();
+    bool may_hook =
+        hooks == own_hooks[TRANSPORT_OFI] || hooks == own_hooks[TRANSPORT_UCX] || !libc_is_hooked();
 
     int status = set_variables(transport, request, may_hook)
-                     ? FAR_OK
+                     ? load_and_open(transport, request, port)
                      : fail_memory("the network's variables");
-    if (status == FAR_OK && !loaded[transport])
-        status = load(transport);
-    if (status == FAR_OK)
-        status = loaded[transport]->open(request, port);
 
     if (libc_hooks_hash() != hooks) {
         own_hooks[transport] = libc_hooks_hash();
@@ -129,8 +130,10 @@ int module_open_port(int transport, const struct port_request *request,
 {
     pthread_mutex_lock(&loading);
     sigset_t before = signals_block_all();
-    int status = request->first ? loaded[transport]->open(request, port)
-                                : load_and_open(transport, request, port);
+    /* The tcp module has no library of its own to guard against. */
+    int status = request->first || transport == TRANSPORT_TCP
+                     ? load_and_open(transport, request, port)
+                     : open_through_library(transport, request, port);
     *module = loaded[transport];
     signals_restore(&before);
     pthread_mutex_unlock(&loading);

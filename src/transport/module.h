@@ -49,8 +49,8 @@ struct port {
      * messages. Those stay valid, and new ones are kept for a later poll and count as STIRRED. */
     bool holds_messages;
     bool closes_soon; /* set by net/: from now on `is_sending` must count every message */
-    int grantee; /* set by net/ if sockets are borrowed: who may use the buffer that is being opened
-                  */
+    /* Set by net/ if sockets are borrowed: the process that may use the buffer being opened. */
+    int grantee;
 };
 
 /* Who reads or writes registered memory. A port over TCP is given only the first two. */

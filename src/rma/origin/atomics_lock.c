@@ -8,13 +8,6 @@
 /* A holder that is running updates one element in far less time. */
 enum { ATTEMPTS = 256 };
 
-/* This is the cleanup after a death, for a thread that cannot run progress. */
-static void look_for_dead_holder(far_job *job, struct region_header *header)
-{
-    liveness_poll(job, clock_ns());
-    region_unlock_if_holder_died(job, header);
-}
-
 void atomics_wait_for_lock(far_job *job, struct region_header *header)
 {
     /* Take the lock only after the wait, because wait_end may run callbacks that need it too. */
@@ -24,7 +17,8 @@ void atomics_wait_for_lock(far_job *job, struct region_header *header)
                    .job = job, .what = "a target's lock for atomics");
         /* A callback may not wait, so it spins. The holder is in one update, and never waits. */
         if (status != FAR_OK) {
-            look_for_dead_holder(job, header);
+            liveness_poll(job, clock_ns()); /* progress cannot run inside a callback */
+            region_unlock_if_holder_died(job, header);
             sched_yield();
         }
     } while (!atomics_try_lock(header, job->rank));

@@ -3,6 +3,7 @@
 
 #include "core/attachment.h"
 #include "core/liveness.h"
+#include "core/queue.h"
 #include "net/messages.h"
 #include "progress/events.h"
 #include "progress/wait.h"
@@ -217,6 +218,12 @@ static int find_lane(struct operation *operation)
     return status;
 }
 
+/* A caller may answer FAR_ERR_BUSY by waiting on its queue, so an event must be due there. */
+static bool may_be_refused(const far_completion *completion)
+{
+    return !completion->queue || queue_has_event_due(completion->queue);
+}
+
 static ALWAYS_INLINE int start(struct operation *operation)
 {
     if (UNLIKELY(operation->job->ordered)) {
@@ -234,7 +241,7 @@ static ALWAYS_INLINE int start(struct operation *operation)
     if (!completion_reports(operation->completion))
         return FAR_OK;
     bool is_refused = operation->lane && operation_is_no_wait(operation) &&
-                      !lane_admits(operation->lane) && operation_may_be_refused(operation);
+                      !lane_admits(operation->lane) && may_be_refused(operation->completion);
     operation_unlock(operation); /* it may wait for room in the queue */
     if (is_refused)
         return fail(FAR_ERR_BUSY, "member %d has not caught up with the operations posted to it",

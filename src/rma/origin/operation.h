@@ -4,7 +4,6 @@
 #define FARSIDE_RMA_ORIGIN_OPERATION_H
 
 #include "core/completion.h"
-#include "core/queue.h"
 #include "core/traffic.h"
 #include "rma/origin/lane_queue.h"
 
@@ -48,14 +47,6 @@ int operation_start(struct operation *operation);
 static inline bool operation_is_no_wait(const struct operation *operation)
 {
     return completion_reports(operation->completion) && operation->completion->flags & FAR_NO_WAIT;
-}
-
-/* A caller may answer FAR_ERR_BUSY by waiting on the completion's queue, so an event must be due.
- */
-static inline bool operation_may_be_refused(const struct operation *operation)
-{
-    return operation_is_no_wait(operation) &&
-           (!operation->completion->queue || queue_has_event_due(operation->completion->queue));
 }
 
 static inline bool operation_may_wait(const struct operation *operation)

@@ -11,8 +11,8 @@ struct doorbell {
      * need not be woken while there is one. */
     _Alignas(CACHE_PAIR) _Atomic uint32_t pollers;
     struct eventcount agent;
-    _Atomic uint64_t
-        socket_name; /* nonzero if the agent sleeps on a socket instead of the eventcount */
+    /* Nonzero if the agent sleeps on a socket instead of the eventcount. */
+    _Atomic uint64_t socket_name;
     /* Application threads that sleep in a wait. On its own line, which is seldom written. */
     _Alignas(CACHE_PAIR) struct eventcount waiters;
     /* Application threads have lately done the agent's work, and will probably poll again at once.
