@@ -6,17 +6,10 @@
 
 enum { FLAG, HALO };
 extern int me, neighbour;
-extern long flag, source[4], copy[4];
+extern long counter, data, flag, source[4], table[4];
 extern size_t size;
 extern uint64_t step;
 extern char *base, *edge;
 extern far_region *region;
 extern struct CUstream_st *stream;
 void produce(char *), consume(char *);
-
-/* A fragment that takes the address of `data` means one word. */
-#ifdef DATA_IS_A_WORD
-extern long data;
-#else
-extern long data[4];
-#endif

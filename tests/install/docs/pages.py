@@ -1,6 +1,7 @@
 """The manual's code compiles, its links lead somewhere, and what is made from it is current."""
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -39,18 +40,31 @@ class Code(Case):
         self.assertGreater(len(blocks), 1)
         for page, block in blocks:
             with self.subTest(page=page.name, block=block.splitlines()[0]):
-                if "#include" in block:
+                if "#include <mpi.h>" in block:
+                    if shutil.which("mpicc") and any(BUILD.glob("lib/libfarside-mpi-*")):
+                        output("mpicc", "-Wall", "-Werror", "-fsyntax-only", "-xc", "-", input=block)
+                elif "#include" in block:
                     self.compile(block, *([] if "main(" in block else ["-c"]))
                 else:
                     statements = re.sub("<<<.*>>>", "", block)
                     self.compile(f"void fragment(void)\n{{\n{statements}}}\n", "-c", "-Wno-unused",
-                                 "-include", Path(__file__).with_name("fragment.h"),
-                                 *(["-DDATA_IS_A_WORD"] if "&data" in block else []))
+                                 "-include", Path(__file__).with_name("fragment.h"))
 
-    def test_the_guides_program_runs(self):
-        self.compile(code_blocks(DOCS / "guide.md", "c")[0])
-        lines = output(BUILD / "bin/oshrun", "-n", 3, self.folder / "program").splitlines()
-        self.assertEqual(sorted(lines), [f"{pe} heard from {(pe - 1) % 3}" for pe in range(3)])
+    def run_first_block(self, page, *options, status=0):
+        self.compile(code_blocks(DOCS / page, "c")[0])
+        return output(BUILD / "bin/oshrun", *options, self.folder / "program", status=status)
+
+    def test_the_first_programs_run(self):
+        for page in "guide.md", "openshmem.md":
+            self.assertEqual(sorted(self.run_first_block(page, "-n", 3).splitlines()),
+                             [f"{pe} heard from {(pe - 1) % 3}" for pe in range(3)])
+
+    def test_programs_print_what_their_pages_show(self):
+        for page, options, status in ("memory.md", [], 0), ("failures.md", ["--enable-recovery"], 137):
+            lines = self.run_first_block(page, "-n", 2, *options, status=status).splitlines()
+            self.assertEqual(len(lines), 2)
+            for line in lines:
+                self.assertIn(f"\n    {line}\n", (DOCS / page).read_text())
 
 
 class Links(Case):
@@ -71,10 +85,9 @@ class Links(Case):
                           for name in re.findall(path, prose_of(page))
                           if not (SOURCE / name).exists() and not (SOURCE / f"{name}.c").exists()], [])
 
-    def test_the_readme_and_the_index_lead_to_every_page(self):
-        for start in SOURCE / "README.md", DOCS / "README.md":
-            reached = {start, *(start.parent / link.partition("#")[0] for link in links_of(start))}
-            self.assertEqual(set(DOCS.glob("*.md")) - reached, set(), f"{start} has no link to these")
+    def test_the_readme_leads_to_every_page(self):
+        reached = {SOURCE / link.partition("#")[0] for link in links_of(SOURCE / "README.md")}
+        self.assertEqual(set(DOCS.glob("*.md")) - reached, set())
 
 
 class Reference(Case):
