@@ -126,7 +126,7 @@ class Man(Case):
     def test_every_call_has_a_page_with_its_signature(self):
         text = self.rendered("farside.h")
         self.assertEqual(set(re.findall(r"(far_\w+)\([^;`]*?\);", text.split("DESCRIPTION")[0])), CALLS)
-        self.assertEqual({page.stem for page in BUILD.glob("share/man/man3/far_*")} & CALLS, CALLS)
+        self.assertEqual({page.stem for page in BUILD.glob("share/man/man3/far_*")}, CALLS)
         self.assertEqual(self.rendered("far_put"), text)
 
     def test_every_openshmem_call_has_a_page(self):
