@@ -51,15 +51,15 @@ void net_close(far_job *job)
 }
 
 /* Returns false if the transport cannot take the message yet. */
-static bool offer(far_job *job, int process, struct message *message, size_t size)
+static bool offer(far_job *job, int process, struct message *message, size_t size, bool is_corked)
 {
     if (job_is_dead(job, process))
         return true;
     if (job_is_outsider(job, process))
-        return outside_send(job, process, message, size);
+        return outside_send(job, process, message, size, is_corked);
     if (!is_neighbour(&job->peers, process))
         return !network_is_left_to_agent(job) &&
-               network_send(job, process, message, size) != FAR_ERR_BUSY;
+               network_send(job, process, message, size, is_corked) != FAR_ERR_BUSY;
     return ring_send(&job->peers.inboxes[neighbour_of(&job->peers, process)], job->rank,
                      process == job->rank, message, size, message->kind == MESSAGE_TAGGED);
 }
@@ -89,13 +89,63 @@ static COLD void keep(far_job *job, int process, const void *message, size_t siz
         doorbell_wake_agent(&job->inbox->doorbell);
 }
 
-void net_send(far_job *job, int process, struct message *message, size_t size)
+/* An outsider must not learn the secret, and its socket proves who sends. */
+static void sign(const far_job *job, int process, struct message *message)
+{
+    bool is_member = !job_is_outsider(job, process);
+    message->secret = is_member ? job->secret : 0;
+    message->from = is_member ? (uint32_t)job->rank : 0;
+}
+
+static void send_or_keep(far_job *job, int process, struct message *message, size_t size,
+                         bool is_corked)
 {
     tsan_message_sent(job);
-    message->secret = job->secret;
-    message->from = (uint32_t)job->rank;
-    if (net_is_backlogged(job, process) || !offer(job, process, message, size))
+    sign(job, process, message);
+    if (net_is_backlogged(job, process) || !offer(job, process, message, size, is_corked))
         keep(job, process, message, size);
+}
+
+void net_send(far_job *job, int process, struct message *message, size_t size)
+{
+    /* Only the progressing thread sends replies. */
+    send_or_keep(job, process, message, size,
+                 message->kind == MESSAGE_REPLY && net_is_stream(job, process) &&
+                     network_to(job, process)->corks_replies);
+}
+
+bool net_is_stream(const far_job *job, int process)
+{
+    return !is_neighbour(&job->peers, process) && network_to(job, process)->module->uncork;
+}
+
+void net_send_corked(far_job *job, int process, struct message *message, size_t size)
+{
+    send_or_keep(job, process, message, size, true);
+}
+
+void net_send_run(far_job *job, int process, const struct split_message *run, int count)
+{
+    int taken = 0;
+    tsan_message_sent(job);
+    for (int i = 0; i < count; i++)
+        sign(job, process, run[i].head);
+    if (net_is_stream(job, process) && !net_is_backlogged(job, process) &&
+        !job_is_dead(job, process) && !network_is_left_to_agent(job))
+        taken = (job_is_outsider(job, process) ? outside_send_run : network_send_run)(job, process,
+                                                                                      run, count);
+    struct message *joined = taken < count ? allocate_or_wait(MAX_MESSAGE) : NULL;
+    for (; taken < count; taken++) {
+        const struct split_message *next = &run[taken];
+        char *body = mempcpy(joined, next->head, next->head_size);
+        /* The body may be another thread's, by an order that ThreadSanitizer cannot see. */
+        tsan_ignore_begin();
+        if (next->body_size > 0)
+            memcpy(body, next->body, next->body_size);
+        tsan_ignore_end();
+        send_or_keep(job, process, joined, next->head_size + next->body_size, taken + 1 < count);
+    }
+    free(joined);
 }
 
 void net_prepare_to_send(far_job *job, int process)
@@ -124,7 +174,7 @@ int net_retry(far_job *job)
         struct destination *destination = sparse_find(&queue->destinations, entry->process);
         if (destination->refused_in_pass == queue->pass)
             continue;
-        if (!offer(job, entry->process, (void *)entry->message, entry->size)) {
+        if (!offer(job, entry->process, (void *)entry->message, entry->size, false)) {
             destination->refused_in_pass = queue->pass;
             continue;
         }

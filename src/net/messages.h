@@ -12,6 +12,13 @@ void net_close(far_job *job);
 /* Fills in the secret and sender, and copies the message. It never waits or fails: a message to a
  * dead process is dropped. */
 void net_send(far_job *job, int process, struct message *message, size_t size);
+/* Whether a stream leads to the process, so that the next two calls spare system calls. */
+bool net_is_stream(const far_job *job, int process);
+/* Like net_send, but the message may wait until the next that is sent through its port without
+ * this call. The caller must see to it that there is one. */
+void net_send_corked(far_job *job, int process, struct message *message, size_t size);
+/* Like net_send for each. What a stream takes at once is not copied first. */
+void net_send_run(far_job *job, int process, const struct split_message *run, int count);
 /* A hint that net_send will follow at once. */
 void net_prepare_to_send(far_job *job, int process);
 /* Sends a message that has no body. */

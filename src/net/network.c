@@ -15,7 +15,7 @@ struct early_message {
     uint64_t message[];
 };
 
-int network_send(far_job *job, int process, struct message *message, size_t size)
+int network_send(far_job *job, int process, struct message *message, size_t size, bool is_corked)
 {
     struct network *network = job->network;
     struct port_state *port_state = &network->ports[message->port];
@@ -29,11 +29,11 @@ int network_send(far_job *job, int process, struct message *message, size_t size
     }
     uint16_t *next_out = sparse_get(&port_state->next_out, process, allocate_or_wait);
     message->number = *next_out;
-    port_state->port->more_follows = message->kind == MESSAGE_TAGGED && message->continues;
+    port_state->port->is_corked = is_corked;
     tsan_ignore_begin(); /* any call may move a transfer on */
     int status = network->module->send(port_state->port, process, address, message, size);
     tsan_ignore_end();
-    port_state->port->more_follows = false;
+    port_state->port->is_corked = false;
     if (status >= FAR_OK)
         ++*next_out;
     port_unlock(port_state);
@@ -44,6 +44,23 @@ int network_send(far_job *job, int process, struct message *message, size_t size
     return status == FAR_ERR_BUSY ? status : FAR_OK;
 }
 
+int network_send_run(far_job *job, int process, const struct split_message *run, int count)
+{
+    uint16_t port = ((const struct message *)run->head)->port;
+    struct port_state *port_state = &job->network->ports[port];
+    port_lock(port_state);
+    heartbeat_expect(job, port, process);
+    uint16_t *next_out = sparse_get(&port_state->next_out, process, allocate_or_wait);
+    for (int i = 0; i < count; i++)
+        ((struct message *)run[i].head)->number = (uint16_t)(*next_out + i);
+    tsan_ignore_begin();
+    int taken = job->network->module->send_run(port_state->port, process, run, count);
+    tsan_ignore_end();
+    *next_out = (uint16_t)(*next_out + taken);
+    port_unlock(port_state);
+    return taken;
+}
+
 static bool deliver_in_turn(far_job *job, const struct message *message, size_t size,
                             deliver_fn *deliver)
 {
@@ -51,6 +68,10 @@ static bool deliver_in_turn(far_job *job, const struct message *message, size_t 
     if (message->number != atomic_load_explicit(next, memory_order_relaxed))
         return false;
     atomic_store_explicit(next, (uint16_t)(message->number + 1), memory_order_relaxed);
+    _Atomic uint32_t *batches = &job->network->batches;
+    if (message->kind == MESSAGE_BATCH)
+        atomic_store_explicit(batches, atomic_load_explicit(batches, memory_order_relaxed) + 1,
+                              memory_order_relaxed);
     deliver(job, message, size);
     return true;
 }
@@ -113,6 +134,7 @@ static int poll_port(far_job *job, struct port_state *port_state, deliver_fn *de
         !port_try_lock(port_state))
         return 0;
     port_state->port->holds_messages = !deliver;
+    port_state->port->is_unwatched = network_is_unwatched(job);
     tsan_ignore_begin();
     int count = network->module->poll(port_state->port, events, EVENTS_AT_ONCE);
     tsan_ignore_end();
@@ -132,10 +154,13 @@ static int poll_port(far_job *job, struct port_state *port_state, deliver_fn *de
         if (event->kind == PORT_TRANSFERRED)
             ((struct transfer_token *)event->data)->end(event->data, event->status);
     for (const struct port_event *event = events; event < events + count; event++) {
-        if (event->kind == PORT_ARRIVED && deliver)
+        if (event->kind == PORT_ARRIVED && deliver) {
+            bool was_corked = network_cork_replies(network, event + 1, events + count);
             arrive(job, event->data, event->size, deliver);
-        else if (event->kind == PORT_LOST)
+            network_uncork_replies(network, was_corked);
+        } else if (event->kind == PORT_LOST) {
             heartbeat_lose(job, event->process);
+        }
     }
     return count + posted;
 }

@@ -6,7 +6,9 @@
 #include <poll.h>
 
 /* Sends through the message's `port`. Returns FAR_OK or FAR_ERR_BUSY. */
-int network_send(far_job *job, int process, struct message *message, size_t size);
+int network_send(far_job *job, int process, struct message *message, size_t size, bool is_corked);
+/* For a module that has `send_run`. Returns how many of the messages it has taken. */
+int network_send_run(far_job *job, int process, const struct split_message *run, int count);
 /* For the progressing thread. Returns how many events it handled. */
 int network_receive(far_job *job, deliver_fn *deliver);
 /* For any thread, if the ports have a card. Polls the ports whose bits are set, and leaves their

@@ -198,17 +198,28 @@ static int clean_up(far_job *job, struct outside *outside, struct outsider *outs
 
 /* ---- Messages ---- */
 
-bool outside_send(far_job *job, int process, struct message *message, size_t size)
+bool outside_send(far_job *job, int process, struct message *message, size_t size, bool is_corked)
 {
     struct network *network = atomic_load(&job->outside);
-    message->secret = 0;
-    message->from = 0;
     port_lock(network->ports);
+    network->ports->port->is_corked = is_corked;
     tsan_ignore_begin();
     int status = network->module->send(network->ports->port, process, NULL, message, size);
     tsan_ignore_end();
+    network->ports->port->is_corked = false;
     port_unlock(network->ports);
     return status != FAR_ERR_BUSY;
+}
+
+int outside_send_run(far_job *job, int process, const struct split_message *run, int count)
+{
+    struct network *network = atomic_load(&job->outside);
+    port_lock(network->ports);
+    tsan_ignore_begin();
+    int taken = network->module->send_run(network->ports->port, process, run, count);
+    tsan_ignore_end();
+    port_unlock(network->ports);
+    return taken;
 }
 
 static void arrive(far_job *job, struct outside *outside, const struct port_event *event)
@@ -233,20 +244,25 @@ static int receive(far_job *job, struct outside *outside)
     if (atomic_load_explicit(&port_state->wanted, memory_order_relaxed) > 0 ||
         !port_try_lock(port_state))
         return 0;
+    port_state->port->is_unwatched = network_is_unwatched(job);
     tsan_ignore_begin();
     int count = outside->network.module->poll(port_state->port, events, EVENTS_AT_ONCE);
     tsan_ignore_end();
-    bool has_more = count > 0 && outside->network.module->arm(port_state->port) != FAR_OK;
+    bool has_more = count > 0 && !network_is_unwatched(job) &&
+                    outside->network.module->arm(port_state->port) != FAR_OK;
     port_unlock(port_state);
     if (has_more)
         network_alert_agent(job); /* the descriptor does not show what is left */
     for (const struct port_event *event = events; event < events + count; event++) {
-        if (event->kind == PORT_TRANSFERRED)
+        if (event->kind == PORT_TRANSFERRED) {
             ((struct transfer_token *)event->data)->end(event->data, event->status);
-        else if (event->kind == PORT_ARRIVED)
+        } else if (event->kind == PORT_ARRIVED) {
+            bool was_corked = network_cork_replies(&outside->network, event + 1, events + count);
             arrive(job, outside, event);
-        else if (event->kind == PORT_LOST)
+            network_uncork_replies(&outside->network, was_corked);
+        } else if (event->kind == PORT_LOST) {
             lose(job, outside, job_outsider(job, event->process));
+        }
     }
     return count;
 }

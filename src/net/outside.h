@@ -58,7 +58,9 @@ void outsider_end(far_job *job, struct outsider *outsider);
 bool outside_end_clients(far_job *job, const far_region *region);
 
 /* Returns false if the connection cannot take the message yet. */
-bool outside_send(far_job *job, int process, struct message *message, size_t size);
+bool outside_send(far_job *job, int process, struct message *message, size_t size, bool is_corked);
+/* Like network_send_run. */
+int outside_send_run(far_job *job, int process, const struct split_message *run, int count);
 /* For the progressing thread. Returns how many things advanced. */
 int outside_progress(far_job *job);
 /* Like network_arm, for one descriptor. */

@@ -67,10 +67,12 @@ struct network {
     _Atomic bool is_monopolised;
     struct lane *_Atomic lanes_to_report; /* a stack; see leave_reports in lane_queue.c */
 
-    /* Only the progressing thread writes these three. */
-    struct sparse next_in; /* see network_next_in; the heartbeat reads it too */
-    bool has_kept;         /* see network_keep_for_later */
-    struct link early;     /* messages that have overtaken another */
+    /* Only the progressing thread writes these five. */
+    _Atomic uint32_t batches; /* how many have arrived; only a guide, which orders nothing */
+    bool corks_replies;       /* see network_cork_replies */
+    struct sparse next_in;    /* see network_next_in; the heartbeat reads it too */
+    bool has_kept;            /* see network_keep_for_later */
+    struct link early;        /* messages that have overtaken another */
 
     /* If an application thread has polled lately, the agent need not. While the agent watches the
      * ports' descriptors, it must be woken whenever they change. */
@@ -153,12 +155,51 @@ static inline const void *network_address(const far_job *job, int process)
     return port_peer(job, &job->network->ports[0], process);
 }
 
+/* Call this under a port's lock. The agent sets its flag before it takes that lock to arm the port,
+ * and is woken if another thread clears the flag. */
+static inline bool network_is_unwatched(const far_job *job)
+{
+    return !atomic_load(&network_polled(job)->agent_watches);
+}
+
+/* These two go around the delivery of a message. If the next event is a batch that wants a reply,
+ * replies wait to share a system call with that one's. Executing a batch never waits and runs no
+ * callback, so they wait only briefly. The first returns whether they were corked already. */
+static inline bool network_cork_replies(struct network *network, const struct port_event *next,
+                                        const struct port_event *end)
+{
+    bool was_corked = network->corks_replies;
+    network->corks_replies = false;
+    if (next < end && network->module->uncork && next->kind == PORT_ARRIVED &&
+        next->size >= sizeof(struct message)) {
+        const struct message *message = next->data;
+        network->corks_replies = message->kind == MESSAGE_BATCH && message->wants_reply;
+    }
+    return was_corked;
+}
+
+static inline void network_uncork_replies(struct network *network, bool was_corked)
+{
+    if (!was_corked || network->corks_replies)
+        return;
+    port_lock(network->ports);
+    network->module->uncork(network->ports->port);
+    port_unlock(network->ports);
+}
+
 /* Wakes the agent after a use of a port that the port's descriptor may not signal. */
 static inline void network_alert_agent(far_job *job)
 {
     struct network *network = network_polled(job);
     if (atomic_load(&network->agent_watches) && atomic_exchange(&network->agent_watches, false))
         doorbell_wake_agent(&job->inbox->doorbell);
+}
+
+/* For a program that is away between its waits: the next waits do not make the agent stand back. */
+static inline void network_keep_agent_watching(struct network *network)
+{
+    enum { WAITS_WITH_AGENT = 128 };
+    atomic_store_explicit(&network->waits_with_agent, WAITS_WITH_AGENT, memory_order_relaxed);
 }
 
 /* Makes the agent stop watching the network for a moment, so that messages do not wake it. */

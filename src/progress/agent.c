@@ -20,9 +20,8 @@
  * that thread stops. The sleep grows, because each wake-up of the agent interrupts the thread. */
 #define FIRST_STAND_BACK (250 * MICROSECOND)
 #define LAST_STAND_BACK (2 * MILLISECOND)
-/* If that thread has been away so long when there is work, the agent stays for so many waits. */
+/* If that thread has been away so long when there is work, the agent goes on watching. */
 #define LONG_ABSENCE (100 * MICROSECOND)
-enum { WAITS_WITH_AGENT = 128 };
 /* Providers have been seen to miss a wake-up, so the first sleep on their descriptors is short. */
 #define FIRST_WATCH (8 * MILLISECOND)
 /* The agent stands back from the ring while application threads find work this often. */
@@ -114,7 +113,7 @@ static void judge_stand_back(far_job *job)
     struct network *network = network_polled(job);
     int64_t ended_ns = atomic_load_explicit(&network->wait_ended_ns, memory_order_relaxed);
     if (atomic_load(&job->inbox->doorbell.pollers) == 0 && clock_ns() - ended_ns > LONG_ABSENCE)
-        atomic_store_explicit(&network->waits_with_agent, WAITS_WITH_AGENT, memory_order_relaxed);
+        network_keep_agent_watching(network);
 }
 
 static void judge_relief(struct agent *agent, unsigned moves_of_others, int64_t slept_ns)

@@ -10,6 +10,7 @@
 #include "progress/wait.h"
 
 enum { BUCKETS = 64, CLOSE_ACK_TAG = 0, ANY_PROCESS = -1 };
+enum { LONGEST_SHORT = 992 };
 enum { FAN_OUT = 8, FEW_MEMBERS = 4 };
 /* With a team's id, these make the tags of a part in a collective, and of a notice of giving up. */
 #define PART_BIT (UINT64_C(1) << 62)
@@ -103,38 +104,52 @@ static void watch_if_last(far_job *job, uint64_t tag, int process)
         heartbeat_await_last(job, process);
 }
 
-static int send_in_parts(far_job *job, int process, uint64_t tag, const void *data, size_t size,
-                         struct message *message)
+/* These two send the first of `size` bytes, and return how many. A whole message would not fit on
+ * the smallest stack that a thread may have. */
+static NOINLINE size_t send_short(far_job *job, int process, uint64_t tag, const void *data,
+                                  size_t size)
+{
+    struct message message[1 + LONGEST_SHORT / sizeof(struct message)];
+    *message = (struct message){.kind = MESSAGE_TAGGED, .tag = tag};
+    if (size > 0)
+        memcpy(message + 1, data, size);
+    net_send(job, process, message, sizeof *message + size);
+    return size;
+}
+
+static NOINLINE size_t send_long(far_job *job, int process, uint64_t tag, const char *data,
+                                 size_t size)
+{
+    struct message heads[LONGEST_RUN];
+    struct split_message run[LONGEST_RUN];
+    int most = net_is_stream(job, process) ? LONGEST_RUN : 1;
+    int count = 0;
+    size_t sent = 0;
+    for (size_t part; count < most && sent < size; count++, sent += part) {
+        part = min_size(size - sent, MAX_BODY);
+        heads[count] =
+            (struct message){.kind = MESSAGE_TAGGED, .tag = tag, .continues = sent + part < size};
+        run[count] = (struct split_message){&heads[count], data + sent, sizeof *heads, part};
+    }
+    net_send_run(job, process, run, count);
+    return sent;
+}
+
+int tagged_send_to(far_job *job, int process, uint64_t tag, const void *data, size_t size)
 {
     size_t sent = 0;
     watch_if_last(job, tag, process);
     do {
-        size_t part = min_size(size - sent, MAX_BODY);
-        *message =
-            (struct message){.kind = MESSAGE_TAGGED, .tag = tag, .continues = sent + part < size};
-        if (part > 0)
-            memcpy(message + 1, (const char *)data + sent, part);
-        net_send(job, process, message, sizeof *message + part);
-        sent += part;
-        /* Wait until the piece has left, because there may be no agent to send it later. */
+        sent += size <= LONGEST_SHORT
+                    ? send_short(job, process, tag, data, size)
+                    : send_long(job, process, tag, (const char *)data + sent, size - sent);
+        /* Wait until those have left, because there may be no agent to send them later. */
         int status;
         WAIT_UNTIL(status, !net_is_backlogged(job, process), .job = job,
                    .what = "room for a message");
         TRY(status);
     } while (sent < size);
     return FAR_OK;
-}
-
-int tagged_send_to(far_job *job, int process, uint64_t tag, const void *data, size_t size)
-{
-    /* A whole message would not fit on the smallest stack that a thread may have. */
-    struct message small[32];
-    size_t room = sizeof *small + min_size(size, MAX_BODY);
-    struct message *message = room <= sizeof small ? small : allocate_or_wait(room);
-    int status = send_in_parts(job, process, tag, data, size, message);
-    if (message != small)
-        free(message);
-    return status;
 }
 
 struct give_up {

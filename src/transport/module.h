@@ -11,7 +11,7 @@
 #include <farside.h>
 #include <sys/uio.h>
 
-enum { MODULE_VERSION = 5, MAX_KEY = 512, MAX_BLOCKS = 1000 };
+enum { MODULE_VERSION = 6, MAX_KEY = 512, MAX_BLOCKS = 1000 };
 
 struct port_request {
     const char *interface; /* a card or an interface, or NULL for the module's choice */
@@ -44,7 +44,11 @@ struct port {
      * regions stay registered, and every port may transfer. */
     bool has_card;
     enum card_atomics atomics; /* NONE if the library would emulate them on a processor */
-    bool more_follows; /* set by net/ during a send: the peer's next message is about to be sent */
+    /* Set by net/ during a send, if the module has `uncork`. The message may wait for the next that
+     * is sent without this, or for `uncork`. */
+    bool is_corked;
+    /* Set by net/ for a poll: nobody sleeps on the descriptor until after the next `arm`. */
+    bool is_unwatched;
     /* Set by net/ for a poll of a port with a card, while another thread may be reading the last
      * messages. Those stay valid, and new ones are kept for a later poll and count as STIRRED. */
     bool holds_messages;
@@ -102,6 +106,10 @@ struct module {
     /* Copies the message, of at most MAX_MESSAGE bytes. Messages may overtake each other. */
     int (*send)(struct port *port, int process, const void *address, const void *message,
                 size_t size);
+    /* Optional, as a pair, for a stream, where a send costs as much as copying tens of kilobytes.
+     * `send_run` returns how many of the messages it has taken, and `send` is given the others. */
+    void (*uncork)(struct port *port);
+    int (*send_run)(struct port *port, int process, const struct split_message *run, int count);
     /* Returns how many events it wrote. */
     int (*poll)(struct port *port, struct port_event *events, int limit);
     /* FAR_OK if it is now safe to sleep on the descriptor, else FAR_ERR_BUSY. */

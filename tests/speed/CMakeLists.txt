@@ -1,4 +1,4 @@
-# The quick paths, guarded by counts of instructions, which no load on the machine changes.
+# The quick paths, guarded by counts of instructions and system calls, which no load on the machine changes.
 if(FARSIDE_SANITIZE)
   farside_skip(speed "a sanitizer adds instructions")
   return()
@@ -23,6 +23,10 @@ foreach(face core shmem)
   count_test(${face} -- $<TARGET_FILE:speed_${face}> ENV ${way_direct})
 endforeach()
 count_test(batched -- $<TARGET_FILE:speed_core> batched ENV ${way_agent})
+
+farside_test_program(speed_sends sends.c $<TARGET_OBJECTS:support_troupe>)
+set_target_properties(speed_sends PROPERTIES ENABLE_EXPORTS ON)
+farside_test(speed.sends COMMAND speed_sends ENV FARSIDE_TRANSPORT=tcp LABELS network)
 
 if(test_mpi)
   mpi_program(speed_mpi "farside-mpi-${test_mpi};mpi_${test_mpi}" mpi.c)

@@ -1,6 +1,7 @@
 /* Many peers each send a part of a message to the TCP module. It copies only a few of those parts,
  * sleeps meanwhile, and delivers every message once the rest has come. It also stops a transfer
- * whose buffer is closed. */
+ * whose buffer is closed, reads a busy connection without epoll, and finishes a run that its socket
+ * has taken in part. */
 #include "support/check.h"
 #include "transport/tcp/port.h"
 #include <dlfcn.h>
@@ -96,6 +97,94 @@ static void close_a_buffer_in_use(enum frame_kind kind)
     close(pair[1]);
 }
 
+static void open_on_pairs(int count, int pairs[][2])
+{
+    struct port_request request = {
+        .borrows_sockets = true, .processes = count, .describe = describe};
+    CHECK_OK(module->open(&request, &port));
+    for (int peer = 0; peer < count; peer++) {
+        CHECK_EQUAL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pairs[peer]), 0);
+        CHECK_OK(module->attach(port, peer, pairs[peer][0]));
+        sockets[peer] = pairs[peer][1];
+    }
+}
+
+static void close_pairs(int count, int pairs[][2])
+{
+    module->close(port);
+    for (int peer = 0; peer < count; peer++) {
+        close(pairs[peer][0]);
+        close(pairs[peer][1]);
+    }
+}
+
+/* Returns whether the port's descriptor showed the last of the messages. */
+static bool receive_from(int peer, int count)
+{
+    bool is_shown = false;
+    for (int wanted = arrived + count; arrived < wanted;) {
+        int before = arrived;
+        send_part(peer, 0, sizeof(struct frame) + MAX_MESSAGE);
+        is_shown = poll(&(struct pollfd){port->descriptor, POLLIN, 0}, 1, 0) == 1;
+        poll_until_idle();
+        CHECK_EQUAL(arrived, before + 1);
+    }
+    return is_shown;
+}
+
+static void read_directly(void)
+{
+    enum { MANY = 40 };
+    int pairs[2][2];
+    open_on_pairs(2, pairs);
+    CHECK(receive_from(0, MANY));
+    port->is_unwatched = true;
+    CHECK(!receive_from(0, MANY));
+    CHECK(receive_from(1, 1));
+    CHECK(!receive_from(0, MANY));
+    CHECK_OK(module->arm(port));
+    CHECK(receive_from(0, 1));
+    CHECK(!receive_from(1, MANY));
+    shutdown(sockets[1], SHUT_RDWR);
+    poll_until(&lost, lost + 1);
+    CHECK(receive_from(0, 1));
+    close_pairs(2, pairs);
+}
+
+/* The peer must get exactly the messages that were taken, though their memory is reused at once. */
+static void send_a_run_in_part(void)
+{
+    enum { HEAD = 8, BODY = 14997, EACH = sizeof(struct frame) + HEAD + BODY + 3 };
+    static char body[BODY];
+    static _Alignas(8) char got[LONGEST_RUN * EACH];
+    uint64_t heads[LONGEST_RUN];
+    struct split_message run[LONGEST_RUN];
+    int pairs[1][2];
+    open_on_pairs(1, pairs);
+    CHECK_EQUAL(setsockopt(pairs[0][0], SOL_SOCKET, SO_SNDBUF, &(int){20000}, sizeof(int)), 0);
+    for (size_t i = 0; i < LONGEST_RUN; i++) {
+        heads[i] = i;
+        run[i] = (struct split_message){&heads[i], memset(body, 'x', BODY), HEAD, BODY};
+    }
+    size_t taken = (size_t)module->send_run(port, 0, run, LONGEST_RUN);
+    CHECK(taken > 0 && taken < LONGEST_RUN && tcp_port_of(port)->chunks == 1);
+    CHECK_EQUAL(module->send_run(port, 0, run, 1), 0);
+    memset(body, 0, BODY);
+    size_t size = 0;
+    for (ssize_t part; (part = read(sockets[0], got + size, sizeof got - size)) > 0;
+         poll_until_idle())
+        size += (size_t)part;
+    CHECK_EQUAL(size, taken * EACH);
+    memset(body, 'x', BODY);
+    for (size_t i = 0; i < taken; i++) {
+        const char *next = got + i * EACH;
+        CHECK(memcmp(next, &(struct frame){MESSAGE, HEAD + BODY, 0}, sizeof(struct frame)) == 0);
+        CHECK(memcmp(next + sizeof(struct frame), &heads[i], HEAD) == 0);
+        CHECK(memcmp(next + sizeof(struct frame) + HEAD, body, BODY) == 0);
+    }
+    close_pairs(1, pairs);
+}
+
 int main(void)
 {
     static const size_t cuts[] = {0, 5, 9000, sizeof(struct frame) + MAX_MESSAGE};
@@ -130,5 +219,7 @@ int main(void)
 
     close_a_buffer_in_use(WRITE);
     close_a_buffer_in_use(READ);
+    read_directly();
+    send_a_run_in_part();
     return 0;
 }

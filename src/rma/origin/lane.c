@@ -16,6 +16,10 @@ enum { FIRST_CAPACITY = 512, REFILL_DIVISOR = 8 };
 enum { BATCH_WEIGHT = 256, PENDING_WEIGHT = 64 };
 #define NODE_WINDOW (RING_SIZE / 2)
 #define NETWORK_WINDOW MIB
+/* In a stream of shorter puts, copying them into one system call costs less than a call for each.
+ */
+enum { LEAST_UNCOPIED_IN_STREAM = 3 };
+enum { UNCOPIED_WEIGHT = BATCH_WEIGHT + sizeof(struct command) + MAX_COMMAND_SIZE };
 
 /* A context takes the port of the first thread that sends over the network with it. */
 static uint16_t port_of(far_context *context)
@@ -44,6 +48,7 @@ static COLD int make_lane(far_context *context, int process)
     lane->process = process;
     lane->port = is_outsider || is_neighbour(&job->peers, process) ? 0 : port_of(context);
     lane->window = is_neighbour(&job->peers, process) ? NODE_WINDOW : NETWORK_WINDOW;
+    lane->is_stream = net_is_stream(job, process);
     lane->waits_at_last_send = this_thread.waits - 1;
     lane->pendings_end = &lane->pendings;
     list_init(&lane->in_busy);
@@ -101,28 +106,69 @@ void lane_notice_death(const struct lane *lane)
         liveness_ask_for_cleanup(lane->context->job, lane->process);
 }
 
-void lane_send(struct lane *lane, bool wants_reply)
+static NOINLINE void send_after_uncopied(const struct lane *lane, struct message *batch,
+                                         size_t size)
+{
+    const struct uncopied *uncopied = &lane->uncopied;
+    struct {
+        struct message header;
+        struct command command;
+    } heads[LONGEST_RUN];
+    struct split_message run[LONGEST_RUN];
+    for (int i = 0; i < uncopied->count; i++) {
+        size_t done = (size_t)i * MAX_COMMAND_SIZE;
+        heads[i].header = *batch;
+        heads[i].header.tag = lane->sent + (uint64_t)(i + 1) * UNCOPIED_WEIGHT;
+        heads[i].header.wants_reply = false;
+        heads[i].command = uncopied->command;
+        heads[i].command.offset += done;
+        run[i] = (struct split_message){&heads[i], uncopied->source + done, sizeof heads[i],
+                                        MAX_COMMAND_SIZE};
+    }
+    run[uncopied->count] = (struct split_message){.head = batch, .head_size = size};
+    net_send_run(lane->context->job, lane->process, run, uncopied->count + 1);
+}
+
+static bool sends_at_once(const struct lane *lane)
+{
+    return list_is_empty(&lane->queue) && !lane->route.follows && !lane->gaps;
+}
+
+/* A corked batch may stay in this process until the lane's next, so it does not count as asking. */
+static void send_batch(struct lane *lane, bool wants_reply, bool may_cork)
 {
     far_job *job = lane->context->job;
     struct message empty;
     struct message *batch = lane->length ? lane->batch : &empty;
-    wants_reply = wants_reply || lane->batch_needs_reply || lane->gaps ||
-                  lane->posted - lane->asked > lane->window / 4;
+    size_t size = max_size(lane->length, sizeof empty);
+    bool is_reply_due = wants_reply || lane->gaps || lane->posted - lane->asked > lane->window / 4;
+    wants_reply = is_reply_due || lane->batch_needs_reply;
     *batch = (struct message){.kind = MESSAGE_BATCH,
                               .tag = lane->posted,
                               .lane = lane->id,
                               .port = lane->port,
                               .is_ordered = job->ordered,
                               .wants_reply = wants_reply};
-    if (LIKELY(list_is_empty(&lane->queue) && !lane->route.follows && !lane->gaps))
-        net_send(job, lane->process, batch, max_size(lane->length, sizeof empty));
-    else
-        lane_queue_batch(lane, batch, max_size(lane->length, sizeof empty));
+    if (UNLIKELY(lane->uncopied.count > 0)) {
+        send_after_uncopied(lane, batch, size);
+    } else if (UNLIKELY(!sends_at_once(lane))) {
+        lane_queue_batch(lane, batch, size);
+    } else if (may_cork && !is_reply_due) {
+        net_send_corked(job, lane->process, batch, size);
+        wants_reply = false;
+    } else {
+        net_send(job, lane->process, batch, size);
+    }
     lane->sent = lane->posted;
     if (wants_reply)
         lane->asked = lane->posted;
     lane_end_batch(lane);
     lane_notice_death(lane);
+}
+
+void lane_send(struct lane *lane, bool wants_reply)
+{
+    send_batch(lane, wants_reply, false);
 }
 
 void lane_ask(struct lane *lane)
@@ -290,7 +336,7 @@ NOINLINE void lane_make_room(struct lane *lane, size_t length, size_t answer_len
     size_t needed;
     do {
         if (!fits(lane, length, answer_length))
-            lane_send(lane, false);
+            send_batch(lane, false, lane->is_stream);
         if (is_paced(lane, report))
             pace_if_full(lane);
         else
@@ -304,6 +350,28 @@ NOINLINE void lane_make_room(struct lane *lane, size_t length, size_t answer_len
         lane->length = sizeof(struct message);
         lane->posted += BATCH_WEIGHT;
     }
+}
+
+size_t lane_append_uncopied(struct lane *lane, struct command command, const void *source,
+                            size_t size, const struct pending *report)
+{
+    size_t count = min_size((size - 1) / MAX_COMMAND_SIZE, LONGEST_RUN - 1);
+    if (!lane->is_stream || count < (lane_is_complete(lane) ? 1 : LEAST_UNCOPIED_IN_STREAM) ||
+        network_is_left_to_agent(lane->context->job))
+        return 0;
+    if (!is_paced(lane, report))
+        wait_for_room(lane);
+    mark_busy(lane);
+    if (!sends_at_once(lane) || !is_within_limits(lane, lane->posted - lane->answered))
+        return 0;
+    if (lane->sent != lane->posted)
+        lane_send(lane, false);
+    command.size = MAX_COMMAND_SIZE;
+    lane->uncopied = (struct uncopied){command, source, (int)count};
+    lane->posted += count * UNCOPIED_WEIGHT;
+    if (!report)
+        lane->unreported_end = lane->posted;
+    return count * MAX_COMMAND_SIZE;
 }
 
 /* The loop repeats if another thread has posted while the lock was dropped. */
@@ -384,7 +452,10 @@ void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
     if (lane->sent == lane->posted)
         return;
     if (!is_urgent && lane->asked > atomic_load_explicit(&lane->completed, memory_order_relaxed)) {
-        this_thread.left_batch_open = true;
+        if (UNLIKELY(lane->uncopied.count > 0))
+            lane_send(lane, false);
+        else
+            this_thread.left_batch_open = true;
         return;
     }
     /* A reply costs a message. Ask for one if a flush followed last time, or if this operation is

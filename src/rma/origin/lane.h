@@ -33,6 +33,14 @@ struct pending {
     int rank, status, origin_failure;
 };
 
+/* Full batches of one put each, which precede the open batch. Their payloads are still in the
+ * poster's buffer, so they leave before its operation returns. */
+struct uncopied {
+    struct command command; /* the first batch's */
+    const char *source;
+    int count;
+};
+
 /* A position is a running count of what has been posted, weighted by the memory that it may use. */
 struct lane {
     far_context *context;
@@ -62,6 +70,8 @@ struct lane {
     bool is_to_report; /* it is among the network's `lanes_to_report` */
     struct lane *next_to_report;
     struct lane_route route;
+    bool is_stream; /* see net_is_stream */
+    struct uncopied uncopied;
 };
 
 /* The caller holds the context's lock in all of these. */
@@ -84,6 +94,10 @@ bool lane_admits(struct lane *lane);
  * receives the failure of the answer. */
 void *lane_append(struct lane *lane, const struct command *command,
                   const struct reply_buffer *reply_buffer, struct pending *report);
+/* Adds the first bytes of a put of `size` bytes without copying them, if that pays and they can
+ * leave at once. Returns how many, which is less than `size`. It may drop the lock. */
+size_t lane_append_uncopied(struct lane *lane, struct command command, const void *source,
+                            size_t size, const struct pending *report);
 /* Call this just before lane_append. The command is then carried out only if all that `report` has
  * been given so far succeeds. It may drop the lock. */
 void lane_make_conditional(struct lane *lane, const struct command *command,
@@ -132,6 +146,7 @@ static inline void lane_end_batch(struct lane *lane)
         lane->unreported_end = lane->posted;
     lane->length = lane->reply_length = lane->reported_length = 0;
     lane->batch_needs_reply = false;
+    lane->uncopied.count = 0;
 }
 
 static inline bool lane_is_complete(const struct lane *lane)

@@ -3,11 +3,16 @@
 
 #include "core/observer.h"
 #include "core/strides.h"
+#include "net/messages.h"
 #include "net/rendezvous.h"
 #include "progress/events.h"
 #include "rma/origin/by_card.h"
 #include "rma/origin/by_cma.h"
 #include "rma/origin/observed.h"
+
+/* A stream takes a put's batches straight from its buffer, and that spares a rendezvous's extra
+ * round trip. So a put whose caller waits in either case needs this many times FARSIDE_WIRE_MIN. */
+enum { BLOCKING_PUT_FACTOR = 8 };
 
 int transfer_check(struct operation *operation, far_region *region, enum direction direction,
                    size_t offset, const void *local, size_t size)
@@ -15,6 +20,18 @@ int transfer_check(struct operation *operation, far_region *region, enum directi
     if (UNLIKELY(!local && size > 0))
         return fail(FAR_ERR_ARGUMENT, "the local buffer of %zu bytes is NULL", size);
     return operation_check(operation, region, operation->rank, offset, size, direction);
+}
+
+static size_t rendezvous_size(const struct operation *operation, enum direction direction,
+                              size_t size)
+{
+    const far_job *job = operation->job;
+    size_t piece = rendezvous_piece_size(job, operation->process, size);
+    return piece > 0 && direction == PUT && !operation->completion &&
+                   size / BLOCKING_PUT_FACTOR < job->settings.wire_min &&
+                   net_is_stream(job, operation->process)
+               ? 0
+               : piece;
 }
 
 /* False if the bytes have to go in commands after all. */
@@ -39,6 +56,18 @@ static NOINLINE bool start_rendezvous(struct operation *operation, far_region *r
     memcpy(operation_command(operation, region, operation->rank, command, &reply_buffer), &exposed,
            command.size);
     return true;
+}
+
+/* Returns how many of the bytes it has taken. Commands that need answers are left to the caller. */
+static NOINLINE size_t put_uncopied(struct operation *operation, far_region *region, size_t offset,
+                                    const void *source, size_t size)
+{
+    const struct region_part *part = region_part(region, operation->rank);
+    operation_use_lane(operation);
+    if (operation->is_staging || (operation->report && (region->is_dynamic || part->is_device)))
+        return 0;
+    struct command command = {.kind = COMMAND_PUT, .region = part->id, .offset = offset};
+    return lane_append_uncopied(operation->lane, command, source, size, operation->report);
 }
 
 void transfer_bytes(struct operation *operation, far_region *region, enum direction direction,
@@ -71,13 +100,19 @@ void transfer_bytes(struct operation *operation, far_region *region, enum direct
             part = by_cma;
             continue;
         }
-        size_t by_rendezvous =
-            tries_rendezvous ? rendezvous_piece_size(operation->job, operation->process, part) : 0;
+        size_t by_rendezvous = tries_rendezvous ? rendezvous_size(operation, direction, part) : 0;
         if (by_rendezvous > 0)
             tries_rendezvous =
                 start_rendezvous(operation, region, direction, at, here, by_rendezvous);
         if (by_rendezvous > 0 && tries_rendezvous) {
             part = by_rendezvous;
+            continue;
+        }
+        size_t uncopied = direction == PUT && part > MAX_COMMAND_SIZE
+                              ? put_uncopied(operation, region, at, here, part)
+                              : 0;
+        if (uncopied > 0) {
+            part = uncopied;
             continue;
         }
         part = min_size(part, MAX_COMMAND_SIZE);

@@ -51,6 +51,7 @@ struct executor {
     struct link deferred, lock_waiters;
     struct observer *_Atomic listener;
     uint64_t relays;
+    bool has_woken_agent; /* since the first of the deferred batches */
     struct {
         struct message header;
         char body[MAX_BODY];
@@ -322,6 +323,17 @@ static void count_deferred(far_job *job, const struct deferred *kept, int sign)
         job->progress.deferred_of_members += sign;
 }
 
+/* A transfer on a stream ends with an event, which the agent watches for anyway. Waking it would
+ * only take a core from a thread that is moving the bytes. */
+static void have_agent_retry(far_job *job, const struct run *run)
+{
+    if (job->executor->has_woken_agent ||
+        (run->transfer && net_is_stream(job, (int)run->batch->from)))
+        return;
+    job->executor->has_woken_agent = true;
+    doorbell_wake_agent(&job->inbox->doorbell);
+}
+
 static COLD void defer(far_job *job, const struct run *run, bool is_first_of_lane)
 {
     size_t reply_room = run->reply_length;
@@ -339,8 +351,9 @@ static COLD void defer(far_job *job, const struct run *run, bool is_first_of_lan
     kept->run.reply = memcpy((char *)kept->storage + run->size, run->reply, run->reply_length);
     list_append(&job->executor->deferred, &kept->in_executor);
     count_deferred(job, kept, 1);
-    if (!atomic_exchange(&job->has_deferred, true))
-        doorbell_wake_agent(&job->inbox->doorbell);
+    atomic_store(&job->has_deferred, true);
+    if (is_first_of_lane)
+        have_agent_retry(job, run);
 }
 
 void executor_take(far_job *job, const struct message *batch, size_t size)
@@ -378,6 +391,7 @@ int executor_retry(far_job *job)
                        rendezvous_cancel(job, &kept->run.transfer) == FAR_ERR_BUSY)
                 : !run_batch(job, &kept->run)) {
             moved += kept->run.done != done_before;
+            have_agent_retry(job, &kept->run);
             continue;
         }
         struct deferred *next = next_of_lane(executor, item, kept->run.batch);
@@ -388,8 +402,10 @@ int executor_retry(far_job *job)
         free(kept);
         moved++;
     }
-    if (moved > 0 && list_is_empty(&executor->deferred))
+    if (moved > 0 && list_is_empty(&executor->deferred)) {
         atomic_store(&job->has_deferred, false);
+        executor->has_woken_agent = false;
+    }
     return moved + grant_locks(job);
 }
 

@@ -1,4 +1,4 @@
-/* Making and closing TCP connections, and writing frames to them. */
+/* Making and closing TCP connections. */
 #include "transport/tcp/port.h"
 
 #include "base/sleep.h"
@@ -6,14 +6,10 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define LONGEST_LACK (5 * SECOND)
-
-_Static_assert(sizeof(struct frame) + MAX_MESSAGE <= CHUNK_SIZE, "a chunk holds any frame");
-_Static_assert(1 + MAX_BLOCKS <= UIO_MAXIOV, "one system call takes any chunk");
 
 static void release_socket(const struct tcp_port *port, int socket)
 {
@@ -38,13 +34,6 @@ static struct connection *add_connection(struct tcp_port *port, int socket, int 
     list_init(&connection->transfers);
     list_append(&port->connections, &connection->in_port);
     return connection;
-}
-
-static bool has_spare(struct tcp_port *port)
-{
-    if (!port->spare)
-        port->spare = malloc(sizeof *port->spare);
-    return port->spare != NULL;
 }
 
 /* Takes the result of each attempt to make a socket. A lack may pass, so it counts only once it has
@@ -93,7 +82,7 @@ int connection_to(struct tcp_port *port, int process, const struct tcp_address *
                   struct connection **connection)
 {
     struct peer *peer = sparse_get(&port->peers, process, malloc);
-    if (!peer || !has_spare(port))
+    if (!peer || !output_has_spare(port))
         return FAR_ERR_BUSY;
     if (UNLIKELY(peer->is_lost))
         return FAR_ERR_BUSY; /* until polling has reported the loss */
@@ -106,7 +95,7 @@ int connection_to(struct tcp_port *port, int process, const struct tcp_address *
             return FAR_ERR_BUSY;
         struct frame hello = {port->listener >= 0 ? HELLO : HELLO_ONE_WAY, (uint32_t)port->rank,
                               address->token};
-        connection_queue(port, peer->connection, hello, NULL, NULL);
+        output_queue(port, peer->connection, hello, NULL, NULL);
     }
     *connection = peer->connection;
     return FAR_OK;
@@ -150,89 +139,21 @@ bool connection_take_hello(struct tcp_port *port, struct connection *connection,
     return true;
 }
 
-static size_t room_in(const struct chunk *chunk)
+void connection_begin_direct(struct tcp_port *port)
 {
-    const char *end = (const char *)chunk->parts->iov_base + chunk->parts->iov_len;
-    bool has_payload = chunk->unsent.next + chunk->unsent.count > chunk->parts + 1;
-    return has_payload ? 0 : (size_t)(chunk->bytes + CHUNK_SIZE - end);
+    port->is_direct =
+        epoll_ctl(port->port.descriptor, EPOLL_CTL_DEL, port->latest->socket, NULL) == 0;
 }
 
-bool connection_queue(struct tcp_port *port, struct connection *connection, struct frame frame,
-                      const void *message, const struct buffer *payload)
+bool connection_end_direct(struct tcp_port *port)
 {
-    size_t size = sizeof frame + (message ? round_up(frame.number, 8) : 0);
-    struct chunk *chunk = connection->chunks > 0
-                              ? CONTAINER_OF(connection->output.previous, struct chunk, in_output)
-                              : NULL;
-    if (!chunk || room_in(chunk) < size) {
-        if (!has_spare(port))
-            return false;
-        chunk = port->spare;
-        port->spare = NULL;
-        chunk->parts[0] = (struct iovec){chunk->bytes, 0};
-        chunk->unsent = (struct cursor){chunk->parts, 1};
-        list_append(&connection->output, &chunk->in_output);
-        connection->chunks++;
-        port->chunks++;
+    port->streak = 0;
+    if (port->is_direct) {
+        struct epoll_event event = {awaited_events(port->latest), {.ptr = port->latest}};
+        port->is_direct =
+            epoll_ctl(port->port.descriptor, EPOLL_CTL_ADD, port->latest->socket, &event) != 0;
     }
-    char *end = (char *)chunk->parts->iov_base + chunk->parts->iov_len;
-    memset(end + size - 8, 0, 8); /* the padding */
-    memcpy(end, &frame, sizeof frame);
-    if (message)
-        memcpy(end + sizeof frame, message, frame.number);
-    chunk->parts->iov_len += size;
-    chunk->key = payload ? payload->key : 0;
-    if (payload) {
-        memcpy(chunk->parts + 1, payload->blocks, payload->count * sizeof *payload->blocks);
-        chunk->unsent.count += payload->count;
-    }
-    return true;
-}
-
-static void drop_chunk(struct tcp_port *port, struct connection *connection, struct chunk *chunk)
-{
-    list_remove(&chunk->in_output);
-    connection->chunks--;
-    port->chunks--;
-    free(port->spare);
-    port->spare = chunk;
-}
-
-/* Returns false if some of the chunk has to wait for room. After an error the chunk is given up,
- * but the connection is closed only once what has arrived on it has been read. */
-static bool send_chunk(int socket, struct chunk *chunk)
-{
-    struct cursor *unsent = &chunk->unsent;
-    ssize_t sent =
-        unsent->count == 1
-            ? send(socket, unsent->next->iov_base, unsent->next->iov_len, MSG_NOSIGNAL)
-            : sendmsg(socket,
-                      &(struct msghdr){.msg_iov = unsent->next, .msg_iovlen = unsent->count},
-                      MSG_NOSIGNAL);
-    if (sent < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOBUFS || errno == ENOMEM))
-        return false;
-    if (sent < 0) {
-        shutdown(socket, SHUT_RDWR);
-        return true;
-    }
-    advance(unsent, (size_t)sent);
-    return unsent->count == 0;
-}
-
-void connection_flush(struct tcp_port *port, struct connection *connection)
-{
-    LIST_EACH (item, &connection->output) {
-        struct chunk *chunk = CONTAINER_OF(item, struct chunk, in_output);
-        if (!send_chunk(connection->socket, chunk))
-            break;
-        drop_chunk(port, connection, chunk);
-    }
-    if (connection->awaits_room == (connection->chunks > 0))
-        return;
-    connection->awaits_room = connection->chunks > 0;
-    struct epoll_event event = {.events = connection->awaits_room ? EPOLLIN | EPOLLOUT : EPOLLIN,
-                                .data.ptr = connection};
-    epoll_ctl(port->port.descriptor, EPOLL_CTL_MOD, connection->socket, &event);
+    return !port->is_direct;
 }
 
 void connection_drop_unfinished(struct tcp_port *port, struct connection *connection)
@@ -248,8 +169,7 @@ void connection_close(struct tcp_port *port, struct connection *connection)
     epoll_ctl(port->port.descriptor, EPOLL_CTL_DEL, connection->socket, NULL);
     shutdown(connection->socket, SHUT_RDWR);
     release_socket(port, connection->socket);
-    LIST_EACH (item, &connection->output)
-        drop_chunk(port, connection, CONTAINER_OF(item, struct chunk, in_output));
+    output_drop(port, connection);
     struct peer *peer =
         connection->process >= 0 ? sparse_find(&port->peers, connection->process) : NULL;
     if (peer)
@@ -257,6 +177,11 @@ void connection_close(struct tcp_port *port, struct connection *connection)
     connection_drop_unfinished(port, connection);
     if (port->reading == connection)
         port->reading = NULL;
+    if (port->latest == connection) {
+        port->latest = NULL;
+        port->is_direct = false;
+        port->streak = 0;
+    }
     list_remove(&connection->in_port);
     list_append(&port->closed, &connection->in_port);
 }

@@ -85,9 +85,16 @@ struct tcp_port {
     uint64_t latest_key;
     int chunks; /* of all connections */
     struct chunk *spare;
-    int unfinished; /* how many connections have such a frame */
+    struct connection *corked; /* the one whose output waits for more to follow, or NULL */
+    int unfinished;            /* how many connections have such a frame */
 
-    struct epoll_event ready[READY_AT_ONCE];
+    /* The connection that was read last, and how many times in a row. While `is_direct`, it is out
+     * of the epoll set, and every poll tries to read it. */
+    struct connection *latest;
+    int streak;
+    bool is_direct, has_stirred;
+
+    struct epoll_event ready[READY_AT_ONCE + 1];
     int next_ready, ready_count;
     /* The connections share one input buffer. Its bytes from `begin` to `end` are `reading`'s. */
     struct connection *reading;
@@ -112,14 +119,41 @@ int connection_attach(struct port *port, int process, int socket);
 /* Returns false if the frame is not the hello of a process of this job. */
 bool connection_take_hello(struct tcp_port *port, struct connection *connection,
                            const struct frame *frame);
-/* Queues a frame, a copy of its message if it has one, and any payload. False if out of memory. */
-bool connection_queue(struct tcp_port *port, struct connection *connection, struct frame frame,
-                      const void *message, const struct buffer *payload);
-void connection_flush(struct tcp_port *port, struct connection *connection);
+/* These two take the latest connection out of the epoll set, and put it back. The second returns
+ * false if the kernel has no memory for that. */
+void connection_begin_direct(struct tcp_port *port);
+bool connection_end_direct(struct tcp_port *port);
 /* Closes the socket, and moves the connection to `closed`, where polling reports on it. */
 void connection_close(struct tcp_port *port, struct connection *connection);
 void connection_drop_unfinished(struct tcp_port *port, struct connection *connection);
 void connection_free(struct connection *connection);
+
+bool output_has_spare(struct tcp_port *port);
+/* Queues a frame, a copy of its message if it has one, and any payload. False if out of memory. */
+bool output_queue(struct tcp_port *port, struct connection *connection, struct frame frame,
+                  const struct split_message *message, const struct buffer *payload);
+/* The same, and sends it unless the port is corked. Returns FAR_OK or FAR_ERR_BUSY. */
+int output_post(struct tcp_port *port, struct connection *connection, struct frame frame,
+                const struct split_message *message, const struct buffer *payload);
+void output_flush(struct tcp_port *port, struct connection *connection);
+void output_drop(struct tcp_port *port, struct connection *connection);
+/* The module's `send`, `uncork`, `send_run` and `is_sending`. */
+int output_send(struct port *port, int process, const void *address, const void *message,
+                size_t size);
+void output_uncork(struct port *port);
+int output_send_run(struct port *port, int process, const struct split_message *run, int count);
+bool output_is_sending(struct port *port);
+
+/* It leaves out a payload. */
+static inline size_t size_of(const struct frame *frame)
+{
+    return sizeof *frame + (frame->kind == MESSAGE ? round_up(frame->number, 8) : 0);
+}
+
+static inline uint32_t awaited_events(const struct connection *connection)
+{
+    return connection->awaits_room ? EPOLLIN | EPOLLOUT : EPOLLIN;
+}
 
 /* It also passes the empty blocks that follow. */
 static inline void advance(struct cursor *cursor, size_t size)

@@ -1,72 +1,17 @@
-/* Messages and transfers through a TCP port, and the module's table. A transfer's payload goes
+/* Transfers through a TCP port, receiving, and the module's table. A transfer's payload goes
  * between the socket and the user's memory, with no copy in between. */
 #include "transport/tcp/port.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
-/* A connection takes no more messages while so many chunks wait for room in its socket. A
- * borrowed one has a limit for transfers too, since its peer may ask for any number of them. */
-enum { MOST_CHUNKS = 4, MOST_CHUNKS_FOR_TRANSFERS = 16 };
-
-/* ---- Sending ---- */
-
-static int post(struct tcp_port *port, struct connection *connection, struct frame frame,
-                const void *message, const struct buffer *payload)
-{
-    if (!connection_queue(port, connection, frame, message, payload))
-        return FAR_ERR_BUSY;
-    /* A system call costs as much as copying tens of kilobytes, so a long run goes in whole chunks.
-     */
-    if (!connection->awaits_room && (!port->port.more_follows || connection->chunks > 2))
-        connection_flush(port, connection);
-    return FAR_OK;
-}
-
-/* Borrowed sockets share no limit, so that any number of stalled peers leave room for the rest. */
-static bool has_room(const struct tcp_port *port, const struct connection *connection)
-{
-    int chunks = connection ? connection->chunks : 0;
-    return chunks < MOST_CHUNKS && (port->borrows_sockets || port_may_send(chunks, port->chunks));
-}
-
-static int send_message(struct port *any_port, int process, const void *address,
-                        const void *message, size_t size)
-{
-    struct tcp_port *port = tcp_port_of(any_port);
-    const struct peer *peer = sparse_find(&port->peers, process);
-    if (UNLIKELY(peer && peer->is_lost))
-        return FAR_OK; /* polling reports the loss, after the peer's last messages */
-    struct connection *connection = peer ? peer->connection : NULL;
-    if (connection && !has_room(port, connection))
-        connection_flush(port, connection);
-    if (!has_room(port, connection))
-        return FAR_ERR_BUSY;
-    int status = connection_to(port, process, address, &connection);
-    if (status != FAR_OK)
-        return status;
-    return post(port, connection, (struct frame){MESSAGE, (uint32_t)size, 0}, message, NULL);
-}
-
-/* Closing a socket with unread input discards its output, so the peer must have acknowledged that.
- * The peer may be waiting likewise, so this side's acknowledgements are not delayed. */
-static bool is_sending(struct port *any_port)
-{
-    struct tcp_port *port = tcp_port_of(any_port);
-    bool has_output = false;
-    LIST_EACH (item, &port->connections) {
-        const struct connection *connection = CONTAINER_OF(item, struct connection, in_port);
-        int unacknowledged = 0;
-        setsockopt(connection->socket, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
-        ioctl(connection->socket, SIOCOUTQ, &unacknowledged);
-        has_output |= connection->chunks > 0 || unacknowledged > 0;
-    }
-    return has_output;
-}
+/* A borrowed connection has a limit for transfers, since its peer may ask for any number of them.
+ */
+enum { MOST_CHUNKS_FOR_TRANSFERS = 16 };
+/* Reading a socket directly spares its sender the kernel's call into epoll, and its reader a system
+ * call after the bytes have come. That repays the change of the epoll set after a few messages. */
+enum { STREAK_FOR_DIRECT = 16 };
 
 /* ---- Transfers ---- */
 
@@ -153,8 +98,9 @@ static int transfer_blocks(struct port *any_port, int process, const void *addre
     if (!buffer)
         return FAR_ERR_BUSY;
     buffer->token = token;
-    status = post(port, connection, (struct frame){is_put ? WRITE : READ, 0, remote->address}, NULL,
-                  is_put ? buffer : NULL);
+    status =
+        output_post(port, connection, (struct frame){is_put ? WRITE : READ, 0, remote->address},
+                    NULL, is_put ? buffer : NULL);
     if (status == FAR_OK)
         list_append(&connection->transfers, &buffer->link);
     else
@@ -207,8 +153,9 @@ enum { BROKEN = -1 };
 static int answer(struct tcp_port *port, struct connection *connection, enum frame_kind kind,
                   const struct buffer *payload)
 {
-    return post(port, connection, (struct frame){.kind = kind}, NULL, payload) == FAR_OK ? 0
-                                                                                         : BROKEN;
+    return output_post(port, connection, (struct frame){.kind = kind}, NULL, payload) == FAR_OK
+               ? 0
+               : BROKEN;
 }
 
 static int count_payload(struct tcp_port *port, struct connection *connection, size_t size,
@@ -252,12 +199,6 @@ static int take_frame(struct tcp_port *port, struct connection *connection, stru
     connection->payload_kind = frame->kind;
     connection->payload_key = buffer->key;
     return count_payload(port, connection, 0, event);
-}
-
-/* It leaves out a payload. */
-static size_t size_of(const struct frame *frame)
-{
-    return sizeof *frame + (frame->kind == MESSAGE ? round_up(frame->number, 8) : 0);
 }
 
 /* Moves the start of a frame out of the shared buffer, until its connection is read again. */
@@ -345,12 +286,21 @@ static size_t measure_whole_frames(struct tcp_port *port, struct connection *con
     return 0;
 }
 
+static void count_read(struct tcp_port *port, struct connection *connection)
+{
+    if (port->latest != connection && connection_end_direct(port))
+        port->latest = connection;
+    port->streak += port->streak < STREAK_FOR_DIRECT;
+    port->has_stirred = true;
+}
+
 static int receive(struct tcp_port *port, struct connection *connection, struct port_event *event)
 {
     size_t kept = connection->unfinished.iov_len;
     bool is_payload = connection->payload.count > 0;
     size_t room = INPUT_SIZE - kept;
     if (UNLIKELY(port->unfinished >= MOST_UNFINISHED) && kept == 0 && !is_payload &&
+        !(port->is_direct && port->latest == connection) &&
         (room = measure_whole_frames(port, connection)) == 0)
         return 0;
     await_bytes(connection, 0);
@@ -360,6 +310,7 @@ static int receive(struct tcp_port *port, struct connection *connection, struct 
                               : recv(connection->socket, port->input + kept, room, 0);
     if (size <= 0)
         return size < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : BROKEN;
+    count_read(port, connection);
     if (is_payload)
         return count_payload(port, connection, (size_t)size, event);
     if (kept > 0) {
@@ -385,7 +336,7 @@ static int step(struct tcp_port *port, struct port_event *event)
         if (!connection)
             connection_accept(port);
         if (connection && ready.events & EPOLLOUT)
-            connection_flush(port, connection);
+            output_flush(port, connection);
         if (connection && ready.events != EPOLLOUT)
             written = receive(port, connection, event);
     }
@@ -412,6 +363,20 @@ static bool has_steps(const struct tcp_port *port)
     return port->reading || port->next_ready < port->ready_count;
 }
 
+static void find_ready(struct tcp_port *port)
+{
+    if (!port->is_direct && port->streak == STREAK_FOR_DIRECT && port->port.is_unwatched &&
+        port->unfinished < MOST_UNFINISHED)
+        connection_begin_direct(port);
+    int count = epoll_wait(port->port.descriptor, port->ready, READY_AT_ONCE, 0);
+    port->next_ready = 0;
+    port->ready_count = count > 0 ? count : 0;
+    port->has_stirred = count > 0;
+    if (port->is_direct)
+        port->ready[port->ready_count++] =
+            (struct epoll_event){awaited_events(port->latest), {.ptr = port->latest}};
+}
+
 static int poll_port(struct port *any_port, struct port_event *events, int limit)
 {
     struct tcp_port *port = tcp_port_of(any_port);
@@ -419,34 +384,35 @@ static int poll_port(struct port *any_port, struct port_event *events, int limit
         if (UNLIKELY(!list_is_empty(&port->closed)))
             return report_closed(CONTAINER_OF(port->closed.next, struct connection, in_port),
                                  events);
-        port->next_ready = 0;
-        port->ready_count = epoll_wait(port->port.descriptor, port->ready, READY_AT_ONCE, 0);
-        if (port->ready_count <= 0)
-            return 0;
+        find_ready(port);
     }
     /* Events point into the input buffer, so no other connection is read once there are some. */
     int count = 0;
     while (count == 0 ? has_steps(port) : count < limit && port->reading)
         count += step(port, events + count);
-    if (count == 0)
+    if (count == 0 && (port->has_stirred || !list_is_empty(&port->closed)))
         events[count++] = (struct port_event){.kind = PORT_STIRRED};
     return count;
 }
 
 static int arm(struct port *any_port)
 {
-    const struct tcp_port *port = tcp_port_of(any_port);
-    return has_steps(port) || !list_is_empty(&port->closed) ? FAR_ERR_BUSY : FAR_OK;
+    struct tcp_port *port = tcp_port_of(any_port);
+    return has_steps(port) || !list_is_empty(&port->closed) || !connection_end_direct(port)
+               ? FAR_ERR_BUSY
+               : FAR_OK;
 }
 
 __attribute__((visibility("default"))) const struct module farside_module = {
     .version = MODULE_VERSION,
     .open = port_open,
     .close = port_close,
-    .send = send_message,
+    .send = output_send,
+    .uncork = output_uncork,
+    .send_run = output_send_run,
     .poll = poll_port,
     .arm = arm,
-    .is_sending = is_sending,
+    .is_sending = output_is_sending,
     .open_remote_buffer = open_remote_buffer,
     .close_remote_buffer = close_remote_buffer,
     .transfer = transfer,
