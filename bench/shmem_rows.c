@@ -114,6 +114,12 @@ static double put_4k(long n)
 {
     return put_bytes(PAGE, n);
 }
+
+static double put_64k(long n)
+{
+    return put_bytes(64 * KIB, n);
+}
+
 static double put_4m(long n)
 {
     return put_bytes(BIG, n);
@@ -170,6 +176,36 @@ static double ping_pong(long n)
             shmem_long_p(slots, i, 0);
     }
     return end(start) / 2;
+}
+
+static inline double pass_token(long n, int spins)
+{
+    slots[0] = 0;
+    double start = begin();
+    for (long i = 1; i <= n && me < 2; i++) {
+        for (int sender = 0; sender < 2; sender++) {
+            if (me == sender) {
+                shmem_long_p(slots, i, 1 - me);
+                shmem_quiet();
+            } else if (spins) {
+                while (*(volatile long *)slots != i)
+                    continue;
+            } else {
+                shmem_long_wait_until(slots, SHMEM_CMP_EQ, i);
+            }
+        }
+    }
+    return end(start) / 2;
+}
+
+static double token_wait(long n)
+{
+    return pass_token(n, 0);
+}
+
+static double token_spin(long n)
+{
+    return pass_token(n, 1);
 }
 
 static double random_add(long n)
@@ -305,9 +341,12 @@ int main(int argc, char **argv)
         {"fetch_add_static", fetch_add_static},
         {"put_4k", put_4k},
         {"fetch_add_busy", fetch_add_busy},
+        {"put_64k", put_64k},
         {"put_4m", put_4m},
         {"put_strided", put_strided},
         {"ping_pong", ping_pong},
+        {"token_wait", token_wait},
+        {"token_spin", token_spin},
         {"random_add", random_add},
         {"malloc_64m", malloc_64m},
         {"malloc_fill_4m", malloc_fill_4m},

@@ -19,6 +19,14 @@ struct burst {
     bool last_was_wide;
 };
 
+/* A thread's latest flushes, by which progress/busy_poll.c decides. */
+struct busy_poll {
+    int64_t ended_ns, plain_cycle_ns; /* the latter is the least time from one to the next */
+    uint32_t batches, waits;          /* the network's and the thread's counts, when last seen */
+    int flushes;                      /* since the trial began */
+    int score, pause, next_pause;
+};
+
 /* A thread's most recently used context, and what it remembers between waits. */
 struct thread_state {
     struct own_context own;
@@ -32,6 +40,7 @@ struct thread_state {
     bool left_batch_open;
     bool ends_own_transfers; /* it is doing so now, and is not the progressing thread */
     struct burst burst;
+    struct busy_poll busy_poll;
 };
 
 extern FAST_THREAD_LOCAL struct thread_state this_thread;

@@ -6,7 +6,7 @@
 #include "core/liveness.h"
 #include "core/observer.h"
 #include "core/region.h"
-#include "progress/wait.h"
+#include "progress/busy_poll.h"
 #include "rma/origin/context.h"
 #include "rma/origin/lane_queue.h"
 #include "rma/origin/observed.h"
@@ -75,8 +75,11 @@ static NOINLINE int wait_for_lanes(far_context *context, int process, bool is_fe
 {
     struct goal few[GOALS_ON_STACK];
     struct waiter waiter = {.job = context->job, .what = "operations to complete"};
-    if (!is_fence && !completion_in_callback())
+    bool expects_answer = !is_fence && !completion_in_callback();
+    if (expects_answer)
         wait_expect_answer(&waiter);
+    if (expects_answer && context->job->network)
+        busy_poll_before_flush(context->job);
     spin_lock(&context->lock);
     bool are_many = process < 0 && context->busy_count > GOALS_ON_STACK;
     struct goal *goals = are_many ? allocate_or_wait(context->busy_count * sizeof *goals) : few;
@@ -91,6 +94,8 @@ static NOINLINE int wait_for_lanes(far_context *context, int process, bool is_fe
             waiter.peer_plus_one = 1 + goals[i].lane->process;
             status = wait_step(&waiter);
         }
+    if (expects_answer && context->job->network)
+        busy_poll_after_flush(&waiter);
     wait_end(&waiter);
     if (status == FAR_OK && count > 0 && !is_fence && atomic_load(&context->is_busy))
         status = collect_failures(context, goals, count);
