@@ -5,7 +5,7 @@
 static bool flags_are_down(const struct window_team *team)
 {
     for (int i = 0; i < team->size; i++)
-        if (atomic_load(&team->first->has_bypassed[i]))
+        if (atomic_load(&team->first->bypasses[i].is_up))
             return false;
     return true;
 }

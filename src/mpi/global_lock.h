@@ -44,7 +44,7 @@ static inline bool global_lock_is_clear(const struct window_team *team)
 /* Release pairs with the loads in flags_are_down. */
 static inline void global_lock_set_flag(const struct window_team *team, bool is_up)
 {
-    atomic_store_explicit(&team->first->has_bypassed[team->rank], is_up, memory_order_release);
+    atomic_store_explicit(&team->first->bypasses[team->rank].is_up, is_up, memory_order_release);
 }
 
 #endif

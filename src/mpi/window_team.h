@@ -15,11 +15,16 @@ struct window_part {
     size_t unit, start, size;
 };
 
+/* Members set theirs at every exclusive lock, so no two share a cache line. */
+struct bypass_flag {
+    _Alignas(CACHE_PAIR) _Atomic bool is_up;
+};
+
 /* Each member has these words. The counts only increase, so a new window need not reset them. */
 struct sync_words {
     /* These two are used at member 0 only; see global_lock.h. */
-    _Alignas(CACHE_PAIR) _Atomic int64_t stalled_since_ns;
-    _Atomic bool has_bypassed[SMALL_WINDOW_TEAM];
+    struct bypass_flag bypasses[SMALL_WINDOW_TEAM];
+    _Atomic int64_t stalled_since_ns;
     struct window_part part; /* in the team's present window, from before its region is made */
     _Alignas(CACHE_PAIR) _Atomic uint64_t completes;
     _Alignas(CACHE_PAIR) _Atomic uint64_t posts[]; /* by the member that posted */
