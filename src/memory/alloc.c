@@ -2,12 +2,12 @@
 #include "memory/alloc.h"
 
 #include "base/error.h"
+#include "base/spinlock.h"
 #include "memory/budget.h"
 #include "memory/heap.h"
 #include "memory/huge.h"
 #include "memory/pages.h"
 #include "memory/pool.h"
-#include <pthread.h>
 #include <stdlib.h>
 
 #define FIRST_CAPACITY (64 * MIB)
@@ -30,17 +30,17 @@ struct listed_heap {
     bool is_inherited; /* from a parent process, whose pool it is in */
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct spinlock lock;
 static struct listed_heap *heaps;
 
 void alloc_lock(void)
 {
-    pthread_mutex_lock(&lock);
+    spin_lock(&lock);
 }
 
 void alloc_unlock(void)
 {
-    pthread_mutex_unlock(&lock);
+    spin_unlock(&lock);
 }
 
 void alloc_reset_in_child(void)

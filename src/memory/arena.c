@@ -158,7 +158,8 @@ bool arena_resize(struct arena *arena, size_t offset, size_t size)
 
 void arena_give(struct arena *arena, size_t offset)
 {
-    free(extract(arena, offset));
+    free(arena->spare);
+    arena->spare = extract(arena, offset);
 }
 
 struct extent arena_gap_at(const struct arena *arena, size_t offset)
