@@ -12,7 +12,7 @@
 #include "memory/adopt/share.h"
 
 /* Increment this when the table, or any structure that the layer reads, changes. */
-enum { FACE_VERSION = 3 };
+enum { FACE_VERSION = 4 };
 
 /* Like far_job_join, but the exchanges go through `leaders` instead of the all-gather. */
 __attribute__((visibility("default"))) int

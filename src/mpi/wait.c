@@ -6,6 +6,7 @@
 #include "base/sleep.h"
 #include "mpi/layer.h"
 #include "mpi/request.h"
+#include <sched.h>
 
 /* A wait tests the host's requests once in this many polls, and whenever a request has finished. */
 enum { LOOKS_PER_TEST = 8, LOOKS_PER_PROBE = 64, FULL_CREDIT = 16 };
@@ -200,10 +201,7 @@ int wait_for_message(int from, int tag, MPI_Comm comm, MPI_Message *message, MPI
                    : HOST(Probe)(from, tag, comm, status);
 }
 
-/* A nonblocking collective would have to be every rank's choice, and might reduce in another order.
- * So each rank publishes how many collectives it has begun on MPI_COMM_WORLD and its duplicates,
- * and a rank that expects operations enters the host only when its neighbours have. */
-bool waits_count_collective(MPI_Comm comm)
+bool waits_is_world(MPI_Comm comm)
 {
     void *nothing;
     int is_world = comm == MPI_COMM_WORLD;
@@ -213,7 +211,15 @@ bool waits_count_collective(MPI_Comm comm)
     int size = layer.job->size;
     if (is_world && comm != MPI_COMM_WORLD)
         PMPI_Comm_size(comm, &size);
-    is_world = is_world && size == layer.job->size;
+    return is_world && size == layer.job->size;
+}
+
+/* A nonblocking collective would have to be every rank's choice, and might reduce in another order.
+ * So each rank publishes how many collectives it has begun on MPI_COMM_WORLD and its duplicates,
+ * and a rank that expects operations enters the host only when its neighbours have. */
+bool waits_count_collective(MPI_Comm comm)
+{
+    bool is_world = waits_is_world(comm);
     _Atomic uint64_t *count = &layer.job->inbox->host_collectives;
     if (is_world) /* the count is a hint, and orders nothing */
         atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
@@ -263,6 +269,59 @@ void wait_for_arrivals(int awaited)
     }
     if (!test(&arrivals.wait))
         stand_in_for_agent(&arrivals.wait);
+}
+
+/* A dissemination barrier. Each rank publishes how many steps it has begun, in all its barriers,
+ * and ends a step when the rank at that step's distance has begun it too. */
+struct barrier {
+    struct wait wait;
+    int distance;
+    unsigned turns;
+};
+
+/* Release pairs with the acquire in test_barrier. */
+static void begin_step(struct inbox *own)
+{
+    uint64_t steps = atomic_load_explicit(&own->barrier_steps, memory_order_relaxed);
+    atomic_store_explicit(&own->barrier_steps, steps + 1, memory_order_release);
+}
+
+static int test_barrier(struct wait *wait)
+{
+    struct barrier *barrier = CONTAINER_OF(wait, struct barrier, wait);
+    const far_job *job = layer.job;
+    int size = job->peers.neighbour_count;
+    while (barrier->distance < size) {
+        int partner = (int)(job->inbox - job->peers.inboxes) + barrier->distance;
+        const struct inbox *other = &job->peers.inboxes[partner < size ? partner : partner - size];
+        if (atomic_load_explicit(&other->barrier_steps, memory_order_acquire) <
+            atomic_load_explicit(&job->inbox->barrier_steps, memory_order_relaxed))
+            break;
+        barrier->distance *= 2;
+        if (barrier->distance < size)
+            begin_step(job->inbox);
+    }
+    /* The host's own barrier reports a death, in whatever way the program has asked of it. */
+    wait->is_over = barrier->distance >= size || atomic_load(&job->liveness.deaths) != 0;
+    if (!wait->is_over && (job->peers.oversubscribed || ++barrier->turns % LOOKS_PER_PROBE == 0))
+        job->face.idle(job->face.idle_argument);
+    if (!wait->is_over && job->peers.oversubscribed)
+        sched_yield();
+    return MPI_SUCCESS;
+}
+
+int wait_at_barrier(MPI_Comm comm)
+{
+    const far_job *job = layer.job;
+    struct barrier barrier = {.wait = {.test = test_barrier}, .distance = 1};
+    begin_step(job->inbox);
+    if (!test(&barrier.wait))
+        stand_in_for_agent(&barrier.wait);
+    if (barrier.distance < job->peers.neighbour_count)
+        return HOST(Barrier)(comm);
+    /* Programs expect a probe to find what was sent before a barrier, as after the host's. */
+    job->face.idle(job->face.idle_argument);
+    return MPI_SUCCESS;
 }
 
 #define DEFINE_TEST(name, parameters, arguments)   \

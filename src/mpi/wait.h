@@ -31,6 +31,11 @@ int wait_for_message(int from, int tag, MPI_Comm comm, MPI_Message *message, MPI
 
 enum { AWAITS_NOBODY = -1, AWAITS_ALL = -2 };
 
+/* Whether it is MPI_COMM_WORLD or a duplicate. */
+bool waits_is_world(MPI_Comm comm);
+/* MPI_Barrier on such a communicator, if all its ranks are on one node and call this. */
+int wait_at_barrier(MPI_Comm comm);
+
 /* Call this before a blocking collective of the host's. Returns whether wait_for_arrivals may
  * follow. */
 bool waits_count_collective(MPI_Comm comm);

@@ -76,6 +76,25 @@ static void collectives(MPI_Comm comm)
     CHECK_EQUAL(word, me * (me + 1) / 2);
 }
 
+/* Each rank in turn arrives last, after additions that the others must then find. */
+static void barriers(MPI_Comm comm)
+{
+    long one = 1;
+    long found;
+    for (int late = 0; late < ranks; late++) {
+        for (int i = 0; i < ADDS && me == late; i++) {
+            MPI_Accumulate(&one, 1, MPI_LONG, ranks - 1, 0, 1, MPI_LONG, MPI_SUM, arena.win);
+            MPI_Win_flush(ranks - 1, arena.win);
+        }
+        expected += ADDS;
+        MPI_Barrier(comm);
+        MPI_Fetch_and_op(NULL, &found, MPI_LONG, ranks - 1, 0, MPI_NO_OP, arena.win);
+        MPI_Win_flush(ranks - 1, arena.win);
+        CHECK_EQUAL(found, expected);
+        MPI_Barrier(comm);
+    }
+}
+
 /* Rank 0 cannot reach the barrier until rank 1's host, in that barrier, has taken its message. */
 static void host_moves_before_a_collective(void)
 {
@@ -142,6 +161,7 @@ void test_waits(void)
     for (size_t i = 0; i < COUNT_OF(comms); i++) {
         messages(comms[i]);
         collectives(comms[i]);
+        barriers(comms[i]);
     }
     host_moves_before_a_collective();
     a_part_of_the_world_awaits_no_others();

@@ -245,13 +245,13 @@ static NOINLINE int observe_barrier(MPI_Comm comm)
                          .combine = is_ours ? combine : NULL, .argument = &comm);
 }
 
-/* MPI_Ibarrier does not match MPI_Barrier, so the choice may rest only on what all ranks know. It
- * is the slower of the two, but only it lets a thread stand in until other nodes have arrived. */
+/* The three barriers do not match each other, so the choice may rest only on what all ranks know.
+ * MPI_Ibarrier is the slowest, but only it lets a thread stand in until other nodes have arrived.
+ */
 static NOINLINE int barrier_beside_windows(MPI_Comm comm)
 {
-    if (layer.counts_collectives && layer.job->peers.map.node_count == 1 &&
-        waits_count_collective(comm))
-        return AWAIT_ARRIVALS(AWAITS_ALL, HOST(Barrier)(comm));
+    if (layer.counts_collectives && layer.job->peers.map.node_count == 1 && waits_is_world(comm))
+        return wait_at_barrier(comm);
     void *nothing;
     int has_had_indirect = false;
     MPI_Request request;

@@ -25,6 +25,7 @@ struct inbox {
     _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */
     uint64_t header_table;                                  /* see core/region.h */
     _Alignas(CACHE_PAIR) _Atomic uint64_t host_collectives; /* see mpi/wait.c */
+    _Atomic uint64_t barrier_steps;                         /* the same */
     _Atomic uint64_t lowest_notice; /* of the node, in its first inbox; see departure.c */
     /* Where the process was bound when it joined; see collective/node_tree.c. */
     _Alignas(CACHE_PAIR) cpu_set_t cpus;
