@@ -25,13 +25,8 @@ int access_describe(const struct local *local, const char *role, struct buffer *
 static int check_epoch(struct window *window, int rank)
 {
     REQUIRE(window_check_rank(window, rank));
-    if (access_open_target(window, rank))
+    if (access_target(window, rank))
         return MPI_SUCCESS;
-    /* Another thread may be opening the fence's epoch too. */
-    if (PEEK(window->epoch) == AFTER_FENCE || PEEK(window->epoch) == IN_FENCE) {
-        window_set_epoch(window, IN_FENCE);
-        return MPI_SUCCESS;
-    }
     return refuse(MPI_ERR_RMA_SYNC, "no access epoch is open on rank %d", rank);
 }
 

@@ -43,6 +43,26 @@ static ALWAYS_INLINE struct target *access_open_target(const struct window *wind
     return NULL;
 }
 
+/* The same, but the first operation after a fence opens that fence's epoch. Another thread may be
+ * doing so too. The fast paths for words leave this out, since it would cost them registers. */
+static ALWAYS_INLINE struct target *access_target(struct window *window, int rank)
+{
+    struct target *target = access_open_target(window, rank);
+    if (LIKELY(target) || (unsigned)rank >= window->size)
+        return target;
+    uint8_t epoch = PEEK(window->epoch);
+    if (epoch != AFTER_FENCE && epoch != IN_FENCE)
+        return NULL;
+    window_set_epoch(window, IN_FENCE);
+    return &window->targets[rank];
+}
+
+/* Whether `at` begins a word, and there are `more` bytes after that word. */
+static ALWAYS_INLINE bool words_have(size_t starts, size_t at, size_t more)
+{
+    return LIKELY(at < starts) && (more == 0 || LIKELY(more < starts - at));
+}
+
 static ALWAYS_INLINE char *words_at(const struct words *words, size_t at)
 {
     if (!words->pointer)
@@ -50,25 +70,33 @@ static ALWAYS_INLINE char *words_at(const struct words *words, size_t at)
     return words->pointer + at;
 }
 
-/* The local address of the target's eight bytes at `displacement`.
+/* The local address of `size` bytes of the target's at `displacement`, which are at least a word.
  * NULL sends the caller to the slow path, which also reports any error. */
-static ALWAYS_INLINE char *access_word(const struct target *target, MPI_Aint displacement)
+static ALWAYS_INLINE char *access_bytes(const struct target *target, MPI_Aint displacement,
+                                        size_t size)
 {
+    size_t more = size - sizeof(uint64_t);
     /* This comes first, because another thread may be making the entry. */
     size_t starts = __atomic_load_n(&target->words.starts, __ATOMIC_ACQUIRE);
     ptrdiff_t product;
     if (UNLIKELY(__builtin_mul_overflow(displacement, (ptrdiff_t)target->unit, &product)))
         return NULL;
     size_t at = (size_t)product - target->words.offset;
-    if (LIKELY(at < starts))
+    if (words_have(starts, at, more))
         return words_at(&target->words, at);
     at -= target->attached.offset; /* a target that has an attachment has no `words` */
-    if (at >= target->attached.starts || atomic_load(target->detaches) != target->detaches_seen)
+    if (!words_have(target->attached.starts, at, more) ||
+        atomic_load(target->detaches) != target->detaches_seen)
         return NULL;
     return words_at(&target->attached, at);
 }
 
-/* Counts a small operation that access_word did not serve. Only every 16th miss caches the
+static ALWAYS_INLINE char *access_word(const struct target *target, MPI_Aint displacement)
+{
+    return access_bytes(target, displacement, sizeof(uint64_t));
+}
+
+/* Counts a small operation that access_bytes did not serve. Only every 16th miss caches the
  * attachment, or looks for memory that was adopted late, so that few operations pay for that. */
 static ALWAYS_INLINE void access_count_miss(const struct window *window, struct target *target,
                                             size_t offset)

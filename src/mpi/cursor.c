@@ -4,7 +4,6 @@
 
 enum {
     TILE_SIZE = 4096, /* the data whose loops are interchanged at once, so that it stays cached */
-    LONG_STEP = 8,    /* blocks: a step of so many gains little from an interchange */
     SHORT_STEP = 3,   /* blocks: so few are quicker in a list */
     LIST_LENGTH = 128,
     STEPS_BETWEEN_SEARCHES = 16

@@ -37,7 +37,7 @@ static void measure(struct layout *layout)
         layout->shape.end == layout->extent)
         layout->dense_size = layout->size;
     if (layout->dense_size <= sizeof(uint64_t))
-        layout->small_size = (uint32_t)layout->dense_size;
+        layout->small_size = layout->dense_size;
     const struct element *element = &layout->element;
     if (layout->is_predefined && element->is_native && element->can_compare &&
         element->ops & OP_BIT(FAR_SUM))
@@ -49,7 +49,7 @@ int layout_learn_locked(MPI_Datatype type, const struct layout **result)
     *result = layout_known(type);
     if (*result)
         return MPI_SUCCESS;
-    struct layout *layout = registry_take(&layouts, (uintptr_t)type, sizeof *layout);
+    struct layout *layout = registry_take(&layouts, (handle_bits)type, sizeof *layout);
     if (!layout)
         return refuse_memory("a datatype's layout");
     int error = flatten(type, layout);
@@ -60,7 +60,7 @@ int layout_learn_locked(MPI_Datatype type, const struct layout **result)
         return error;
     }
     measure(layout);
-    registry_publish(&layout->entry, (uintptr_t)type);
+    registry_publish(&layout->entry, (handle_bits)type);
     *result = layout;
     return MPI_SUCCESS;
 }

@@ -21,8 +21,8 @@ struct layout {
     struct entry entry;
     /* `size` if any number of these is one block that starts at the buffer; otherwise zero. */
     size_t dense_size;
-    uint32_t small_size; /* `dense_size` if that is at most a word; otherwise zero */
-    uint32_t word_size;  /* not zero for a predefined integer that word_update can take */
+    size_t small_size;  /* `dense_size` if that is at most a word; otherwise zero */
+    uint32_t word_size; /* not zero for a predefined integer that word_update can take */
     struct element element;
     bool is_predefined;
     size_t size;
@@ -41,7 +41,7 @@ void spare_types_free(void);
 /* NULL if it has not been flattened yet. */
 static ALWAYS_INLINE const struct layout *layout_known(MPI_Datatype type)
 {
-    return registry_find(&layouts, (uintptr_t)type);
+    return registry_find(&layouts, (handle_bits)type);
 }
 
 int layout_learn(MPI_Datatype type, const struct layout **layout);

@@ -3,7 +3,7 @@
 
 #include "base/allocate.h"
 
-void *registry_take(struct registry *registry, uintptr_t handle, size_t size)
+void *registry_take(struct registry *registry, handle_bits handle, size_t size)
 {
     struct entry *_Atomic *chain = registry_chain(registry, handle);
     struct entry *entry = atomic_load(chain);
@@ -24,12 +24,12 @@ void *registry_take(struct registry *registry, uintptr_t handle, size_t size)
     return entry;
 }
 
-void registry_publish(struct entry *entry, uintptr_t handle)
+void registry_publish(struct entry *entry, handle_bits handle)
 {
     atomic_store_explicit(&entry->handle, handle, memory_order_release);
 }
 
-void registry_evict(struct registry *registry, uintptr_t handle)
+void registry_evict(struct registry *registry, handle_bits handle)
 {
     struct entry *entry = registry_find(registry, handle);
     if (entry)

@@ -33,8 +33,8 @@ int window_new(int size, struct window **result)
     int error = make_handle_locked(&handle);
     pthread_mutex_unlock(&handle_lock);
     REQUIRE(error);
-    registry_evict(&windows, (uintptr_t)handle);
-    struct window *window = registry_take(&windows, (uintptr_t)handle, sizeof *window);
+    registry_evict(&windows, (handle_bits)handle);
+    struct window *window = registry_take(&windows, (handle_bits)handle, sizeof *window);
     if (!window) {
         HOST(Win_free)(&handle);
         return refuse_memory("a window");
@@ -54,7 +54,7 @@ void window_publish(struct window *window)
     pthread_mutex_lock(&lock);
     list_append(&all, &window->among_all);
     pthread_mutex_unlock(&lock);
-    registry_publish(&window->entry, (uintptr_t)window->handle);
+    registry_publish(&window->entry, (handle_bits)window->handle);
 }
 
 static void forget(struct window *window)

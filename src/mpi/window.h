@@ -104,7 +104,7 @@ extern struct registry windows;
 /* NULL if the window is the host's. */
 static ALWAYS_INLINE struct window *window_find(MPI_Win win)
 {
-    return registry_find(&windows, (uintptr_t)win);
+    return registry_find(&windows, (handle_bits)win);
 }
 
 /* Ends a user's call: raises `error` on the window unless it is MPI_SUCCESS, and returns it. */

@@ -41,6 +41,31 @@ static void counters_beside_bulk_sums(enum flavor flavor)
     arena_close(&arena);
 }
 
+/* The last bytes of the window take the short cut, and one byte further is refused. */
+static void a_few_words_stay_within_bounds(enum flavor flavor)
+{
+    struct arena arena = arena_open(flavor, SIZE);
+    MPI_Win win = arena.win;
+    char sent[PAGE];
+    char back[PAGE];
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, win);
+    for (int size = 9; size < PAGE / 4; size += 7) {
+        MPI_Aint at = arena.at[next] + SIZE - size;
+        for (int i = 0; i < size; i++)
+            sent[i] = (char)(size + i);
+        CHECK_EQUAL(MPI_Put(sent, size, MPI_BYTE, next, at, size, MPI_BYTE, win), MPI_SUCCESS);
+        MPI_Win_flush(next, win);
+        CHECK_EQUAL(MPI_Get(back, size, MPI_BYTE, next, at, size, MPI_BYTE, win), MPI_SUCCESS);
+        MPI_Win_flush(next, win);
+        CHECK(memcmp(sent, back, (size_t)size) == 0);
+        UNLESS_CHECKED(CHECK_EQUAL(MPI_Put(sent, size, MPI_BYTE, next, at + 1, size, MPI_BYTE, win),
+                                   MPI_ERR_RMA_RANGE));
+    }
+    MPI_Win_unlock_all(win);
+    arena_close(&arena);
+}
+
 static int put_and_flush(const struct arena *arena, long value)
 {
     int error = MPI_Put(&value, 1, MPI_LONG, next, arena->at[next] + AT, 1, MPI_LONG, arena->win);
@@ -160,8 +185,10 @@ static void a_hint_forbids_adoption(void)
 
 void test_quick(void)
 {
-    for (enum flavor flavor = 0; flavor < FLAVORS; flavor++)
+    for (enum flavor flavor = 0; flavor < FLAVORS; flavor++) {
         counters_beside_bulk_sums(flavor);
+        a_few_words_stay_within_bounds(flavor);
+    }
     a_detach_ends_the_short_cut();
     waiting_in_the_host();
     a_hint_forbids_adoption();

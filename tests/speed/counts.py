@@ -17,7 +17,9 @@ CEILINGS = {
               "shmem_putmem_16": 56, "shmem_quiet": 12},
     "core": {"far_put": 57, "far_get": 58, "far_atomic": 95, "far_flush": 27},
     "batched": {"batched_put": 168, "batched_atomic": 286},
-    "mpi": {"mpi_put_flush": 124, "mpi_get_flush": 124, "mpi_fetch_and_op_flush": 153},
+    "mpi": {"mpi_put_flush": 111, "mpi_get_flush": 110, "mpi_fetch_and_op_flush": 148,
+            "mpi_put_block": 177, "mpi_put_vector": 650, "mpi_put_indexed": 728,
+            "mpi_put_fence": 254, "mpi_lock_unlock": 144, "mpi_alloc_free_mem": 804},
 }
 
 

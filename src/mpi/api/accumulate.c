@@ -177,7 +177,7 @@ static ALWAYS_INLINE struct target *find_array(struct window *window, struct rem
 {
     const struct layout *layout = layout_known(remote.type);
     size_t size = access_dense_size(layout, remote.count);
-    struct target *target = access_open_target(window, remote.rank);
+    struct target *target = access_target(window, remote.rank);
     if (UNLIKELY(size == 0 || !target || !layout->is_predefined ||
                  !is_for_core(window, &layout->element) || !(layout->element.ops & OP_BIT(op)) ||
                  !access_offset(window, target, remote.displacement, size, offset)))

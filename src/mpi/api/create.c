@@ -332,7 +332,7 @@ static int made_by_host(int error, const MPI_Win *win)
     /* Processes can synchronise through the host's window where observers cannot see it. */
     LAYER_NOTICE(EVENT_POINTER);
     if (error == MPI_SUCCESS)
-        registry_evict(&windows, (uintptr_t)*win);
+        registry_evict(&windows, (handle_bits)*win);
     return error;
 }
 
