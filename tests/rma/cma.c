@@ -58,7 +58,8 @@ static void blocks_arrive(const struct area *area, size_t block, ptrdiff_t strid
     }
 }
 
-/* Neither the target nor its agent runs, so this would hang if the transfer took commands. */
+/* Neither the target nor its agent runs, so this would hang if the transfer took commands. The
+ * target stops itself, because one that is stopped in a wait would seem to be polling. */
 static void target_takes_no_part(const struct area *area)
 {
     struct {
@@ -70,15 +71,18 @@ static void target_takes_no_part(const struct area *area)
         CHECK_OK(far_region_attach(area->region, area->base, MIB));
     }
     CHECK_OK(far_gather(team, all, &mine, sizeof mine));
-    if (me == 1)
-        return;
-    if (process_vm_readv(all[1].pid, &(struct iovec){fetched, 1}, 1,
-                         &(struct iovec){all[1].base, 1}, 1, 0) != 1) {
-        fprintf(stderr, "left out, since the kernel refuses: %s\n", strerror(errno));
+    if (me == 1) {
+        raise(SIGSTOP);
         return;
     }
+    while (!has_stopped(all[1].pid))
+        usleep(1000);
     stop_process(all[1].pid);
-    put_and_get(area, 0, 32 * KIB, 2);
+    if (process_vm_readv(all[1].pid, &(struct iovec){fetched, 1}, 1,
+                         &(struct iovec){all[1].base, 1}, 1, 0) == 1)
+        put_and_get(area, 0, 32 * KIB, 2);
+    else
+        fprintf(stderr, "left out, since the kernel refuses: %s\n", strerror(errno));
     resume_process();
 }
 

@@ -6,19 +6,24 @@
 /* A call costs as much as sending some kilobytes through the ring, and each block costs more. */
 #define LEAST_SIZE (16 * KIB)
 #define LEAST_BLOCK KIB
+/* Up to this size, two copies through the ring are quicker than one by the kernel, provided that
+ * the target is polling and has no other origin to serve. */
+#define LARGEST_BY_RING (128 * KIB)
 /* This bounds how long a target waits to close its gate, or spends on its half. */
 #define LARGEST_PIECE (2 * MIB)
 /* A small copy is quicker than waking an agent, but a stream is quicker in batches. */
 enum { SMALL_COPIES_PER_WAIT = 8 };
 enum { CALL_NS = 1000 }; /* a low estimate, as in traffic.h */
 
-static bool pays(struct operation *operation, const struct doorbell *doorbell,
-                 const far_strides *strides)
+static bool pays(struct operation *operation, const struct inbox *inbox, const far_strides *strides)
 {
+    const struct doorbell *doorbell = &inbox->doorbell;
+    size_t size = strides->block * strides->count;
     if (strides->count > 1 && strides->block < LEAST_BLOCK)
         return false;
-    if (strides->block * strides->count >= LEAST_SIZE)
-        return true;
+    if (size >= LEAST_SIZE)
+        return size > LARGEST_BY_RING || atomic_load(&doorbell->pollers) == 0 ||
+               ring_serves_another(inbox, operation->job->rank);
     if (this_thread.small_copies == SMALL_COPIES_PER_WAIT || atomic_load(&doorbell->stands_back) ||
         operation_has_outstanding(operation) || atomic_load(&doorbell->pollers) != 0)
         return false;
@@ -54,7 +59,7 @@ size_t transfer_by_cma(struct operation *operation, far_region *region, enum dir
     struct inbox *inbox = &job->peers.inboxes[neighbour_of(&job->peers, operation->process)];
     if (!target->header || operation->keeps_order ||
         region_part(region, operation->rank)->is_device || job->observer ||
-        job->settings.way == WAY_AGENT || !pays(operation, &inbox->doorbell, &strides))
+        job->settings.way == WAY_AGENT || !pays(operation, inbox, &strides))
         return 0;
     strides.block = min_size(strides.block, LARGEST_PIECE);
     strides.count =

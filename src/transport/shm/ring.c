@@ -99,6 +99,7 @@ bool ring_send(struct inbox *inbox, int self, bool is_own, const void *message, 
     if (!take_turn(inbox, self))
         return false;
     bool appended = append(inbox, is_own, message, size);
+    atomic_store_explicit(&inbox->latest_writer, self, memory_order_relaxed);
     atomic_store_explicit(&inbox->writer, 0, memory_order_release);
     /* If the ring is full, always wake the agent: it may hold only messages that woke nobody. */
     doorbell_ring(&inbox->doorbell, !awaited || !appended);

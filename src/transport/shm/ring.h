@@ -14,6 +14,7 @@ struct inbox {
     /* Writers take turns, rather than each claiming a slot, so that one which dies in the middle
      * of a message leaves no gap that the reader could never pass. */
     _Alignas(CACHE_PAIR) _Atomic uint32_t writer; /* its process + 1, or zero */
+    _Atomic int latest_writer;                    /* only a hint */
     uint64_t known_head;                          /* the writers' copy, refreshed when full */
     _Atomic uint64_t tail;                        /* only writers use it */
     _Alignas(CACHE_PAIR) _Atomic uint64_t head;
@@ -55,5 +56,12 @@ void ring_forget(struct inbox *inbox, int process);
 
 /* Any thread may ask. The answer may be true because another thread is receiving. */
 bool inbox_has_messages(const struct inbox *inbox);
+
+/* A hint that another writer's messages are waiting. */
+static inline bool ring_serves_another(const struct inbox *inbox, int self)
+{
+    return atomic_load_explicit(&inbox->latest_writer, memory_order_relaxed) != self &&
+           inbox_has_messages(inbox);
+}
 
 #endif
