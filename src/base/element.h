@@ -3,6 +3,7 @@
 #define FARSIDE_BASE_ELEMENT_H
 
 #include "base/compiler.h"
+#include "base/error.h"
 #include <farside.h>
 
 enum { TYPE_COUNT = FAR_LONG_DOUBLE_COMPLEX + 1, OP_COUNT = FAR_LOGICAL_XOR + 1 };
@@ -41,6 +42,14 @@ static inline const char *element_name(far_type type)
     return names[type];
 }
 
+static inline const char *element_op_name(far_op op)
+{
+    static const char *const names[OP_COUNT] = {"read", "replace",     "sum",        "product",
+                                                "min",  "max",         "and",        "or",
+                                                "xor",  "logical and", "logical or", "logical xor"};
+    return names[op];
+}
+
 static inline bool element_is_integer(far_type type)
 {
     return type <= FAR_UINT64;
@@ -54,6 +63,16 @@ static inline bool element_has_op(far_type type, far_op op)
     if (type <= FAR_LONG_DOUBLE)
         return op <= FAR_MAX;
     return (unsigned)type < TYPE_COUNT && op <= FAR_PRODUCT;
+}
+
+/* Says why `call` cannot apply `op` to `type`, and returns FAR_ERR_ARGUMENT. */
+static inline int element_refuse_op(const char *call, far_type type, far_op op)
+{
+    if ((unsigned)type >= TYPE_COUNT || (unsigned)op >= OP_COUNT)
+        return fail(FAR_ERR_ARGUMENT, "%s cannot apply far_op %d to far_type %d", call, (int)op,
+                    (int)type);
+    return fail(FAR_ERR_ARGUMENT, "%s cannot apply the operation \"%s\" to elements of %s", call,
+                element_op_name(op), element_name(type));
 }
 
 #endif

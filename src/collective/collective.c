@@ -134,8 +134,7 @@ static ALWAYS_INLINE int run_fold(far_team *team, enum call call, struct fold *f
 {
     TRY(check_team(team, call));
     if (UNLIKELY(!element_has_op(fold->type, fold->op) || fold->op < FAR_SUM))
-        return fail(FAR_ERR_ARGUMENT, "%s cannot apply operation %d to type %d", call_names[call],
-                    (int)fold->op, (int)fold->type);
+        return element_refuse_op(call_names[call], fold->type, fold->op);
     size_t size;
     TRY(measure(call, fold->count, element_size(fold->type), &size));
     TRY(check_buffers(call, fold->destination, fold->source, size));

@@ -218,7 +218,7 @@ static void refuse_arguments(const far_completion *how)
     CHECK_FAILS(far_atomic(NULL, region, next, at + 4, FAR_UINT64, FAR_SUM, &one, NULL, how),
                 FAR_ERR_ALIGNMENT, "not aligned");
     CHECK_FAILS(far_atomic(NULL, region, next, at, FAR_DOUBLE, FAR_XOR, &one, NULL, how),
-                FAR_ERR_ARGUMENT, "far_op");
+                FAR_ERR_ARGUMENT, "\"xor\" to elements of double");
     CHECK_FAILS(far_atomic(NULL, region, next, at, (far_type)-1, FAR_SUM, &one, NULL, how),
                 FAR_ERR_ARGUMENT, "far_type");
     CHECK_FAILS(far_atomic(NULL, region, next, at, FAR_UINT64, FAR_SUM, NULL, NULL, how),

@@ -41,16 +41,13 @@ static uint64_t signature_of(const struct event *event, const char *name)
 
 static void describe_arguments(const struct event *event, char *text, size_t room)
 {
-    static const char *const ops[] = {"read", "replace",     "sum",        "product",
-                                      "min",  "max",         "and",        "or",
-                                      "xor",  "logical and", "logical or", "logical xor"};
     switch (event->collective) {
     case COLLECTIVE_BROADCAST:
         snprintf(text, room, ", for %zu bytes from root %d", event->size, event->rank);
         break;
     case COLLECTIVE_REDUCE:
     case COLLECTIVE_SCAN:
-        snprintf(text, room, ", for the %s of %zu of %s", ops[event->op],
+        snprintf(text, room, ", for the %s of %zu of %s", element_op_name(event->op),
                  event->size / element_size(event->type), element_name((far_type)event->type));
         break;
     case COLLECTIVE_GATHER:

@@ -132,8 +132,7 @@ static int check_elements(const far_region *region, int rank, size_t offset,
                           const struct update *update, size_t count, size_t *size)
 {
     if (!element_has_op(update->type, update->op))
-        return fail(FAR_ERR_ARGUMENT, "far_type %d has no far_op %d", (int)update->type,
-                    (int)update->op);
+        return element_refuse_op("an atomic", update->type, update->op);
     size_t each = element_size(update->type);
     if (__builtin_mul_overflow(each, count, size))
         return fail(FAR_ERR_RANGE, "%zu elements are more than any region holds", count);
