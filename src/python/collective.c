@@ -94,6 +94,33 @@ static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *arguments)
     return release(&at, none_or_raise(status));
 }
 
+/* What the members of a gather agree on first, so that a bad argument fails on all of them alike.
+ */
+struct gather_plan {
+    int64_t total;
+    struct {
+        int64_t room;
+        int64_t
+            misplaced; /* the rank of a member whose source would be overwritten, or INT64_MAX */
+    } least;
+};
+
+static int plan_gather(far_team *team, const struct buffers *at, struct gather_plan *plan)
+{
+    int64_t size = at->source.len;
+    int64_t place = 0;
+    int status = far_reduce(team, &plan->total, &size, 1, FAR_INT64, FAR_SUM);
+    if (status == FAR_OK)
+        status = far_scan(team, &place, &size, 1, FAR_INT64, FAR_SUM, true);
+    if (status != FAR_OK)
+        return status;
+    int64_t offset = (intptr_t)at->source.buf - (intptr_t)at->destination.buf;
+    bool is_misplaced = size > 0 && offset != place && offset < plan->total && -offset < size;
+    plan->least.room = at->destination.len;
+    plan->least.misplaced = is_misplaced ? far_team_rank(team) : INT64_MAX;
+    return far_reduce(team, &plan->least, &plan->least, 2, FAR_INT64, FAR_MIN);
+}
+
 static PyObject *gather(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct buffers at = {0};
@@ -102,23 +129,25 @@ static PyObject *gather(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O&OO", parse_team, &at.team, &destination, &source) ||
         !take(&at, destination, source))
         return release(&at, NULL);
-    int64_t total = at.source.len;
-    int64_t room = at.destination.len;
+    struct gather_plan plan = {0};
     PyThreadState *thread = team_enter(at.team);
     far_team *team = at.team->pointer;
-    int status = far_reduce(team, &total, &total, 1, FAR_INT64, FAR_SUM);
-    if (status == FAR_OK)
-        status = far_reduce(team, &room, &room, 1, FAR_INT64, FAR_MIN);
-    if (status == FAR_OK && total <= room)
+    int status = plan_gather(team, &at, &plan);
+    if (status == FAR_OK && plan.total <= plan.least.room && plan.least.misplaced == INT64_MAX)
         status = far_gather(team, at.destination.buf, at.source.buf, (size_t)at.source.len);
     team_exit(at.team, thread);
     if (status != FAR_OK)
         return release(&at, raise_latest(status));
-    if (total > room)
+    if (plan.total > plan.least.room)
         return release(&at, raise_error(FAR_ERR_ARGUMENT,
                                         "the sources have %lld bytes, and a destination only %lld",
-                                        (long long)total, (long long)room));
-    return release(&at, PyLong_FromLongLong(total));
+                                        (long long)plan.total, (long long)plan.least.room));
+    if (plan.least.misplaced != INT64_MAX)
+        return release(&at, raise_error(FAR_ERR_ARGUMENT,
+                                        "the source of member %d overlaps its destination, and is "
+                                        "not at that member's place",
+                                        (int)plan.least.misplaced));
+    return release(&at, PyLong_FromLongLong(plan.total));
 }
 
 static PyObject *alltoall(PyObject *Py_UNUSED(module), PyObject *arguments)

@@ -48,7 +48,7 @@ PyObject *none_or_raise(int status)
 void free_object(PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
-    PyObject_Free(object);
+    (PyType_IS_GC(type) ? PyObject_GC_Del : PyObject_Free)(object);
     Py_DECREF(type);
 }
 

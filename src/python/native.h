@@ -31,6 +31,7 @@ struct handle {
     far_context *context;
     struct link children;
     size_t unfinished;   /* operations */
+    far_counter *spare;  /* of an operation that has succeeded, for the next one */
     struct link backlog; /* the parts that have operations which are not posted yet */
     PyObject *start_retrying;
     bool has_retry_thread, is_retrying;
@@ -49,7 +50,8 @@ struct part {
     PyObject object;
     struct handle *region;
     int rank;
-    int posted; /* how many of its operations have room in the job's queue */
+    PyTypeObject *operation_class; /* the package's subclass of operation_type */
+    int posted;                    /* how many of its operations have room in the job's queue */
     struct link unfinished, unposted;
     struct link in_backlog;
     int failure; /* the first since the latest flush */

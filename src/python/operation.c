@@ -25,19 +25,49 @@ static void release_buffers(struct operation *operation)
         PyBuffer_Release(&operation->views[--operation->count]);
 }
 
+static bool has_queue(const struct handle *job)
+{
+    return job->pointer && job->forks == forks;
+}
+
+static bool is_counted(const struct operation *operation)
+{
+    return far_counter_read(operation->counter) > operation->counted_before;
+}
+
+static int take_counter(struct operation *operation)
+{
+    struct handle *job = job_of(operation);
+    operation->counter = job->spare;
+    operation->counted_before = far_counter_read(job->spare);
+    job->spare = NULL;
+    return operation->counter ? FAR_OK : far_counter_create(job->pointer, &operation->counter);
+}
+
+/* A counter keeps its first failure, so only one that has seen none is used again. */
+static void give_back_counter(const struct operation *operation)
+{
+    struct handle *job = job_of(operation);
+    if (!job->spare && operation->status == FAR_OK && is_counted(operation)) {
+        job->spare = operation->counter;
+        return;
+    }
+    /* The library tells the counter just after the queue, and refuses to destroy it before. */
+    while (far_counter_destroy(operation->counter) != FAR_OK)
+        sched_yield();
+}
+
 static void operation_free(PyObject *object)
 {
     struct operation *operation = (struct operation *)object;
-    const struct handle *job = job_of(operation);
-    /* The library tells the counter just after the queue, and refuses to destroy it before. */
-    while (operation->counter && job->pointer && job->forks == forks &&
-           far_counter_destroy(operation->counter) != FAR_OK)
-        sched_yield();
+    if (operation->counter && has_queue(job_of(operation)))
+        give_back_counter(operation);
     release_buffers(operation);
     if (operation->views != &operation->first_view)
         PyMem_Free(operation->views);
     Py_XDECREF(operation->owner);
     Py_XDECREF(operation->message);
+    Py_XDECREF(operation->elements);
     Py_XDECREF(operation->callbacks);
     Py_DECREF(operation->part);
     free_object(object);
@@ -45,7 +75,7 @@ static void operation_free(PyObject *object)
 
 struct operation *operation_new(struct part *part, PyObject *owner, enum call call, size_t count)
 {
-    struct operation *operation = (struct operation *)PyType_GenericAlloc(operation_type, 0);
+    struct operation *operation = (struct operation *)PyType_GenericAlloc(part->operation_class, 0);
     if (!operation)
         return NULL;
     operation->part = (struct part *)Py_NewRef(&part->object);
@@ -217,9 +247,9 @@ static PyObject *describe_failure(const struct operation *operation)
     const struct handle *region = operation->part->region;
     if (region->kind == KIND_CONNECTION && region->is_closing)
         return describe_closing();
-    while (far_counter_read(operation->counter) == 0)
+    while (!is_counted(operation))
         sched_yield();
-    (void)far_counter_wait(operation->counter, 1, 0);
+    (void)far_counter_wait(operation->counter, 0, 0);
     return latest_message();
 }
 
@@ -241,11 +271,6 @@ static int reap_some(struct handle *job)
     return count;
 }
 
-static bool has_queue(const struct handle *job)
-{
-    return job->pointer && job->forks == forks;
-}
-
 static struct operation *oldest_of(const struct part *part)
 {
     return list_is_empty(&part->unfinished)
@@ -254,11 +279,15 @@ static struct operation *oldest_of(const struct part *part)
 }
 
 /* Reading an empty queue polls the network, which costs more than a look at a counter. */
-static void reap_if_counted(const struct operation *operation)
+static void reap_if_counted(struct operation *operation)
 {
-    if (operation && operation->stage == POSTED && has_queue(job_of(operation)) &&
-        far_counter_read(operation->counter) > 0)
-        reap_some(job_of(operation));
+    if (!operation)
+        return;
+    Py_INCREF(&operation->object);
+    while (operation->stage == POSTED && has_queue(job_of(operation)) && is_counted(operation) &&
+           reap_some(job_of(operation)) > 0)
+        continue;
+    Py_DECREF(operation);
 }
 
 /* Returns false if the part has no room for the operation yet. */
@@ -335,7 +364,7 @@ PyObject *operation_start(struct operation *operation)
     list_append(&part->unfinished, &operation->in_unfinished);
     job_of(operation)->unfinished++;
     Py_INCREF(&operation->object);
-    int status = far_counter_create(job_of(operation)->pointer, &operation->counter);
+    int status = take_counter(operation);
     if (status == FAR_OK)
         status = list_is_empty(&part->unposted) ? try_to_post(operation) : FAR_ERR_BUSY;
     if (status == FAR_OK) {
@@ -368,7 +397,7 @@ static void wait_once(struct operation *operation, int64_t timeout_ns)
     Py_INCREF(&awaited->object);
     if (timeout_ns > 0 && awaited->stage == POSTED && handle_is_open(job)) {
         PyThreadState *thread = handle_enter(job);
-        (void)far_counter_wait(awaited->counter, 1, timeout_ns);
+        (void)far_counter_wait(awaited->counter, awaited->counted_before + 1, timeout_ns);
         handle_exit(job, thread);
     } else if (timeout_ns > 0) {
         pause_briefly();
@@ -378,25 +407,32 @@ static void wait_once(struct operation *operation, int64_t timeout_ns)
     retry_backlog(job);
 }
 
-static PyObject *operation_wait(PyObject *object, PyObject *timeout)
+static PyObject *operation_poll(PyObject *object, PyObject *timeout)
 {
     struct operation *operation = (struct operation *)object;
+    if (operation->stage == FINISHED)
+        return Py_NewRef(Py_True);
     long long timeout_ns = PyLong_AsLongLong(timeout);
     if (timeout_ns == -1 && PyErr_Occurred())
         return NULL;
-    if (operation->stage == FINISHED)
-        return Py_NewRef(Py_True);
     if (job_of(operation)->forks != forks && !handle_check(job_of(operation)))
         return NULL;
     wait_once(operation, timeout_ns);
     return PyBool_FromLong(operation->stage == FINISHED);
 }
 
-static PyObject *operation_check(PyObject *object, PyObject *Py_UNUSED(nothing))
+static PyObject *operation_result(PyObject *object, PyObject *Py_UNUSED(nothing))
 {
     const struct operation *operation = (struct operation *)object;
-    return operation->status == FAR_OK ? Py_NewRef(Py_None)
-                                       : raise_message(operation->status, operation->message);
+    if (operation->status != FAR_OK)
+        return raise_message(operation->status, operation->message);
+    return operation->elements ? PySequence_GetItem(operation->elements, 0) : Py_NewRef(Py_None);
+}
+
+static PyObject *operation_owner(PyObject *object, PyObject *Py_UNUSED(nothing))
+{
+    PyObject *owner = ((struct operation *)object)->owner;
+    return Py_NewRef(owner ? owner : Py_None);
 }
 
 static PyObject *operation_when_finished(PyObject *object, PyObject *callback)
@@ -414,14 +450,15 @@ static PyObject *operation_when_finished(PyObject *object, PyObject *callback)
     return PyList_Append(operation->callbacks, callback) == 0 ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyMethodDef operation_methods[] = {{"wait", operation_wait, METH_O, NULL},
-                                          {"check", operation_check, METH_NOARGS, NULL},
-                                          {"when_finished", operation_when_finished, METH_O, NULL},
+static PyMethodDef operation_methods[] = {{"_poll", operation_poll, METH_O, NULL},
+                                          {"_result", operation_result, METH_NOARGS, NULL},
+                                          {"_owner", operation_owner, METH_NOARGS, NULL},
+                                          {"_when_finished", operation_when_finished, METH_O, NULL},
                                           {0}};
 static PyType_Slot operation_slots[] = {
     SLOT(Py_tp_dealloc, operation_free), {Py_tp_methods, operation_methods}, {0}};
-PyType_Spec operation_spec = {"farside._native.Operation", sizeof(struct operation), 0, NATIVE_TYPE,
-                              operation_slots};
+PyType_Spec operation_spec = {"farside._native.Operation", sizeof(struct operation), 0,
+                              NATIVE_TYPE | Py_TPFLAGS_BASETYPE, operation_slots};
 
 static PyObject *progress(PyObject *Py_UNUSED(module), PyObject *arguments)
 {

@@ -19,8 +19,10 @@ struct operation {
     /* A thread that waits for the operation does so on this, since any thread may take its event
      * from the job's queue. */
     far_counter *counter;
+    uint64_t counted_before; /* what the counter read when this operation got it */
     int status;
     PyObject *message;
+    PyObject *elements; /* an atomic's, of which the first is its result */
 
     enum call call;
     bool notifies;

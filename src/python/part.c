@@ -6,6 +6,7 @@ static void part_free(PyObject *object)
     struct part *part = (struct part *)object;
     Py_XDECREF(part->failure_message);
     Py_DECREF(part->region);
+    Py_DECREF(part->operation_class);
     free_object(object);
 }
 
@@ -47,8 +48,12 @@ static PyObject *open_part(PyObject *Py_UNUSED(module), PyObject *arguments)
         [FAR_WAY_DIRECT] = "direct", [FAR_WAY_AGENT] = "agent", [FAR_WAY_WIRE] = "wire"};
     struct handle *region;
     int rank;
-    if (!PyArg_ParseTuple(arguments, "O&i", parse_region, &region, &rank) || !handle_check(region))
+    PyTypeObject *class;
+    if (!PyArg_ParseTuple(arguments, "O&iO!", parse_region, &region, &rank, &PyType_Type, &class) ||
+        !handle_check(region))
         return NULL;
+    if (!PyType_IsSubtype(class, operation_type))
+        return PyErr_Format(PyExc_TypeError, "%R is no class of operations", class);
     far_region_info info;
     int status = far_region_query(region->pointer, rank, &info);
     if (status != FAR_OK)
@@ -58,6 +63,7 @@ static PyObject *open_part(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     part->region = (struct handle *)Py_NewRef(&region->object);
     part->rank = rank;
+    part->operation_class = (PyTypeObject *)Py_NewRef((PyObject *)class);
     list_init(&part->unfinished);
     list_init(&part->unposted);
     list_init(&part->in_backlog);

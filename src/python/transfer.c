@@ -30,19 +30,20 @@ static bool add_local(struct operation *operation, size_t offset, PyObject *buff
                                is_get);
 }
 
-static PyObject *transfer(PyObject *Py_UNUSED(module), PyObject *arguments)
+/* A large copy evicts the interpreter from the cache, so that each line of code that the next call
+ * runs is a miss. This call therefore takes its arguments with no tuple and no format. */
+static PyObject *transfer(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
 {
-    struct part *part;
-    PyObject *owner;
-    int is_put;
+    enum { PART, OWNER, IS_PUT, OFFSET, BUFFER, NOTICE, ARGUMENTS };
+    if (count != ARGUMENTS || !Py_IS_TYPE(arguments[PART], part_type))
+        return PyErr_Format(PyExc_TypeError, "this call needs a part and %d more arguments",
+                            ARGUMENTS - 1);
     size_t offset;
-    PyObject *buffer;
-    PyObject *notice;
-    if (!PyArg_ParseTuple(arguments, "O!OpO&OO", part_type, &part, &owner, &is_put, parse_offset,
-                          &offset, &buffer, &notice))
+    if (!parse_offset(arguments[OFFSET], &offset))
         return NULL;
-    struct operation *operation = new_transfer(part, owner, is_put, 1, notice);
-    return start_if(operation && add_local(operation, offset, buffer), operation);
+    struct operation *operation = new_transfer((struct part *)arguments[PART], arguments[OWNER],
+                                               arguments[IS_PUT] == Py_True, 1, arguments[NOTICE]);
+    return start_if(operation && add_local(operation, offset, arguments[BUFFER]), operation);
 }
 
 static bool add_pair(struct operation *operation, PyObject *pair)
@@ -90,6 +91,7 @@ static PyObject *atomic(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!operation)
         return NULL;
     operation->op = (far_op)op;
+    operation->elements = Py_NewRef(elements);
     return start_if(operation_add_piece(operation, offset, elements, "the operand", true) &&
                         buffer_element_type(operation->views, &operation->type),
                     operation);
@@ -128,8 +130,9 @@ static PyObject *accumulate(PyObject *Py_UNUSED(module), PyObject *arguments)
                     operation);
 }
 
-PyMethodDef transfer_functions[] = {{"transfer", transfer, METH_VARARGS, NULL},
-                                    {"transfer_list", transfer_list, METH_VARARGS, NULL},
-                                    {"atomic", atomic, METH_VARARGS, NULL},
-                                    {"accumulate", accumulate, METH_VARARGS, NULL},
-                                    {0}};
+PyMethodDef transfer_functions[] = {
+    {"transfer", (PyCFunction)(void (*)(void))transfer, METH_FASTCALL, NULL},
+    {"transfer_list", transfer_list, METH_VARARGS, NULL},
+    {"atomic", atomic, METH_VARARGS, NULL},
+    {"accumulate", accumulate, METH_VARARGS, NULL},
+    {0}};

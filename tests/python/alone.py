@@ -101,6 +101,9 @@ class Buffers(Case):
                 (lambda: region[0].put(0, b"", notify=-1), "not -1"),
                 (lambda: team.expose(self.memory, notifications=-1), "-1 notifications"),
                 (lambda: self.part.atomic(0, "add", 1), "one of read, replace"),
+                (lambda: self.part.atomic(0, "xor", 1, dtype="float32"), '"xor" to elements of float'),
+                (lambda: self.part.accumulate(0, "or", np.zeros(2)), '"or" to elements of double'),
+                (lambda: team.reduce(np.zeros(1), np.zeros(1), "and"), '"and" to elements of double'),
                 (lambda: self.part.atomic(0, "sum", 256, dtype="uint8"), "does not fit"),
                 (lambda: self.part.atomic(0, "sum", -1e39, dtype="float32"), "does not fit"),
                 (lambda: self.part.atomic(0, "sum", 1, dtype="int"), "one of the strings"),
@@ -115,6 +118,7 @@ class Buffers(Case):
     def test_a_method_refuses_an_object_of_another_class(self):
         for method in farside.Region.publish, farside.Region.receive:
             self.assertRaisesRegex(TypeError, "needs a region", method, self.job)
+        self.assertRaises(TypeError, farside.Operation)
 
     def test_the_numbers_are_those_of_the_header(self):
         header = (SOURCE / "include/farside.h").read_text()

@@ -98,6 +98,19 @@ class Operations(Case):
             else:
                 self.eventually(lambda: counts[0] == 1)
 
+    def test_an_operation_is_done_however_many_completions_are_unread(self):
+        with team.expose(bytearray(1), notifications=1) as region, team.expose(bytearray(b"x")) as later:
+            puts = [region[1].put(0, b"", notify=0) for _ in range(120 * (me == 0))]
+            team.barrier()
+            for _ in range(120 * (me == 1)):
+                region.receive(30)
+            team.barrier()
+            if me == 0:
+                # The answer follows those of the puts, and the package reads no completion meanwhile.
+                later[1].accumulate(0, "or", b"\0", old=(answer := bytearray(1)))
+                self.eventually(lambda: answer == b"x")
+                self.assertTrue(puts[-1].done())
+
     def test_threads_wait_for_each_others_events(self):
         with team.expose(count := np.zeros(1, np.int64)) as region:
             async def add():
@@ -131,6 +144,19 @@ class Collectives(Case):
     def test_a_gather_that_would_overrun_one_member_fails_on_all(self):
         self.assertRaisesRegex(farside.ArgumentError, "have 8 bytes, and a destination only 7",
                                team.gather, bytearray(7 + me), b"1234")
+
+    def test_a_gather_from_the_wrong_place_fails_on_all_and_changes_nothing(self):
+        for size in 2, 1 << 18:
+            whole = farside.zeros(4 * size, np.uint8)
+            whole.fill(1 + me)
+            destination = whole[size:3 * size]
+            for start in 1, size, 2 * size - 1, 3 * size - 1:
+                self.assertRaisesRegex(farside.ArgumentError, "source of member 1 overlaps", team.gather,
+                                       destination, whole[start if me else size:][:size])
+            self.assertEqual(set(whole), {1 + me})
+            for start in 0, 3 * size, (1 + me) * size:
+                team.gather(destination, whole[start:][:size])
+                self.assertTrue(np.array_equal(destination, np.repeat([1, 2], size)))
 
     def test_members_that_disagree_overrun_nothing(self):
         for size in 8, 100_000:

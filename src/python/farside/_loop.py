@@ -74,10 +74,10 @@ class Completions:
         self._readers: weakref.WeakValueDictionary[int, Reader] = weakref.WeakValueDictionary()
 
     async def wait(self, operation: _native.Operation) -> None:
-        if operation.wait(0):
+        if operation._poll(0):
             return
         wakeup = Wakeup()
-        operation.when_finished(wakeup)
+        operation._when_finished(wakeup)
         key = id(wakeup.future.get_loop())
         if key not in self._readers and _native.is_open(self._job):
             self._readers[key] = Reader(self._job, lambda: _native.progress(self._job))

@@ -1,6 +1,5 @@
 """Operations, and what they are made on."""
 
-import array
 from collections.abc import Generator, Iterable
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -12,40 +11,32 @@ from ._types import Buffer, Float, Integer, Offset, Op, Way, elements_of, number
 T = TypeVar("T", covariant=True)
 
 
-class Operation(Generic[T]):
+class Operation(_native.Operation, Generic[T]):
     """An operation under way: call `wait`, or await it.
 
     It runs to its end and keeps its buffers until then, even if it is dropped, if a wait for it is
     interrupted, or if an await is cancelled.
     """
 
-    __slots__ = ("_native", "_completions", "_elements")
-
-    def __init__(self, native: _native.Operation, completions: Completions,
-                 elements: "array.array[Any] | None" = None) -> None:
-        self._native = native
-        self._completions = completions
-        self._elements: Any = elements
+    __slots__ = ()
 
     def done(self) -> bool:
         """Whether it has completed or failed, so that its buffers are the caller's again."""
-        return self._native.wait(0)
+        return self._poll(0)
 
     def wait(self, timeout: float | None = None) -> T:
         """Returns the old value of an atomic, or else None. Raises the operation's failure."""
-        native = self._native
         if timeout is None:
-            while not native.wait(SLICE_NS):
+            while not self._poll(SLICE_NS):
                 pass
         else:
-            finish([native], timeout)
-        native.check()
-        result: T = self._elements and self._elements[0]
+            finish([self], timeout)
+        result: T = self._result()
         return result
 
     def __await__(self) -> Generator[Any, None, T]:
-        if not self._native.wait(0):
-            yield from self._completions.wait(self._native).__await__()
+        if not self._poll(0) and (part := self._owner()):
+            yield from part._completions.wait(self).__await__()
         return self.wait()
 
 
@@ -53,7 +44,7 @@ def finish(operations: list[_native.Operation], timeout: float | None = None) ->
     times = slices(timeout, "an operation")
     time = next(times)
     for operation in operations:
-        while not operation.wait(time):
+        while not operation._poll(time):
             time = next(times)
 
 
@@ -69,31 +60,27 @@ class Part:
     read_only: bool
 
     def __init__(self, region: _native.Handle, rank: int, completions: Completions) -> None:
-        self._native, self.size, self.way, self.read_only = _native.open_part(region, rank)
+        self._native, self.size, self.way, self.read_only = _native.open_part(region, rank, Operation)
         self._completions = completions
 
     def put(self, offset: Offset, source: Buffer, *, notify: int | None = None) -> Operation[None]:
         """Writes all of `source` at `offset`."""
-        return Operation(_native.transfer(self._native, self, True, offset, source, notify),
-                         self._completions)
+        return _native.transfer(self._native, self, True, offset, source, notify)
 
     def get(self, offset: Offset, destination: Buffer, *,
             notify: int | None = None) -> Operation[None]:
         """Fills `destination` from `offset` on."""
-        return Operation(_native.transfer(self._native, self, False, offset, destination, notify),
-                         self._completions)
+        return _native.transfer(self._native, self, False, offset, destination, notify)
 
     def put_list(self, pieces: Iterable[tuple[Offset, Buffer]], *,
                  notify: int | None = None) -> Operation[None]:
         """Many puts as one operation. Each piece is an offset and a source."""
-        return Operation(_native.transfer_list(self._native, self, True, tuple(pieces), notify),
-                         self._completions)
+        return _native.transfer_list(self._native, self, True, tuple(pieces), notify)
 
     def get_list(self, pieces: Iterable[tuple[Offset, Buffer]], *,
                  notify: int | None = None) -> Operation[None]:
         """Many gets as one operation. Each piece is an offset and a destination."""
-        return Operation(_native.transfer_list(self._native, self, False, tuple(pieces), notify),
-                         self._completions)
+        return _native.transfer_list(self._native, self, False, tuple(pieces), notify)
 
     @overload
     def atomic(self, offset: Offset, op: Op, operand: int = 0, *,
@@ -107,21 +94,18 @@ class Part:
                dtype: Integer | Float = "int64") -> Operation[float]:
         """Updates one element. The result is its old value."""
         elements = elements_of(dtype, 0, operand)
-        return Operation(_native.atomic(self._native, self, offset, elements, number_of(op)),
-                         self._completions, elements)
+        return _native.atomic(self._native, self, offset, elements, number_of(op))
 
     def compare_swap(self, offset: Offset, expected: int, desired: int, *,
                      dtype: Integer = "int64") -> Operation[int]:
         """Stores `desired` if the element is `expected`. The result is its old value."""
         elements = elements_of(dtype, 0, expected, desired)
-        return Operation(_native.atomic(self._native, self, offset, elements), self._completions,
-                         elements)
+        return _native.atomic(self._native, self, offset, elements)
 
     def accumulate(self, offset: Offset, op: Op, source: Buffer, *,
                    old: Buffer | None = None) -> Operation[None]:
         """Updates as many elements as `source` has, of its type, and each atomically."""
-        return Operation(_native.accumulate(self._native, self, offset, source, number_of(op), old),
-                         self._completions)
+        return _native.accumulate(self._native, self, offset, source, number_of(op), old)
 
     def flush(self, timeout: float | None = None) -> None:
         """Waits for all operations so far. Raises the first failure since the last flush."""
