@@ -18,6 +18,11 @@ static inline bool completion_reports(const far_completion *completion)
     return (uintptr_t)completion > (uintptr_t)FAR_BY_FLUSH;
 }
 
+static inline bool completion_is_no_wait(const far_completion *completion)
+{
+    return completion_reports(completion) && completion->flags & FAR_NO_WAIT;
+}
+
 void completion_report(const far_completion *completion, int rank, int process, int status);
 
 /* Sets the error message for an operation on `process` that failed, and returns `status`. */

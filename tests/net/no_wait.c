@@ -275,6 +275,35 @@ static void flood_and_resume(void)
     munmap(base, REGION_SIZE);
 }
 
+/* Lazy mode holds an ordinary put. The posts behind its fence are more than lazy mode would hold of
+ * others, and more than a lane takes. */
+static void follow_a_fence(bool is_dynamic)
+{
+    enum { MOST_POSTS = 1200, SIZE = 4 * KIB };
+    open_region(is_dynamic);
+    if (rank == ORIGIN) {
+        far_completion done = no_wait(STALLED);
+        size_t at = starts[STALLED];
+        uint64_t posts = 0;
+        int status = FAR_OK;
+        CHECK_OK(far_put(NULL, region, STALLED, at, &(uint64_t){0}, 8, NULL));
+        CHECK_OK(far_fence(NULL, job));
+        stop_member(STALLED);
+        while (posts < MOST_POSTS && status == FAR_OK) {
+            status = far_put(NULL, region, STALLED, at + posts % 2 * SLOT / 3, source, SIZE, &done);
+            posts += status == FAR_OK;
+        }
+        CHECK(posts > 1 && (status == FAR_OK || status == FAR_ERR_BUSY));
+        CHECK_EQUAL(kill(stage->pids[STALLED], SIGCONT), 0);
+        CHECK_OK(far_counter_wait(counters[STALLED], posts, FAR_FOREVER));
+        CHECK_OK(far_flush(NULL, world, FAR_ALL));
+    }
+    troupe_meet();
+    CHECK(rank != STALLED || (base[0] == pattern(0) && base[SLOT / 3 / 8] == pattern(0)));
+    CHECK_OK(far_region_destroy(region));
+    munmap(base, REGION_SIZE);
+}
+
 static size_t heap_in_use(void)
 {
     struct mallinfo2 heap = mallinfo2();
@@ -346,6 +375,8 @@ static void stall(void)
     stall_and_resume(false);
     stall_and_resume(true);
     flood_and_resume();
+    follow_a_fence(false);
+    follow_a_fence(true);
     stall_and_die();
 }
 

@@ -21,7 +21,8 @@ struct backlog {
     /* This is held from choosing operations until the core has them, even across waits. A callback
      * never takes it. */
     pthread_mutex_t releasing;
-    uint64_t passed_epoch;
+    _Atomic uint64_t
+        passed_epoch; /* sequentially consistent; backlog_lets_pass reads it unlocked */
 
     pthread_mutex_t lock; /* guards what follows; never held across a wait */
     struct link writes;   /* oldest first: operations that a peer may be waiting for */
@@ -29,7 +30,9 @@ struct backlog {
     size_t write_count, fetch_count;
     size_t unreleased; /* the writes, including those that are being released */
     uint64_t epoch, posted;
-    bool has_order; /* some of them may have to precede an operation that is posted now */
+    bool has_order;        /* some of them may have to precede an operation that is posted now */
+    bool has_sequence;     /* some of them may be in sequence */
+    uint64_t fenced_epoch; /* begun by the latest fence that found writes unreleased */
     _Atomic int64_t due_ns[TRIGGERS];
     const void *_Atomic poster; /* names the thread that posted last */
 };
@@ -205,6 +208,7 @@ static void release_writes(struct backlog *backlog, struct choice *choice)
         pthread_mutex_lock(&backlog->lock);
         backlog->unreleased -= count;
         backlog->has_order = backlog->has_order && backlog->unreleased > 0;
+        backlog->has_sequence = backlog->has_sequence && backlog->unreleased > 0;
         pthread_mutex_unlock(&backlog->lock);
     }
     free(chosen);
@@ -247,6 +251,8 @@ void backlog_add(struct backlog *backlog, struct held *held)
     bool is_ordered = backlog->lazy->job->ordered;
     bool only_fetches = held->posting.kind == POSTING_GET && !held->posting.notice &&
                         held->posting.completion == FAR_BY_FLUSH && !is_ordered;
+    bool may_wait =
+        !completion_is_no_wait(held->posting.completion) && !library.completion_in_callback();
     int64_t now = clock_ns();
     held->history = site_history_of_caller();
     pthread_mutex_lock(&backlog->lock);
@@ -259,6 +265,7 @@ void backlog_add(struct backlog *backlog, struct held *held)
         backlog->write_count++;
         backlog->unreleased++;
         backlog->has_order = backlog->has_order || is_ordered;
+        backlog->has_sequence = backlog->has_sequence || held->ordering.is_in_sequence;
         for (enum trigger trigger = 0; trigger < TRIGGERS; trigger++) {
             held->due_ns[trigger] = now + site_history_delay_ns(held->history, trigger);
             if (held->due_ns[trigger] < backlog->due_ns[trigger])
@@ -269,7 +276,7 @@ void backlog_add(struct backlog *backlog, struct held *held)
     bool has_many_writes = backlog->write_count > (is_full ? 0 : MOST_WRITES);
     bool has_many_fetches = is_full || backlog->fetch_count > MOST_FETCHES;
     pthread_mutex_unlock(&backlog->lock);
-    if (!(has_many_writes || has_many_fetches) || library.completion_in_callback())
+    if (!(has_many_writes || has_many_fetches) || !may_wait)
         return;
     begin_releasing(backlog);
     if (has_many_writes)
@@ -284,7 +291,29 @@ void backlog_fence(struct backlog *backlog)
     pthread_mutex_lock(&backlog->lock);
     backlog->epoch++;
     backlog->has_order = backlog->unreleased > 0;
+    if (backlog->has_order)
+        backlog->fenced_epoch = backlog->epoch;
     pthread_mutex_unlock(&backlog->lock);
+}
+
+bool backlog_is_full(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    bool is_full = backlog->write_count >= MOST_WRITES || held_are_too_many();
+    pthread_mutex_unlock(&backlog->lock);
+    return is_full;
+}
+
+bool backlog_lets_pass(struct backlog *backlog, const struct posting *posting)
+{
+    struct ordering later = ordering_of(posting);
+    if (!later.is_fenced && !backlog->lazy->job->ordered)
+        return true;
+    pthread_mutex_lock(&backlog->lock);
+    bool must_follow = backlog->has_order || backlog->passed_epoch < backlog->fenced_epoch ||
+                       (backlog->has_sequence && later.is_in_sequence);
+    pthread_mutex_unlock(&backlog->lock);
+    return !must_follow;
 }
 
 void backlog_complete(struct backlog *backlog, int process)

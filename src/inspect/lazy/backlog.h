@@ -10,9 +10,13 @@
 struct backlog *backlog_create(struct observer *lazy, far_context *context, uint64_t seed);
 void backlog_free(struct backlog *backlog);
 
-/* Takes ownership of `held`. Releases the older half of the backlog if that has grown too large. */
+/* Takes ownership of `held`. Releases the older half of the backlog if that has grown too large,
+ * unless the post may not wait. */
 void backlog_add(struct backlog *backlog, struct held *held);
 void backlog_fence(struct backlog *backlog);
+bool backlog_is_full(struct backlog *backlog);
+/* Whether `posting` can be passed on with no backlog_make_way. It may say no when it could. */
+bool backlog_lets_pass(struct backlog *backlog, const struct posting *posting);
 
 /* Each function below also releases every operation that must precede those that it names. */
 enum { ALL_NEIGHBOURS = FAR_ALL - 1 };

@@ -3,6 +3,7 @@
  * reuse. */
 #include "inspect/lazy/held.h"
 
+#include "base/allocate.h"
 #include "base/atomic_element.h"
 #include "base/element.h"
 #include "base/error.h"
@@ -48,9 +49,12 @@ struct ordering ordering_of(const struct posting *posting)
                              .size = posting->size};
 }
 
-static bool is_in_range(far_region *region, int rank, size_t offset, size_t size)
+/* A post with FAR_NO_WAIT asks no target what is attached. Its completion reports a bad address. */
+static bool is_in_range(const struct posting *posting, far_region *region, int rank, size_t offset,
+                        size_t size)
 {
-    return far_region_address(region, rank, offset, size, NULL) == FAR_OK;
+    return (region->is_dynamic && completion_is_no_wait(posting->completion)) ||
+           far_region_address(region, rank, offset, size, NULL) == FAR_OK;
 }
 
 static bool is_atomic_there(const far_region *region, int rank, size_t offset, size_t each)
@@ -69,7 +73,7 @@ static bool is_valid_signal(const struct posting *posting)
            element_has_op(FAR_UINT64, signal->op) &&
            !region_refuses(region, rank, direction_of(signal->op), sizeof signal->value) &&
            is_atomic_there(region, rank, signal->offset, sizeof signal->value) &&
-           is_in_range(region, rank, signal->offset, sizeof signal->value);
+           is_in_range(posting, region, rank, signal->offset, sizeof signal->value);
 }
 
 static bool is_sure_to_be_accepted(const struct posting *posting)
@@ -86,7 +90,8 @@ static bool is_sure_to_be_accepted(const struct posting *posting)
         return false;
     if (posting->pieces) {
         for (size_t i = 0; i < posting->count; i++)
-            if (!is_in_range(region, rank, posting->pieces[i].offset, posting->pieces[i].size))
+            if (!is_in_range(posting, region, rank, posting->pieces[i].offset,
+                             posting->pieces[i].size))
                 return false;
         return true;
     }
@@ -96,7 +101,7 @@ static bool is_sure_to_be_accepted(const struct posting *posting)
     if (posting->kind == POSTING_UPDATE &&
         !is_atomic_there(region, rank, offset, element_size(posting->type)))
         return false;
-    return is_in_range(region, rank, offset, size) &&
+    return is_in_range(posting, region, rank, offset, size) &&
            (!posting->signal || is_valid_signal(posting));
 }
 
@@ -130,21 +135,24 @@ struct held *held_create(const struct posting *posting)
 {
     bool is_update = posting->kind == POSTING_UPDATE;
     bool fetches = posting->kind == POSTING_GET || posting->old;
+    bool is_no_wait = completion_is_no_wait(posting->completion);
     bool does_nothing = posting->size == 0 && !posting->signal && !posting->notice;
     if (library.devices_in_use()) /* the buffer may be on a device, where memcpy cannot read it */
         return NULL;
-    if ((fetches && !posting->completion) || does_nothing || !is_sure_to_be_accepted(posting))
+    if ((fetches && !posting->completion) || (does_nothing && !is_no_wait) ||
+        !is_sure_to_be_accepted(posting))
         return NULL;
     bool copies = (!posting->completion || (is_update && posting->count == 1)) &&
                   !(is_update && posting->op == FAR_READ);
-    if ((copies || posting->old) && posting->size > LARGEST_COPY)
+    bool keeps_result = posting->old && posting->completion == FAR_BY_FLUSH;
+    if ((copies || keeps_result) && posting->size > LARGEST_COPY)
         return NULL;
     /* The storage holds the result or the pieces, and then the data. */
     size_t head = posting->pieces ? posting->count * sizeof(far_piece)
-                  : posting->old  ? posting->size
+                  : keeps_result  ? posting->size
                                   : 0;
     size_t data = copies ? posting->size * (posting->expected ? 2 : 1) : 0;
-    struct held *held = malloc(sizeof *held + head + data);
+    struct held *held = (is_no_wait ? allocate_or_wait : malloc)(sizeof *held + head + data);
     if (!held)
         return NULL;
     *held =

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "core/context.h"
+#include "core/region.h"
 #include "core/thread.h"
 #include "inspect/imports/library.h"
 #include "inspect/lazy/backlog.h"
@@ -113,15 +114,38 @@ static void stop_timer(struct lazy *lazy)
 
 /* ---- The hooks ---- */
 
+/* Whether the core will carry the operation out with no help from another process. */
+static bool needs_nobody(const struct posting *posting)
+{
+    far_region *region = posting->region;
+    void *whole = NULL;
+    return !region->is_dynamic && !region->job->ordered && !posting->notice && !posting->signal &&
+           !(posting->kind == POSTING_UPDATE && region->locks_atomics) &&
+           far_region_address(region, posting->rank, 0, region_part(region, posting->rank)->size,
+                              &whole) == FAR_OK &&
+           whole;
+}
+
 static int on_post(struct observer *self, const struct posting *posting)
 {
     struct lazy *lazy = lazy_of(self);
     if (is_mpi_synchronisation(posting_call(posting)))
         return observer_pass(self, posting);
     struct backlog *backlog = backlog_of(lazy, posting->context);
+    bool is_no_wait = completion_is_no_wait(posting->completion);
+    /* Only the core knows whether a target has room, and a held operation can no longer be refused.
+     * So one with FAR_NO_WAIT is held only if it needs no room, or if it has to follow others. */
+    if (is_no_wait && backlog_lets_pass(backlog, posting) &&
+        (backlog_is_full(backlog) || !needs_nobody(posting)))
+        return observer_pass(self, posting);
+    /* A queue's capacity is a limit already, and its reader may be refused only if an event is due.
+     */
+    if (is_no_wait && !posting->completion->queue && held_are_too_many())
+        return fail(FAR_ERR_BUSY, "lazy mode holds too many operations");
     struct held *held = held_create(posting);
     if (!held) {
-        TRY(backlog_make_way(backlog, posting));
+        if (!is_no_wait || library.devices_in_use()) /* otherwise the core refuses it */
+            TRY(backlog_make_way(backlog, posting));
         return observer_pass(self, posting);
     }
     int status = completion_reports(posting->completion)

@@ -115,9 +115,13 @@ far_way posting_way(const struct posting *posting)
     if (!region->is_dynamic)
         return offset - target->direct_offset < target->direct_size ? FAR_WAY_DIRECT
                                                                     : FAR_WAY_AGENT;
-    char *mapped;
-    (void)operation_address(region, posting->rank, offset, 1, GET, &mapped);
-    return mapped ? FAR_WAY_DIRECT : FAR_WAY_AGENT;
+    /* The posting's completion says whether the check may wait for the target's answer. */
+    struct operation operation;
+    bool is_direct = operation_begin(&operation, NULL, region, posting->rank, posting->completion,
+                                     false) == FAR_OK &&
+                     operation_check(&operation, region, posting->rank, offset, 1, GET) == FAR_OK &&
+                     !operation.needs_lane;
+    return is_direct ? FAR_WAY_DIRECT : FAR_WAY_AGENT;
 }
 
 void observer_imply_flush(far_job *job, far_context *context, int process)

@@ -46,7 +46,7 @@ int operation_start(struct operation *operation);
 
 static inline bool operation_is_no_wait(const struct operation *operation)
 {
-    return completion_reports(operation->completion) && operation->completion->flags & FAR_NO_WAIT;
+    return completion_is_no_wait(operation->completion);
 }
 
 static inline bool operation_may_wait(const struct operation *operation)
