@@ -108,13 +108,17 @@ FAR_SHMEM_HELPER void far_shmem_load_word(void *dest, const void *mapped, size_t
 #define FAR_SHMEM_IS_WORD(unit) \
     (__builtin_constant_p(nelems) && nelems <= 8 && (nelems * (unit) == 8 || nelems * (unit) == 4))
 
-#define FAR_SHMEM_INLINE_COPY(D, put, get, T, unit) \
+#define FAR_SHMEM_INLINE_PUT_AND_GET(D, put, get, T, unit) \
     D(void, put, FAR_SHMEM_IS_WORD(unit) && source, pes, dest, nelems * (unit), \
       far_shmem_store_word(far_at, source, nelems * (unit)), , \
       (T *dest, const T *source, size_t nelems, int pe), (dest, source, nelems, pe)) \
     D(void, get, FAR_SHMEM_IS_WORD(unit) && dest, pes, source, nelems * (unit), \
       far_shmem_load_word(dest, far_at, nelems * (unit)), , \
       (T *dest, const T *source, size_t nelems, int pe), (dest, source, nelems, pe))
+
+#define FAR_SHMEM_INLINE_COPY(D, put, get, T, unit) \
+    FAR_SHMEM_INLINE_PUT_AND_GET(D, put, get, T, unit) \
+    FAR_SHMEM_INLINE_PUT_AND_GET(D, put##_nbi, get##_nbi, T, unit)
 
 /* ---- The calls ---- */
 

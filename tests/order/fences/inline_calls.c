@@ -19,9 +19,11 @@
 #define UPDATE(N, op, T) WRITE(N##_atomic##op, T) EXCHANGE(N##_atomic_fetch##op, T)
 
 #define SCALAR(N, T) WRITE(N##_p, T) READ(N##_g, T)
-#define WORD(N, T)   \
-    SCALAR(N, T)     \
-    COPY(N##_put, T) \
+#define WORD(N, T)       \
+    SCALAR(N, T)         \
+    COPY(N##_put, T)     \
+    COPY(N##_put_nbi, T) \
+    COPY(N##_get_nbi, T) \
     COPY(N##_get, T) WRITE(N##_atomic_set, T) READ(N##_atomic_fetch, T) EXCHANGE(N##_atomic_swap, T)
 #define INTEGER(N, T)                            \
     WORD(N, T)                                   \

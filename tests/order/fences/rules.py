@@ -83,8 +83,8 @@ SINGLE_ELEMENTS = [
 RULES = {
     "library": DOORBELLS + PUBLISHING + COMPLETIONS + SINGLE_ELEMENTS,
     "inline": [rule._replace(functions="inline_" + rule.functions) for rule in SINGLE_ELEMENTS + [
-        Rule(f"{TYPE}_put", QUICK, [RELEASE]),
-        Rule(f"{TYPE}_get", QUICK, [ACQUIRE]),
+        Rule(f"{TYPE}_put(_nbi)?", QUICK, [RELEASE]),
+        Rule(f"{TYPE}_get(_nbi)?", QUICK, [ACQUIRE]),
     ]],
     "mpi": [
         Rule("MPI_Win_flush", QUICK, [FULL_BESIDE_UPDATE]),
