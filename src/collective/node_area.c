@@ -170,7 +170,7 @@ static COLD int report_failure(const struct node_area *area)
 
 int node_area_check(const struct node_area *area, int local_rank)
 {
-    if (LIKELY(stamp_of(area, local_rank) == area->stamp))
+    if (local_rank == area->local_rank || LIKELY(stamp_of(area, local_rank) == area->stamp))
         return FAR_OK;
     return fail(FAR_ERR_ARGUMENT,
                 "rank %d is in %s, but another member made a different collective call, or gave "

@@ -4,7 +4,10 @@
  * In a round each member calls node_area_begin, fills its outbox, and arrives. Until its next
  * arrival it may read the outbox of any member that it has waited for. Rounds alternate between two
  * sets of slots. node_area_begin waits until all members have arrived in the previous round, so
- * nobody still reads the set that is about to be written. */
+ * nobody still reads the set that is about to be written.
+ *
+ * A member keeps a private copy of what it needs from its own slot. Some processors move a written
+ * cache line to its first reader, so reading the slot back would cost another miss. */
 #ifndef FARSIDE_COLLECTIVE_NODE_AREA_H
 #define FARSIDE_COLLECTIVE_NODE_AREA_H
 

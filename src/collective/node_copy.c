@@ -26,6 +26,7 @@ struct exchange {
     bool sends_only;
 
     enum place place;
+    struct offer own_offer;
     char *bounce;
     size_t done, piece; /* this round moves up to `piece` bytes of each row, from `done` on */
     size_t longest, total;
@@ -62,6 +63,12 @@ static struct offer *offer_of(const struct node_area *area, int local_rank)
     return node_area_outbox(area, local_rank, 0, sizeof(struct offer));
 }
 
+static struct offer read_offer(const struct exchange *exchange, int local_rank)
+{
+    const struct node_area *area = exchange->area;
+    return local_rank == area->local_rank ? exchange->own_offer : *offer_of(area, local_rank);
+}
+
 static char *rows_in_outbox(const struct exchange *exchange, int local_rank, size_t size)
 {
     return node_area_outbox(exchange->area, local_rank, sizeof(struct offer),
@@ -92,7 +99,7 @@ static void pack_rows(const struct exchange *exchange, char *to, size_t stride)
                    exchange->source + row_offset(exchange, (int)row) + exchange->done, size);
 }
 
-static void make_offer(const struct exchange *exchange)
+static void make_offer(struct exchange *exchange)
 {
     const struct node_area *area = exchange->area;
     const char *rows = exchange->source;
@@ -104,11 +111,12 @@ static void make_offer(const struct exchange *exchange)
         pack_rows(exchange, half, staged_piece(exchange));
         rows = half;
     }
-    *offer_of(area, area->local_rank) = (struct offer){
+    exchange->own_offer = (struct offer){
         .size = exchange->size & (UINT64_MAX >> 2),
         .place = exchange->place & 3,
         .address = (uintptr_t)rows,
     };
+    *offer_of(area, area->local_rank) = exchange->own_offer;
 }
 
 /* Copies this round's piece of a member's row into the destination row at `to`. */
@@ -158,7 +166,7 @@ static int take_rows(struct exchange *exchange)
     size_t total = 0;
     for (int local_rank = first; local_rank < end; local_rank++) {
         TRY(node_area_check(area, local_rank));
-        struct offer offer = *offer_of(area, local_rank);
+        struct offer offer = read_offer(exchange, local_rank);
         exchange->longest = max_size(exchange->longest, offer.size);
         exchange->any_lent |= offer.place != IN_OUTBOX;
         exchange->any_staged |= offer.place == STAGED;
@@ -176,7 +184,7 @@ static int take_rows(struct exchange *exchange)
     /* Each member starts with its own row, so that they do not all read one member at once. */
     int local_rank = start;
     do {
-        struct offer offer = *offer_of(area, local_rank);
+        struct offer offer = read_offer(exchange, local_rank);
         size_t offset = exchange->personal ? row_offset(exchange, local_rank) : gathered;
         TRY(take_row(exchange, local_rank, offer, exchange->destination + offset));
         gathered += offer.size;

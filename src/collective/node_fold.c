@@ -32,20 +32,27 @@ static void copy_unless_same(void *to, const void *from, size_t size)
         copy_bytes(to, from, size);
 }
 
-/* Combines the outboxes of the first `local_size` members into `to`. */
-static int fold_outboxes(const struct node_area *area, const struct fold *fold, size_t size,
-                         int local_size, char *to)
+static const char *operand_of(const struct node_area *area, int local_rank, const char *own,
+                              size_t size)
+{
+    return local_rank == area->local_rank ? own : node_area_outbox(area, local_rank, 0, size);
+}
+
+/* Combines the outboxes of the first `local_size` members into `to`. `own` has the same bytes as
+ * this member's. */
+static int fold_outboxes(const struct node_area *area, const struct fold *fold, const char *own,
+                         size_t size, int local_size, char *to)
 {
     for (int local_rank = 0; node_area_counts_arrivals(area) && local_rank < local_size;
          local_rank++)
         TRY(node_area_check(area, local_rank));
-    const char *so_far = node_area_outbox(area, 0, 0, size);
+    const char *so_far = operand_of(area, 0, own, size);
     if (local_size == 0)
         memset(to, 0, size);
     else if (local_size == 1)
         copy_bytes(to, so_far, size);
     for (int local_rank = 1; local_rank < local_size; local_rank++) {
-        combine(to, so_far, node_area_outbox(area, local_rank, 0, size), fold->count, fold->type,
+        combine(to, so_far, operand_of(area, local_rank, own, size), fold->count, fold->type,
                 fold->op);
         so_far = to;
     }
@@ -70,7 +77,8 @@ static int fold_children(const struct node_area *area, const struct fold *fold, 
 
 /* With many members, the last to arrive at each counter combines what lies below it. The order
  * would change a floating-point result, so that is combined only at the root, in rank order. */
-static int fold_up_tree(struct node_area *area, const struct fold *fold, size_t size)
+static int fold_up_tree(struct node_area *area, const struct fold *fold, const char *own,
+                        size_t size)
 {
     int root = area->local_size;
     char *total = node_area_outbox(area, root, 0, size);
@@ -80,7 +88,7 @@ static int fold_up_tree(struct node_area *area, const struct fold *fold, size_t 
         if (element_is_integer(fold->type))
             TRY(fold_children(area, fold, size, vertex));
         else if (vertex == root)
-            TRY(fold_outboxes(area, fold, size, area->local_size, total));
+            TRY(fold_outboxes(area, fold, own, size, area->local_size, total));
         else
             continue;
         node_area_publish(area, vertex);
@@ -96,11 +104,15 @@ static int fold_up_tree(struct node_area *area, const struct fold *fold, size_t 
 
 static int fold_short(struct node_area *area, const struct fold *fold, size_t size)
 {
+    /* The source cannot stand in for this copy: another process may update it meanwhile, and all
+     * members must get the same result. */
+    _Alignas(CACHE_PAIR) char own[LARGEST_SPILL];
     TRY(node_area_begin(area));
-    copy_bytes(node_area_outbox(area, area->local_rank, 0, size), fold->source, size);
+    copy_bytes(own, fold->source, size);
+    copy_bytes(node_area_outbox(area, area->local_rank, 0, size), own, size);
     if (node_area_counts_arrivals(area) &&
         (fold->kind == FOLD_TO_ALL || fold->kind == FOLD_TO_FIRST))
-        return fold_up_tree(area, fold, size);
+        return fold_up_tree(area, fold, own, size);
     node_area_arrive(area);
     if (fold->kind == FOLD_TO_FIRST && area->local_rank != 0) {
         node_area_wake(area);
@@ -110,7 +122,7 @@ static int fold_short(struct node_area *area, const struct fold *fold, size_t si
     int local_size = fold->kind == FOLD_INCLUSIVE   ? area->local_rank + 1
                      : fold->kind == FOLD_EXCLUSIVE ? area->local_rank
                                                     : area->local_size;
-    return fold_outboxes(area, fold, size, local_size, fold->destination);
+    return fold_outboxes(area, fold, own, size, local_size, fold->destination);
 }
 
 /* Here and in scan_block, a member's source is read before its destination is written, so the two
