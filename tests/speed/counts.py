@@ -14,6 +14,7 @@ from pathlib import Path
 # For each call, with its caller's setting of arguments. About a tenth above what was counted.
 CEILINGS = {
     "shmem": {"shmem_long_p": 19, "shmem_long_g": 20, "shmem_long_atomic_fetch_add": 21,
+              "shmem_long_atomic_add": 20, "shmem_long_put_nbi": 20, "shmem_long_get_nbi": 20,
               "shmem_putmem_16": 56, "shmem_quiet": 12},
     "core": {"far_put": 57, "far_get": 58, "far_atomic": 95, "far_flush": 27},
     "batched": {"batched_put": 168, "batched_atomic": 286},

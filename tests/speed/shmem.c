@@ -21,6 +21,21 @@ PATH(shmem_long_atomic_fetch_add)
     fetched[0] = shmem_long_atomic_fetch_add(word, 1, pe);
 }
 
+PATH(shmem_long_atomic_add)
+{
+    shmem_long_atomic_add(word, 1, pe);
+}
+
+PATH(shmem_long_put_nbi)
+{
+    shmem_long_put_nbi(word, fetched, 1, pe);
+}
+
+PATH(shmem_long_get_nbi)
+{
+    shmem_long_get_nbi(fetched, word, 1, pe);
+}
+
 PATH(shmem_putmem_16)
 {
     shmem_putmem(word, fetched, sizeof fetched, pe);
@@ -45,6 +60,14 @@ int main(void)
     RUN(shmem_putmem_16);
     RUN(shmem_quiet);
     CHECK_EQUAL(*word, RUNS);
+    RUN(shmem_long_atomic_add);
+    RUN(shmem_long_get_nbi);
+    shmem_quiet();
+    CHECK_EQUAL(fetched[0], 2 * RUNS);
+    fetched[0] = -1;
+    RUN(shmem_long_put_nbi);
+    shmem_quiet();
+    CHECK_EQUAL(*word, -1);
     shmem_finalize();
     return 0;
 }
