@@ -79,10 +79,7 @@ struct parts {
     size_t count;
     far_type type;
     far_op op;
-    char *scratch; /* SEGMENT bytes, for combining */
 };
-
-enum motion { SEND, RECEIVE, RECEIVE_AND_COMBINE };
 
 static size_t bound(const struct p2p_group *group, const struct parts *parts, int place)
 {
@@ -91,58 +88,75 @@ static size_t bound(const struct p2p_group *group, const struct parts *parts, in
     return parts->count * (size_t)place / (size_t)group->places * element_size(parts->type);
 }
 
-static int move_range(const struct p2p_group *group, const struct parts *parts, enum motion motion,
-                      int peer, int first, int end)
-{
-    size_t limit = bound(group, parts, end);
-    for (size_t at = bound(group, parts, first); at < limit; at += SEGMENT) {
-        size_t size = min_size(SEGMENT, limit - at);
-        char *data = parts->data + at;
-        if (motion == SEND) {
-            TRY(send_to(group, peer, data, size));
-        } else if (motion == RECEIVE) {
-            TRY(receive_from(group, peer, data, size));
-        } else {
-            TRY(receive_from(group, peer, parts->scratch, size));
-            combine(data, data, parts->scratch, size / element_size(parts->type), parts->type,
-                    parts->op);
-        }
-    }
-    return FAR_OK;
-}
+/* The bytes of a run of parts. The second range is empty unless the run wraps round the group. */
+struct ranges {
+    size_t at[2], size[2];
+};
 
-/* Moves the parts of `distance` places from `first` on, wrapping round the group. The last step of
- * Bruck's algorithm moves only the `places - distance` parts that are still missing. */
-static int move_parts(const struct p2p_group *group, const struct parts *parts, enum motion motion,
-                      int peer, int first, int distance)
+static struct ranges ranges_of(const struct p2p_group *group, const struct parts *parts, int first,
+                               int count)
 {
     int places = group->places;
     first %= places;
-    int end = first + (distance < places - distance ? distance : places - distance);
-    TRY(move_range(group, parts, motion, peer, first, end < places ? end : places));
-    return end > places ? move_range(group, parts, motion, peer, 0, end - places) : FAR_OK;
+    int beyond = first + count > places ? first + count - places : 0;
+    size_t at = bound(group, parts, first);
+    size_t start = bound(group, parts, 0);
+    return (struct ranges){
+        {at, start},
+        {bound(group, parts, first + count - beyond) - at, bound(group, parts, beyond) - start}};
+}
+
+/* One step of Bruck's algorithm, which moves `distance` parts each way, or in its last step only
+ * those that are still missing. A gather sends this place's run of parts downward, and receives the
+ * next run. A reduction does the reverse, and combines what it receives with the parts in `own`. */
+static int exchange_parts(const struct p2p_group *group, const struct parts *parts, const char *own,
+                          int distance, bool reduces)
+{
+    int here = group->place;
+    int count = distance < group->places - distance ? distance : group->places - distance;
+    int forward = reduces ? distance : -distance;
+    struct ranges out = ranges_of(group, parts, reduces ? here + distance : here, count);
+    struct ranges in = ranges_of(group, parts, reduces ? here : here + distance, count);
+    struct receive receives[2];
+    for (int i = 0; i < 2; i++) {
+        if (in.size[i] == 0)
+            continue;
+        receives[i] = (struct receive){.data = parts->data + in.at[i],
+                                       .size = in.size[i],
+                                       .left = reduces ? own + in.at[i] : NULL,
+                                       .type = parts->type,
+                                       .op = parts->op};
+        tagged_post_part(group->team, rank_at(group, here - forward), &receives[i]);
+    }
+    int status = FAR_OK;
+    for (int i = 0; i < 2 && status == FAR_OK; i++)
+        if (out.size[i] > 0)
+            status = send_to(group, here + forward, own + out.at[i], out.size[i]);
+    for (int i = 0; i < 2; i++)
+        if (in.size[i] > 0)
+            status = tagged_finish(group->team, &receives[i], status);
+    return status;
 }
 
 /* Bruck's all-gather: each step doubles the run of parts that a place has, starting at its own. */
 static int gather_parts(const struct p2p_group *group, const struct parts *parts)
 {
-    int here = group->place;
-    for (int distance = 1; distance < group->places; distance *= 2) {
-        TRY(move_parts(group, parts, SEND, here - distance, here, distance));
-        TRY(move_parts(group, parts, RECEIVE, here + distance, here + distance, distance));
-    }
+    for (int distance = 1; distance < group->places; distance *= 2)
+        TRY(exchange_parts(group, parts, parts->data, distance, false));
     return FAR_OK;
 }
 
-/* Reduce-scatter: gather_parts run backwards, which leaves each place with the total of its
- * part. */
-static int reduce_parts(const struct p2p_group *group, const struct parts *parts)
+/* Reduce-scatter: gather_parts run backwards, which leaves each place with the total of its part.
+ * The first step reads `own`, so only the parts that it neither sends nor combines are copied. */
+static int reduce_parts(const struct p2p_group *group, const struct parts *parts, const char *own)
 {
-    int here = group->place;
-    for (int distance = power_of_two_within(group->places - 1); distance > 0; distance /= 2) {
-        TRY(move_parts(group, parts, SEND, here + distance, here + distance, distance));
-        TRY(move_parts(group, parts, RECEIVE_AND_COMBINE, here - distance, here, distance));
-    }
+    int distance = power_of_two_within(group->places - 1);
+    int moved = group->places - distance;
+    struct ranges rest = ranges_of(group, parts, group->place + moved, distance - moved);
+    for (int i = 0; i < 2 && own != parts->data; i++)
+        copy_bytes(parts->data + rest.at[i], own + rest.at[i], rest.size[i]);
+    for (; distance > 0; distance /= 2, own = parts->data)
+        TRY(exchange_parts(group, parts, own, distance, true));
     return FAR_OK;
 }
 
@@ -153,7 +167,7 @@ int p2p_group_gather(struct p2p_group *group, char *data, const size_t *bounds)
 
 /* Recursive doubling among the first power of two of places. Each remaining place sends its vector
  * to one of those. Partners put the same operand on the left, so they get the same bits. */
-static int reduce_short(const struct p2p_group *group, const struct parts *parts)
+static int reduce_short(const struct p2p_group *group, const struct parts *parts, char *scratch)
 {
     char *data = parts->data;
     size_t size = parts->count * element_size(parts->type);
@@ -165,37 +179,44 @@ static int reduce_short(const struct p2p_group *group, const struct parts *parts
     }
     bool stands_in = here + core < group->places;
     if (stands_in) {
-        TRY(receive_from(group, here + core, parts->scratch, size));
-        combine(data, data, parts->scratch, parts->count, parts->type, parts->op);
+        TRY(receive_from(group, here + core, scratch, size));
+        combine(data, data, scratch, parts->count, parts->type, parts->op);
     }
     for (int bit = 1; bit < core; bit *= 2) {
         TRY(send_to(group, here ^ bit, data, size));
-        TRY(receive_from(group, here ^ bit, parts->scratch, size));
-        combine(data, here & bit ? parts->scratch : data, here & bit ? data : parts->scratch,
-                parts->count, parts->type, parts->op);
+        TRY(receive_from(group, here ^ bit, scratch, size));
+        combine(data, here & bit ? scratch : data, here & bit ? data : scratch, parts->count,
+                parts->type, parts->op);
     }
     return stands_in ? send_to(group, here + core, data, size) : FAR_OK;
 }
 
-static int reduce_long(const struct p2p_group *group, struct parts parts)
+static int reduce_long(const struct p2p_group *group, struct parts parts, const char *own)
 {
     size_t element = element_size(parts.type);
     for (size_t left = parts.count; left > 0; left -= parts.count) {
         parts.count = min_size(left, RUN_AHEAD_LIMIT / element);
-        TRY(reduce_parts(group, &parts));
+        TRY(reduce_parts(group, &parts, own));
         TRY(gather_parts(group, &parts));
         parts.data += parts.count * element;
+        own += parts.count * element;
     }
     return FAR_OK;
 }
 
-int p2p_group_reduce(struct p2p_group *group, char *data, size_t count, far_type type, far_op op)
+int p2p_group_reduce(struct p2p_group *group, char *data, const char *own, size_t count,
+                     far_type type, far_op op)
 {
     struct parts parts = {.data = data, .count = count, .type = type, .op = op};
-    TRY(bounce_take(&parts.scratch));
-    int status = count * element_size(type) <= SHORT_VECTOR ? reduce_short(group, &parts)
-                                                            : reduce_long(group, parts);
-    bounce_give_back(parts.scratch);
+    size_t size = count * element_size(type);
+    if (size > SHORT_VECTOR)
+        return reduce_long(group, parts, own);
+    char *scratch;
+    TRY(bounce_take(&scratch));
+    if (own != data)
+        copy_bytes(data, own, size);
+    int status = reduce_short(group, &parts, scratch);
+    bounce_give_back(scratch);
     return status;
 }
 

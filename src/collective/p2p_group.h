@@ -19,8 +19,9 @@ int p2p_group_barrier(struct p2p_group *group);
 int p2p_group_broadcast(struct p2p_group *group, char *data, size_t size, int root);
 /* Place i has the bytes from bounds[i] to bounds[i + 1] of `data`, and gets the rest. */
 int p2p_group_gather(struct p2p_group *group, char *data, const size_t *bounds);
-/* Reduces in place. Every member gets the same bits. */
-int p2p_group_reduce(struct p2p_group *group, char *data, size_t count, far_type type, far_op op);
+/* Reduces every place's `own`, which may be `data`, among two or more. All get the same bits. */
+int p2p_group_reduce(struct p2p_group *group, char *data, const char *own, size_t count,
+                     far_type type, far_op op);
 /* p2p_group_scan sets `before` to the combination of the earlier places' vectors, and leaves it
  * undefined at place 0. A vector has at most LONGEST_SCAN bytes, so that one bounce buffer holds
  * two vectors, with room to spare for uneven halves. */

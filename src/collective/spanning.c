@@ -56,9 +56,12 @@ static int total_at_leader(struct collective *collective, struct fold fold, char
 
 static int reduce(struct collective *collective, const struct fold *fold)
 {
-    TRY(total_at_leader(collective, *fold, fold->destination));
+    bool is_alone = collective->node_area.local_size == 1;
+    if (!is_alone)
+        TRY(total_at_leader(collective, *fold, fold->destination));
     if (leads(collective))
-        TRY(p2p_group_reduce(&collective->leaders, fold->destination, fold->count, fold->type,
+        TRY(p2p_group_reduce(&collective->leaders, fold->destination,
+                             is_alone ? fold->source : fold->destination, fold->count, fold->type,
                              fold->op));
     return broadcast_in_node(collective, fold->destination, fold->count * element_size(fold->type));
 }

@@ -156,7 +156,7 @@ static void free_job(far_job *job, bool cleanly)
     contexts_free(job);
     queues_free(job);
     counters_free(job);
-    tagged_close(job);
+    mailbox_close(job);
     departures_close(job);
     net_close(job);
     table_destroy(job->lanes);
@@ -200,7 +200,7 @@ static int init_job(far_job *job)
     TRY(table_create("pairs of a context and a target", MAX_LANES, &job->lanes));
     TRY(header_table_open(job));
     TRY(departures_open(job));
-    TRY(tagged_open(job));
+    TRY(mailbox_open(job));
     TRY(executor_open(job));
     return net_open(job);
 }

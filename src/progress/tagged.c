@@ -1,15 +1,13 @@
-/* A tagged message travels in pieces, which wait in a mailbox until they are received. */
+/* Sending and receiving tagged messages, and the collectives that need nothing else. */
 #include "progress/tagged.h"
 
-#include "base/allocate.h"
-#include "base/hash.h"
 #include "core/liveness.h"
 #include "net/heartbeat.h"
 #include "net/messages.h"
 #include "net/network.h"
 #include "progress/wait.h"
 
-enum { BUCKETS = 64, CLOSE_ACK_TAG = 0, ANY_PROCESS = -1 };
+enum { CLOSE_ACK_TAG = 0 };
 enum { LONGEST_SHORT = 992 };
 enum { FAN_OUT = 8, FEW_MEMBERS = 4 };
 /* With a team's id, these make the tags of a part in a collective, and of a notice of giving up. */
@@ -18,84 +16,12 @@ enum { FAN_OUT = 8, FEW_MEMBERS = 4 };
 #define LINGER (2 * SECOND)
 #define SURVIVORS_TIMEOUT (5 * SECOND)
 
-struct piece {
-    struct link in_bucket;
-    int process;
-    bool continues;
-    uint64_t tag;
-    size_t size;
-    char data[];
-};
-
-struct mailbox {
-    _Atomic uint64_t arrivals; /* so that a receiver need not take the lock to see nothing new */
-    pthread_mutex_t lock;
-    struct link buckets[BUCKETS];
-};
-
-int tagged_open(far_job *job)
-{
-    job->mailbox = allocate_apart(sizeof *job->mailbox);
-    if (!job->mailbox)
-        return fail_memory("the job's mailbox");
-    pthread_mutex_init(&job->mailbox->lock, NULL);
-    for (int i = 0; i < BUCKETS; i++)
-        list_init(&job->mailbox->buckets[i]);
-    return FAR_OK;
-}
-
-void tagged_close(far_job *job)
-{
-    if (!job->mailbox)
-        return;
-    for (int i = 0; i < BUCKETS; i++)
-        LIST_EACH (item, &job->mailbox->buckets[i])
-            free(CONTAINER_OF(item, struct piece, in_bucket));
-    pthread_mutex_destroy(&job->mailbox->lock);
-    free(job->mailbox);
-}
-
-static struct link *bucket(struct mailbox *mailbox, int process, uint64_t tag)
-{
-    return &mailbox->buckets[hash_add(tag, (uint64_t)process) % BUCKETS];
-}
-
 void tagged_arrived(far_job *job, const struct message *message, size_t size)
 {
-    struct mailbox *mailbox = job->mailbox;
-    size -= sizeof *message;
-    struct piece *piece = allocate_or_wait(sizeof *piece + size);
     bool gives_up = (message->tag & (FREE_TAG_BIT | GIVE_UP_BIT)) == GIVE_UP_BIT;
-    piece->process = gives_up ? ANY_PROCESS : (int)message->from;
-    piece->continues = message->continues != 0;
-    piece->tag = message->tag;
-    piece->size = size;
-    memcpy(piece->data, message + 1, size);
-    pthread_mutex_lock(&mailbox->lock);
-    list_append(bucket(mailbox, piece->process, piece->tag), &piece->in_bucket);
-    atomic_fetch_add(&mailbox->arrivals, 1);
-    pthread_mutex_unlock(&mailbox->lock);
+    mailbox_deliver(job, gives_up ? ANY_PROCESS : (int)message->from, message, size);
     if (message->tag == CLOSE_ACK_TAG && job->network)
         heartbeat_take_close_ack(job, (int)message->from);
-}
-
-static struct piece *take(struct mailbox *mailbox, int process, uint64_t tag, uint64_t *arrivals)
-{
-    if (atomic_load(&mailbox->arrivals) == *arrivals)
-        return NULL;
-    struct piece *found = NULL;
-    pthread_mutex_lock(&mailbox->lock);
-    *arrivals = atomic_load(&mailbox->arrivals);
-    LIST_EACH (item, bucket(mailbox, process, tag)) {
-        struct piece *piece = CONTAINER_OF(item, struct piece, in_bucket);
-        if (piece->process == process && piece->tag == tag) {
-            list_remove(item);
-            found = piece;
-            break;
-        }
-    }
-    pthread_mutex_unlock(&mailbox->lock);
-    return found;
 }
 
 static void watch_if_last(far_job *job, uint64_t tag, int process)
@@ -156,52 +82,55 @@ struct give_up {
     int32_t status, rank;
 };
 
-static COLD int fail_for_give_up(far_team *team, struct piece *piece)
+static COLD int fail_for_give_up(far_team *team, struct give_up news)
 {
     team->is_given_up = true;
-    struct give_up news = {FAR_ERR_SYSTEM, -1};
-    memcpy(&news, piece->data, min_size(piece->size, sizeof news));
-    free(piece);
     return fail(news.status, "a collective cannot finish, because rank %d gave up: %s", news.rank,
                 far_strerror(news.status));
 }
 
-int tagged_receive_from(far_team *team, int process, uint64_t tag, void *data, size_t size)
+static int await(far_team *team, const struct receive *receive)
 {
     far_job *job = team->job;
-    bool is_part = tag == (team->id | PART_BIT);
+    bool is_part = receive->tag == (team->id | PART_BIT);
     /* On one node every message rings this, so the wait needs no short sleeps. */
     struct eventcount *doorbell = job->network ? NULL : &job->inbox->doorbell.waiters;
-    size_t received = 0;
-    for (bool continues = true; continues;) {
-        struct piece *piece = NULL;
-        uint64_t arrivals[2] = {0};
-        int status;
-        watch_if_last(job, tag, process);
-        WAIT_UNTIL(status,
-                   (piece = take(job->mailbox, process, tag, &arrivals[0])) ||
-                       (is_part && (piece = take(job->mailbox, ANY_PROCESS, team->id | GIVE_UP_BIT,
-                                                 &arrivals[1]))),
-                   .job = job, .team = team, .what = "a peer's part in a collective",
-                   .peer_plus_one = 1 + process, .is_on_others = true, .eventcount = doorbell,
-                   .is_collective = is_part || tag == team->id);
-        watch_if_last(job, tag, job->rank);
-        TRY(status);
-        if (UNLIKELY(piece->process == ANY_PROCESS))
-            return fail_for_give_up(team, piece);
-        if (piece->size > 0 && range_fits(received, piece->size, size))
-            memcpy((char *)data + received, piece->data, piece->size);
-        received += piece->size;
-        continues = piece->continues;
-        free(piece);
-    }
-    if (received == size)
-        return FAR_OK;
+    struct give_up news = {FAR_ERR_SYSTEM, -1};
+    bool is_given_up = false;
+    uint64_t arrivals = 0;
+    int status;
+    watch_if_last(job, receive->tag, receive->process);
+    WAIT_UNTIL(
+        status,
+        receive->is_done ||
+            (is_part && (is_given_up = mailbox_try_take(job, ANY_PROCESS, team->id | GIVE_UP_BIT,
+                                                        &news, sizeof news, &arrivals))),
+        .job = job, .team = team, .what = "a peer's part in a collective",
+        .peer_plus_one = 1 + receive->process, .is_on_others = true, .eventcount = doorbell,
+        .is_collective = is_part || receive->tag == team->id);
+    watch_if_last(job, receive->tag, job->rank);
+    return UNLIKELY(is_given_up) ? fail_for_give_up(team, news) : status;
+}
+
+int tagged_finish(far_team *team, struct receive *receive, int status)
+{
+    if (status == FAR_OK)
+        status = await(team, receive);
+    mailbox_withdraw(team->job, receive);
+    if (status != FAR_OK || receive->received == receive->size)
+        return status;
     TRY(liveness_check_team(team)); /* a death leaves stale messages behind */
     return fail(FAR_ERR_ARGUMENT,
                 "process %d sent %zu bytes where %zu were expected: the members disagree about a "
                 "collective call",
-                process, received, size);
+                receive->process, receive->received, receive->size);
+}
+
+int tagged_receive_from(far_team *team, int process, uint64_t tag, void *data, size_t size)
+{
+    struct receive receive = {.process = process, .tag = tag, .data = data, .size = size};
+    mailbox_post(team->job, &receive);
+    return tagged_finish(team, &receive, FAR_OK);
 }
 
 int tagged_send(far_team *team, int rank, const void *data, size_t size)
@@ -222,6 +151,13 @@ int tagged_send_part(far_team *team, int rank, const void *data, size_t size)
 int tagged_receive_part(far_team *team, int rank, void *data, size_t size)
 {
     return tagged_receive_from(team, team_process(team, rank), team->id | PART_BIT, data, size);
+}
+
+void tagged_post_part(far_team *team, int rank, struct receive *receive)
+{
+    receive->process = team_process(team, rank);
+    receive->tag = team->id | PART_BIT;
+    mailbox_post(team->job, receive);
 }
 
 void tagged_give_up(far_team *team, int status)
@@ -400,18 +336,16 @@ int tagged_agree(far_team *team, int status)
 /* Waits for a message with no body. Returns false if its sender has gone or time runs out. */
 static bool await_empty(far_job *job, int process, uint64_t tag, int64_t deadline_ns)
 {
-    struct piece *piece = NULL;
+    bool has_come = false;
     uint64_t arrivals = 0;
     int64_t left = deadline_ns - clock_ns();
     int status;
     WAIT_UNTIL(status,
-               (piece = take(job->mailbox, process, tag, &arrivals)) || job_is_dead(job, process) ||
-                   liveness_has_left(job, process),
+               (has_come = mailbox_try_take(job, process, tag, NULL, 0, &arrivals)) ||
+                   job_is_dead(job, process) || liveness_has_left(job, process),
                .job = job, .what = "a peer to leave", .timed = true,
                .timeout_ns = left > 0 ? left : 0);
     (void)status;
-    bool has_come = piece != NULL;
-    free(piece);
     return has_come;
 }
 

@@ -4,6 +4,7 @@
 #define FARSIDE_PROGRESS_TAGGED_H
 
 #include "core/team.h"
+#include "progress/mailbox.h"
 
 /* Sends any size. Returns when `data` may be reused, and never waits for the matching receive. */
 int tagged_send(far_team *team, int rank, const void *data, size_t size);
@@ -15,6 +16,10 @@ int tagged_receive(far_team *team, int rank, void *data, size_t size);
 int tagged_send_part(far_team *team, int rank, const void *data, size_t size);
 int tagged_receive_part(far_team *team, int rank, void *data, size_t size);
 void tagged_give_up(far_team *team, int status);
+/* tagged_receive_part in two steps, so that a part that comes between them is not buffered. The
+ * second must follow the first. If `status` is a failure, it returns that and does not wait. */
+void tagged_post_part(far_team *team, int rank, struct receive *receive);
+int tagged_finish(far_team *team, struct receive *receive, int status);
 
 /* These collectives take a logarithmic number of steps, and need no set-up. Only the leaders send
  * between nodes, except in tagged_allgather. */
@@ -41,10 +46,7 @@ void tagged_linger(far_team *world);
 int tagged_send_to(far_job *job, int process, uint64_t tag, const void *data, size_t size);
 int tagged_receive_from(far_team *team, int process, uint64_t tag, void *data, size_t size);
 
-int tagged_open(far_job *job);
-void tagged_close(far_job *job);
 /* For the progressing thread. */
-struct message;
 void tagged_arrived(far_job *job, const struct message *message, size_t size);
 
 #endif

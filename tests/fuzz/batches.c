@@ -57,8 +57,8 @@ __attribute__((no_sanitize("address"))) static bool are_margins_zero(void)
 static void forget(void)
 {
     executor_close(job);
-    tagged_close(job);
-    EXPECT(executor_open(job) == FAR_OK && tagged_open(job) == FAR_OK);
+    mailbox_close(job);
+    EXPECT(executor_open(job) == FAR_OK && mailbox_open(job) == FAR_OK);
     for (int i = 0; i < REGIONS; i++) {
         EXPECT(regions[i]->header->atomics_lock == 0);
         memset(regions[i]->header->locks, 0, sizeof regions[i]->header->locks);
