@@ -131,6 +131,8 @@ static void reset_connections(far_job *job, int process)
         port_lock(&network->ports[i]);
     struct tcp_peer peer = tcp_peer_of(job, process);
     tcp_reset(&peer);
+    if (network->module->disconnect) /* or the next part of a list would connect again */
+        (void)network->module->disconnect(network->ports[0].port, process);
     while (count > 0)
         port_unlock(&network->ports[--count]);
 }

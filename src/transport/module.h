@@ -126,14 +126,16 @@ struct module {
     int (*transfer)(struct port *port, int process, const void *address, bool is_put, void *local,
                     void *registration, const struct remote_buffer *remote, void *token);
     /* Optional, as a pair, for a port over TCP: open_remote_buffer and `transfer` for memory that
-     * is up to MAX_BLOCKS blocks, end to end. They copy the array. The remote buffer has no key. */
+     * is up to MAX_BLOCKS blocks, end to end. They copy the array. The remote buffer has no key.
+     * Both ends' blocks have the same sizes. If a list is refused, its blocks go one by one. */
     int (*open_remote_blocks)(struct port *port, const struct iovec *blocks, size_t count,
                               enum buffer_use use, struct remote_buffer *remote, void **handle);
     int (*transfer_blocks)(struct port *port, int process, const void *address, bool is_put,
                            const struct iovec *blocks, size_t count,
                            const struct remote_buffer *remote, void *token);
     /* Optional, for a port with a card: returns whether the transfers to a dead process will now
-     * end soon. If not, a transfer is stopped by closing its `registration`, and need never end. */
+     * end soon. If not, a transfer is stopped by closing its `registration`, and need never end.
+     * A port over TCP is told too, after its connections' reset, and gives up its lists. */
     bool (*disconnect)(struct port *port, int process);
     /* Optional, for a port with `atomics`: like `transfer`, on a remote buffer of one word, which
      * may be this process's own. `*atomic` is the module's until the event, and then has `old`. */

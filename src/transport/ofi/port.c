@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 enum { KEY_ATTEMPTS = 8 };
+/* A list of shorter blocks is quicker in batches, which carry more with each system call. */
+enum { LEAST_AVERAGE_BLOCK = 4096 };
 /* rxm's shared receive queue has as many buffers as the queues of so many connections. */
 enum { CONNECTIONS_PER_SRX = 32 };
 #define USE_SRX "FI_OFI_RXM_USE_SRX"
@@ -59,6 +61,50 @@ int ofi_register(struct ofi_port *port, void *base, size_t size, uint64_t access
     else
         fi_close(&made->fid);
     return result;
+}
+
+bool ofi_takes_lists(const struct ofi_port *port)
+{
+    const struct fi_info *info = port->info;
+    return port->port.is_tcp && info->domain_attr->mr_mode == 0 &&
+           info->domain_attr->mr_key_size == sizeof(uint64_t) && !(info->mode & FI_ASYNC_IOV) &&
+           info->tx_attr->iov_limit >= BLOCKS_IN_PART &&
+           info->tx_attr->rma_iov_limit >= BLOCKS_IN_PART;
+}
+
+/* Each block is registered by itself, so the peer reaches nothing that lies between them. Their
+ * keys count up from a random one, which takes the place of the address. The context of each
+ * registration is the one before. */
+int ofi_open_remote_blocks(struct port *any_port, const struct iovec *blocks, size_t count,
+                           enum buffer_use use, struct remote_buffer *remote, void **handle)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    uint64_t access = use == PEER_READS ? FI_REMOTE_READ : FI_REMOTE_WRITE;
+    if (!ofi_takes_lists(port) || remote->size < count * LEAST_AVERAGE_BLOCK ||
+        getentropy(&remote->address, sizeof remote->address) != 0)
+        return FAR_ERR_UNSUPPORTED;
+    *handle = NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct fid_mr *made;
+        if (blocks[i].iov_len == 0)
+            continue;
+        if (fi_mr_reg(port->domain, blocks[i].iov_base, blocks[i].iov_len, access, 0,
+                      remote->address + i, 0, &made, *handle) != 0) {
+            ofi_close_remote_buffer(any_port, *handle);
+            return FAR_ERR_SYSTEM;
+        }
+        *handle = made;
+    }
+    return FAR_OK;
+}
+
+void ofi_close_remote_buffer(struct port *port, void *handle)
+{
+    while (handle) {
+        struct fid_mr *registration = handle;
+        handle = ofi_takes_lists(ofi_port_of(port)) ? registration->fid.context : NULL;
+        fi_close(&registration->fid);
+    }
 }
 
 void ofi_post_receives(struct ofi_port *port)
@@ -150,6 +196,7 @@ static struct ofi_port *new_port(const struct port_request *request, const struc
     list_init(&port->unposted);
     list_init(&port->held);
     list_init(&port->on_heap);
+    list_init(&port->lists);
     port->info = fi_dupinfo(info);
     sparse_init(&port->known, request->processes, sizeof(struct known_peer));
     /* Pages of their own, which take memory only once they are used. */
@@ -253,6 +300,8 @@ void ofi_close(struct port *any_port)
         close_registrations(port);
     LIST_EACH (item, &port->on_heap)
         free(CONTAINER_OF(item, struct slot, link));
+    LIST_EACH (item, &port->lists)
+        free(CONTAINER_OF(item, struct list_transfer, in_port));
     CLOSE(port->completions);
     CLOSE(port->wait_set);
     CLOSE(port->peers);

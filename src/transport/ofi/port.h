@@ -14,19 +14,33 @@
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 enum { SEND_SLOTS = USUAL_SENDS, RECEIVE_SLOTS = 48, SLOT_SIZE = 16384, MAX_ADDRESS = 256 };
+enum { BLOCKS_IN_PART = 4 }; /* the limit of the providers over TCP */
 
 _Static_assert((int)MAX_MESSAGE <= (int)SLOT_SIZE, "a slot holds any message");
 
 /* An operation that the provider has been given. */
 struct slot {
     struct fi_context2 context; /* the provider's, in modes FI_CONTEXT and FI_CONTEXT2 */
-    enum { SLOT_SEND, SLOT_RECEIVE, SLOT_EXTRA_SEND, SLOT_TRANSFER } kind;
+    enum { SLOT_SEND, SLOT_RECEIVE, SLOT_EXTRA_SEND, SLOT_TRANSFER, SLOT_LIST_PART } kind;
     int process;
     char *buffer;
     size_t size;      /* of a message that is held */
     struct link link; /* among the idle sends, the receives to post or held, or those on the heap */
     struct fid_mr *registration;
     void *token;
+};
+
+/* A transfer of a list. Over TCP one operation takes only a few blocks, so it goes in parts. */
+struct list_transfer {
+    struct link in_port;
+    int process;
+    fi_addr_t peer;
+    bool is_put, has_failed;
+    int parts; /* in flight */
+    uint64_t first_key;
+    void *token;
+    size_t posted, count; /* of blocks */
+    struct iovec blocks[];
 };
 
 struct known_peer {
@@ -51,7 +65,7 @@ struct ofi_port {
     struct fid_mr *buffers_registration;
     void *buffers_descriptor;
     int sends;
-    struct link idle_sends, unposted, held, on_heap;
+    struct link idle_sends, unposted, held, on_heap, lists;
     struct slot slots[SEND_SLOTS + RECEIVE_SLOTS];
 };
 
@@ -66,6 +80,11 @@ void ofi_close(struct port *port);
 /* Registers memory in whichever mode the provider requires. Returns libfabric's code. */
 int ofi_register(struct ofi_port *port, void *base, size_t size, uint64_t access,
                  struct fid_mr **registration);
+/* Whether a list's blocks can have keys in a row, and be used with no descriptors. */
+bool ofi_takes_lists(const struct ofi_port *port);
+int ofi_open_remote_blocks(struct port *port, const struct iovec *blocks, size_t count,
+                           enum buffer_use use, struct remote_buffer *remote, void **handle);
+void ofi_close_remote_buffer(struct port *port, void *handle);
 void ofi_post_receives(struct ofi_port *port);
 
 enum card_atomics ofi_find_atomics(struct ofi_port *port);

@@ -8,7 +8,7 @@
 #define OLDEST_API FI_VERSION(1, 9)
 #define MESSAGE_CAPS (FI_MSG | FI_SEND | FI_RECV)
 #define RMA_CAPS (FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-/* FI_ASYNC_IOV concerns only vectors of several entries, and this module posts none. */
+/* FI_ASYNC_IOV concerns only vectors of several entries, and ofi_takes_lists rules those out. */
 #define HANDLED_MODES (FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV)
 #define HANDLED_MR_MODES \
     (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)

@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum { COMPLETIONS_AT_ONCE = 16 };
+/* For each list. With 64, lists were slower over loopback. */
+enum { PARTS_AT_ONCE = 16 };
 
 static int status_of(ssize_t result)
 {
@@ -96,6 +98,84 @@ static int send_message(struct port *any_port, int process, const void *address,
     return status_of(result);
 }
 
+static struct slot *new_transfer(struct ofi_port *port, int process, void *token)
+{
+    struct slot *slot = malloc(sizeof *slot);
+    if (!slot)
+        return NULL;
+    *slot = (struct slot){.kind = SLOT_TRANSFER, .process = process, .token = token};
+    list_append(&port->on_heap, &slot->link);
+    return slot;
+}
+
+static int post_rma(struct ofi_port *port, bool is_put, const struct fi_msg_rma *message)
+{
+    return status_of(
+        is_put ? fi_writemsg(port->endpoint, message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+               : fi_readmsg(port->endpoint, message, FI_COMPLETION));
+}
+
+static int post_part(struct ofi_port *port, struct list_transfer *list)
+{
+    struct iovec local[BLOCKS_IN_PART];
+    struct fi_rma_iov remote[BLOCKS_IN_PART];
+    size_t count = 0;
+    size_t next = list->posted;
+    for (; next < list->count && count < BLOCKS_IN_PART; next++) {
+        local[count] = list->blocks[next];
+        remote[count] =
+            (struct fi_rma_iov){.len = local[count].iov_len, .key = list->first_key + next};
+        count += local[count].iov_len > 0;
+    }
+    struct slot *slot = new_transfer(port, list->process, list);
+    if (!slot)
+        return FAR_ERR_BUSY;
+    slot->kind = SLOT_LIST_PART;
+    int status = post_rma(port, list->is_put,
+                          &(struct fi_msg_rma){.msg_iov = local,
+                                               .desc = (void *[BLOCKS_IN_PART]){0},
+                                               .iov_count = count,
+                                               .addr = list->peer,
+                                               .rma_iov = remote,
+                                               .rma_iov_count = count,
+                                               .context = &slot->context});
+    if (status != FAR_OK) {
+        free_slot(slot);
+        return status;
+    }
+    list->posted = next;
+    list->parts++;
+    return FAR_OK;
+}
+
+/* Returns FAR_ERR_BUSY if the provider has no room for a part. */
+static int post_parts(struct ofi_port *port, struct list_transfer *list)
+{
+    int status = list->has_failed ? FAR_ERR_PEER : FAR_OK;
+    while (status == FAR_OK && list->posted < list->count && list->parts < PARTS_AT_ONCE)
+        status = post_part(port, list);
+    list->has_failed = status == FAR_ERR_PEER;
+    return status;
+}
+
+/* Returns how many events it wrote. */
+static int advance_lists(struct ofi_port *port, struct port_event *events, int limit)
+{
+    int written = 0;
+    LIST_EACH (item, &port->lists) {
+        struct list_transfer *list = CONTAINER_OF(item, struct list_transfer, in_port);
+        if (post_parts(port, list) == FAR_ERR_BUSY || list->parts > 0 || written == limit)
+            continue;
+        events[written++] =
+            (struct port_event){.kind = PORT_TRANSFERRED,
+                                .data = list->token,
+                                .status = list->has_failed ? FAR_ERR_SYSTEM : FAR_OK};
+        list_remove(item);
+        free(list);
+    }
+    return written;
+}
+
 /* Returns how many events it wrote: one or none. */
 static int complete(struct ofi_port *port, void *context, size_t size, bool failed,
                     struct port_event *event)
@@ -117,6 +197,14 @@ static int complete(struct ofi_port *port, void *context, size_t size, bool fail
         *event = (struct port_event){.kind = PORT_LOST, .process = slot->process};
         end_send(port, slot);
         return failed;
+    case SLOT_LIST_PART: {
+        struct list_transfer *list = slot->token;
+        list->parts--;
+        list->has_failed |= failed;
+        free_slot(slot);
+        *event = (struct port_event){.kind = PORT_STIRRED};
+        return 1;
+    }
     default:
         *event = (struct port_event){.kind = PORT_TRANSFERRED,
                                      .data = slot->token,
@@ -163,7 +251,7 @@ static int poll_port(struct port *any_port, struct port_event *events, int limit
     int written = 0;
     for (ssize_t i = 0; i < count; i++)
         written += complete(port, entries[i].op_context, entries[i].len, false, &events[written]);
-    return written;
+    return written + advance_lists(port, events + written, limit - written);
 }
 
 static int arm(struct port *any_port)
@@ -172,6 +260,9 @@ static int arm(struct port *any_port)
     struct fid *completions = &port->completions->fid;
     if (!list_is_empty(&port->unposted) || !list_is_empty(&port->held))
         return FAR_ERR_BUSY;
+    LIST_EACH (item, &port->lists)
+        if (CONTAINER_OF(item, struct list_transfer, in_port)->parts == 0)
+            return FAR_ERR_BUSY;
     if (port->wait_set)
         return fi_wait(port->wait_set, 0) == -FI_ETIMEDOUT ? FAR_OK : FAR_ERR_BUSY;
     return fi_trywait(port->fabric, &completions, 1) == FI_SUCCESS ? FAR_OK : FAR_ERR_BUSY;
@@ -202,12 +293,6 @@ static int open_remote_buffer(struct port *any_port, void *base, size_t size, en
     return FAR_OK;
 }
 
-static void close_remote_buffer(struct port *port, void *handle)
-{
-    (void)port;
-    fi_close(&((struct fid_mr *)handle)->fid);
-}
-
 static int start_transfer(struct ofi_port *port, struct slot *slot, fi_addr_t peer, bool is_put,
                           void *local, struct fid_mr *registration,
                           const struct remote_buffer *remote)
@@ -227,19 +312,7 @@ static int start_transfer(struct ofi_port *port, struct slot *slot, fi_addr_t pe
                                  .rma_iov = &target,
                                  .rma_iov_count = 1,
                                  .context = &slot->context};
-    return status_of(
-        is_put ? fi_writemsg(port->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
-               : fi_readmsg(port->endpoint, &message, FI_COMPLETION));
-}
-
-static struct slot *new_transfer(struct ofi_port *port, int process, void *token)
-{
-    struct slot *slot = malloc(sizeof *slot);
-    if (!slot)
-        return NULL;
-    *slot = (struct slot){.kind = SLOT_TRANSFER, .process = process, .token = token};
-    list_append(&port->on_heap, &slot->link);
-    return slot;
+    return post_rma(port, is_put, &message);
 }
 
 static int transfer(struct port *any_port, int process, const void *address, bool is_put,
@@ -258,6 +331,37 @@ static int transfer(struct port *any_port, int process, const void *address, boo
     if (status != FAR_OK)
         free_slot(slot);
     return status;
+}
+
+static int transfer_blocks(struct port *any_port, int process, const void *address, bool is_put,
+                           const struct iovec *blocks, size_t count,
+                           const struct remote_buffer *remote, void *token)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    while (count > 0 && blocks[count - 1].iov_len == 0) /* so that no part is empty */
+        count--;
+    fi_addr_t peer;
+    int status =
+        ofi_takes_lists(port) ? find_peer(port, process, address, &peer) : FAR_ERR_ARGUMENT;
+    if (status != FAR_OK)
+        return status;
+    struct list_transfer *list = malloc(sizeof *list + count * sizeof *blocks);
+    if (!list)
+        return FAR_ERR_BUSY;
+    *list = (struct list_transfer){.process = process,
+                                   .peer = peer,
+                                   .is_put = is_put,
+                                   .first_key = remote->address,
+                                   .token = token,
+                                   .count = count};
+    memcpy(list->blocks, blocks, count * sizeof *blocks);
+    status = post_parts(port, list);
+    if (status != FAR_OK && list->parts == 0) {
+        free(list);
+        return status;
+    }
+    list_append(&port->lists, &list->in_port);
+    return FAR_OK;
 }
 
 static int start_atomic(struct port *any_port, int process, const void *address,
@@ -279,7 +383,10 @@ static int start_atomic(struct port *any_port, int process, const void *address,
 
 static bool disconnect(struct port *port, int process)
 {
-    (void)process;
+    LIST_EACH (item, &ofi_port_of(port)->lists) {
+        struct list_transfer *list = CONTAINER_OF(item, struct list_transfer, in_port);
+        list->has_failed |= list->process == process;
+    }
     return provider_ends_transfers(ofi_port_of(port)->info);
 }
 
@@ -292,8 +399,10 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .arm = arm,
     .is_sending = is_sending,
     .open_remote_buffer = open_remote_buffer,
-    .close_remote_buffer = close_remote_buffer,
+    .close_remote_buffer = ofi_close_remote_buffer,
     .transfer = transfer,
+    .open_remote_blocks = ofi_open_remote_blocks,
+    .transfer_blocks = transfer_blocks,
     .disconnect = disconnect,
     .atomic = start_atomic,
 };
