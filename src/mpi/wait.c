@@ -214,15 +214,20 @@ bool waits_is_world(MPI_Comm comm)
     return is_world && size == layer.job->size;
 }
 
+/* This rank's own copies of the counts in its inbox. Reading those would take their cache line away
+ * from a neighbour that polls it. */
+static struct {
+    uint64_t collectives, barrier_steps;
+} own;
+
 /* A nonblocking collective would have to be every rank's choice, and might reduce in another order.
  * So each rank publishes how many collectives it has begun on MPI_COMM_WORLD and its duplicates,
  * and a rank that expects operations enters the host only when its neighbours have. */
 bool waits_count_collective(MPI_Comm comm)
 {
     bool is_world = waits_is_world(comm);
-    _Atomic uint64_t *count = &layer.job->inbox->host_collectives;
     if (is_world) /* the count is a hint, and orders nothing */
-        atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
+        atomic_store_explicit(&layer.job->inbox->host_collectives, ++own.collectives,
                               memory_order_relaxed);
     return is_world;
 }
@@ -238,10 +243,9 @@ static int test_arrivals(struct wait *wait)
 {
     struct arrivals *arrivals = CONTAINER_OF(wait, struct arrivals, wait);
     const far_job *job = layer.job;
-    uint64_t own = atomic_load_explicit(&job->inbox->host_collectives, memory_order_relaxed);
     while (arrivals->next < arrivals->end &&
            atomic_load_explicit(&job->peers.inboxes[arrivals->next].host_collectives,
-                                memory_order_relaxed) >= own)
+                                memory_order_relaxed) >= own.collectives)
         arrivals->next++;
     wait->is_over = arrivals->next == arrivals->end;
     if (wait->is_over || ++arrivals->turns % LOOKS_PER_PROBE != 0)
@@ -280,10 +284,10 @@ struct barrier {
 };
 
 /* Release pairs with the acquire in test_barrier. */
-static void begin_step(struct inbox *own)
+static void begin_step(void)
 {
-    uint64_t steps = atomic_load_explicit(&own->barrier_steps, memory_order_relaxed);
-    atomic_store_explicit(&own->barrier_steps, steps + 1, memory_order_release);
+    atomic_store_explicit(&layer.job->inbox->barrier_steps, ++own.barrier_steps,
+                          memory_order_release);
 }
 
 static int test_barrier(struct wait *wait)
@@ -294,12 +298,11 @@ static int test_barrier(struct wait *wait)
     while (barrier->distance < size) {
         int partner = (int)(job->inbox - job->peers.inboxes) + barrier->distance;
         const struct inbox *other = &job->peers.inboxes[partner < size ? partner : partner - size];
-        if (atomic_load_explicit(&other->barrier_steps, memory_order_acquire) <
-            atomic_load_explicit(&job->inbox->barrier_steps, memory_order_relaxed))
+        if (atomic_load_explicit(&other->barrier_steps, memory_order_acquire) < own.barrier_steps)
             break;
         barrier->distance *= 2;
         if (barrier->distance < size)
-            begin_step(job->inbox);
+            begin_step();
     }
     /* The host's own barrier reports a death, in whatever way the program has asked of it. */
     wait->is_over = barrier->distance >= size || atomic_load(&job->liveness.deaths) != 0;
@@ -314,13 +317,12 @@ int wait_at_barrier(MPI_Comm comm)
 {
     const far_job *job = layer.job;
     struct barrier barrier = {.wait = {.test = test_barrier}, .distance = 1};
-    begin_step(job->inbox);
+    begin_step();
     if (!test(&barrier.wait))
         stand_in_for_agent(&barrier.wait);
     if (barrier.distance < job->peers.neighbour_count)
         return HOST(Barrier)(comm);
-    /* Programs expect a probe to find what was sent before a barrier, as after the host's. */
-    job->face.idle(job->face.idle_argument);
+    layer.has_bypassed_host = true;
     return MPI_SUCCESS;
 }
 

@@ -220,10 +220,28 @@ INTERPOSE(Mprobe, int from, int tag, COMM, MPI_Message *message, STATUS)
                        OBSERVE_HOST(HOST(Mprobe)(from, tag, comm, message, status)));
 }
 
-DEFINE_OBSERVED(Iprobe, (int from, int tag, COMM, int *found, STATUS),
-                (from, tag, comm, found, status))
-DEFINE_OBSERVED(Improbe, (int from, int tag, COMM, int *found, MPI_Message *message, STATUS),
-                (from, tag, comm, found, message, status))
+/* Programs expect one probe to find what was sent before a barrier. The host's own barrier takes in
+ * such messages, whereas Open MPI's probe does so only after it has looked. */
+static void before_probe(void)
+{
+    if (UNLIKELY(layer.has_bypassed_host) && layer.job) {
+        layer.has_bypassed_host = false;
+        layer.job->face.idle(layer.job->face.idle_argument);
+    }
+}
+
+INTERPOSE(Iprobe, int from, int tag, COMM, int *found, STATUS)
+{
+    before_probe();
+    return OBSERVE_HOST(HOST(Iprobe)(from, tag, comm, found, status));
+}
+
+INTERPOSE(Improbe, int from, int tag, COMM, int *found, MPI_Message *message, STATUS)
+{
+    before_probe();
+    return OBSERVE_HOST(HOST(Improbe)(from, tag, comm, found, message, status));
+}
+
 DEFINE_OBSERVED(Comm_split, (COMM, int colour, int key, MPI_Comm *made), (comm, colour, key, made))
 DEFINE_OBSERVED(Comm_split_type, (COMM, int type, int key, MPI_Info info, MPI_Comm *made),
                 (comm, type, key, info, made))
