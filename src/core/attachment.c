@@ -181,11 +181,15 @@ static void publish(struct region_header *header, struct own_attachment *own)
     }
 }
 
-/* Makes origins look the attachment up again. One that sees the new count finds the slot empty. */
+/* Makes origins look the attachment up again. The count's increment publishes the version, so one
+ * that sees the new count finds the slot empty. */
 static void withdraw(struct region_header *header, struct own_attachment *own)
 {
-    if (own->published)
-        atomic_fetch_add(&own->published->version, 1);
+    if (own->published) {
+        _Atomic uint64_t *version = &own->published->version;
+        atomic_store_explicit(version, atomic_load_explicit(version, memory_order_relaxed) + 1,
+                              memory_order_relaxed);
+    }
     own->published = NULL;
     atomic_fetch_add(&header->detaches, 1);
 }
@@ -240,10 +244,11 @@ int attachments_add(far_region *region, void *base, size_t size)
 {
     if (size == 0)
         return attach_empty(region->attachments, base);
-    struct own_attachment *attachment = calloc(1, sizeof *attachment);
+    struct own_attachment *attachment = malloc(sizeof *attachment);
     if (!attachment)
         return fail_memory("an attachment");
     attachment->range = (struct interval){(uintptr_t)base, (uintptr_t)base + size};
+    attachment->published = NULL;
     int status = share_acquire(base, size, &region->request, &attachment->share);
     if (status == FAR_OK)
         status = insert(region, attachment);
@@ -270,6 +275,7 @@ int attachments_remove(far_region *region, void *base,
 {
     struct attachments *attachments = region->attachments;
     size_t address = (uintptr_t)base;
+    cpu_prefetch_to_write(&region->header->detaches); /* origins have read it */
     pthread_rwlock_wrlock(&attachments->own_lock);
     bool was_empty = detach_empty_locked(attachments, base);
     struct own_attachment *own = was_empty ? NULL : find(&attachments->own, address, address + 1);

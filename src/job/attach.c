@@ -3,6 +3,7 @@
 #include "core/cma.h"
 #include "core/completion.h"
 #include "gpu/notice.h"
+#include "net/card.h"
 #include "net/rendezvous.h"
 #include "progress/wait.h"
 #include "rma/target/grant.h"
@@ -46,9 +47,11 @@ int far_region_detach(far_region *region, void *base)
 {
     TRY(check_dynamic(region, "far_region_detach"));
     struct attachment_record record = {0};
-    attachments_lock(region);
-    (void)attachments_describe(region, (uintptr_t)base, &record);
-    attachments_unlock(region);
+    if (card_is_present(region->job)) { /* without one there are no grants */
+        attachments_lock(region);
+        (void)attachments_describe(region, (uintptr_t)base, &record);
+        attachments_unlock(region);
+    }
     grants_suspend(region, range_at(base, record.base == (uintptr_t)base ? record.size : 0));
     int status = attachments_remove(region, base, await_transfers);
     grants_resume(region);
