@@ -52,7 +52,7 @@ static int wake_waiters(far_job *job, int moved)
     return moved;
 }
 
-int progress(far_job *job)
+static ALWAYS_INLINE int progress_after(far_job *job, int spins)
 {
     if (network_is_left_to_agent(job))
         return PROGRESS_REFUSED;
@@ -63,6 +63,8 @@ int progress(far_job *job)
     int moved = PROGRESS_REFUSED;
     if (quiesce_try_enter()) {
         moved = net_retry(job);
+        for (; spins > 0 && !inbox_has_messages(job->inbox); spins--)
+            cpu_relax();
         moved += net_receive(job, deliver);
         moved += job->handlers->retry(job);
         if (UNLIKELY(job->progress.deaths_handled != atomic_load(&job->liveness.deaths)))
@@ -78,6 +80,16 @@ int progress(far_job *job)
                               memory_order_relaxed);
     atomic_store_explicit(&job->progress.progressing, false, memory_order_release);
     return wake_waiters(job, moved);
+}
+
+int progress(far_job *job)
+{
+    return progress_after(job, 0);
+}
+
+int progress_on_arrival(far_job *job, int spins)
+{
+    return progress_after(job, spins);
 }
 
 void progress_let_finish(far_job *job)

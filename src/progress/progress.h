@@ -21,6 +21,9 @@ enum { PROGRESS_REFUSED = -1 };
 
 /* Receives messages and retries deferred work. Returns how many things advanced. */
 int progress(far_job *job);
+/* The same, for a thread that expects a neighbour's message at once. It takes the locks first, and
+ * then spins so often for the message, which therefore does not have to wait for them. */
+int progress_on_arrival(far_job *job, int spins);
 /* Calls progress only if a read-only check finds work, which is cheaper for threads that spin.
  * While another thread makes progress, it ends the card's transfers on this thread's own ports. */
 int progress_if_due(far_job *job);

@@ -12,7 +12,8 @@
 #include <sched.h>
 
 enum { SPINS = 256, NETWORK_SPINS = 32 }; /* polling a network may be a system call */
-enum { SPINS_TO_HURRY = 96, SPINS_FOR_NEXT = 16, LOOKS_PER_CALL = 8, MANY_FINDS = 16 };
+enum { SPINS_FOR_NEXT = 16, SPINS_FOR_ANSWER = 48, SPINS_TO_HURRY = 96 };
+enum { LOOKS_PER_CALL = 8, MANY_FINDS = 16 };
 #define STAND_IN_AFTER_LATEST (2 * MILLISECOND)
 /* A thread that yields may not run for a time slice, so it soon hands polling back to the agent. */
 #define POLL_FOR (100 * MICROSECOND)
@@ -234,7 +235,13 @@ int wait_step(struct waiter *waiter)
             return waiter->timed && waiter->timeout_ns == 0
                        ? FAR_ERR_TIMEOUT
                        : fail(FAR_ERR_STATE, "a callback may not wait for %s", waiter->what);
+        bool expects_answer = waiter->polling && !network_polled(waiter->job);
         begin(waiter);
+        if (expects_answer) {
+            waiter->rounds = SPINS_FOR_ANSWER;
+            waiter->has_worked = progress_on_arrival(waiter->job, SPINS_FOR_ANSWER) > 0;
+            return FAR_OK;
+        }
     }
     bool has_moved = progress_if_due(waiter->job) > 0;
     if (has_moved) {
@@ -316,12 +323,12 @@ void wait_stand_in(far_job *job, int (*done)(void *argument), void *argument)
             wait_expect_answer(&waiter);
             moves = moves_of(job);
         }
-        /* After one request another usually follows, which should not have to wait for `done`. */
-        for (int i = 0; has_moved && i < SPINS_FOR_NEXT && !inbox_has_messages(job->inbox); i++)
-            cpu_relax();
-        /* After an earlier wait the agent may still be standing back from the network. */
-        if (progress_is_due_here(job) ||
-            (job->network && !atomic_load(&job->network->agent_watches)))
+        /* After one request another usually follows, which should not have to wait for `done`.
+         * After an earlier wait the agent may still be standing back from the network. */
+        if (has_moved)
+            progress_on_arrival(job, SPINS_FOR_NEXT);
+        else if (progress_is_due_here(job) ||
+                 (job->network && !atomic_load(&job->network->agent_watches)))
             progress(job);
     }
     stop_polling(&waiter);
