@@ -3,6 +3,7 @@
 #include "paths.h"
 #include <farside.h>
 #include <semaphore.h>
+#include <stdbool.h>
 #include <string.h>
 
 static far_team *team;
@@ -41,6 +42,16 @@ PATH(batched_atomic)
     far_atomic(NULL, region, 0, 0, FAR_UINT64, FAR_SUM, &one, NULL, FAR_BY_FLUSH);
 }
 
+PATH(batched_get)
+{
+    far_get(NULL, region, 0, 0, &fetched, sizeof fetched, FAR_BY_FLUSH);
+}
+
+PATH(batched_fetch)
+{
+    far_atomic(NULL, region, 0, 0, FAR_UINT64, FAR_READ, NULL, &fetched, FAR_BY_FLUSH);
+}
+
 static void run_directly(void)
 {
     RUN(far_put);
@@ -71,7 +82,11 @@ static void run_batched(void)
     sem_wait(&agent_is_held);
     RUN(batched_put);
     RUN(batched_atomic);
+    RUN(batched_get);
+    RUN(batched_fetch);
     sem_post(&agent_may_go);
+    CHECK_OK(far_flush(NULL, team, 0));
+    CHECK_EQUAL(fetched, 1 + RUNS);
 }
 
 int main(int argc, char **argv)
@@ -80,8 +95,10 @@ int main(int argc, char **argv)
     uint64_t *word;
     CHECK_OK(far_job_join(NULL, &job));
     team = far_job_team(job);
-    CHECK_OK(far_region_allocate(team, sizeof *word, NULL, (void **)&word, &region));
-    if (argc > 1 && strcmp(argv[1], "batched") == 0)
+    bool is_batched = argc > 1 && strcmp(argv[1], "batched") == 0;
+    far_region_options options = {.flags = is_batched ? FAR_REGION_LOCKED_ATOMICS : 0};
+    CHECK_OK(far_region_allocate(team, sizeof *word, &options, (void **)&word, &region));
+    if (is_batched)
         run_batched();
     else
         run_directly();

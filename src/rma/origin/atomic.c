@@ -9,6 +9,7 @@
 #include "memory/cuda/copy.h"
 #include "rma/origin/atomics_lock.h"
 #include "rma/origin/by_card.h"
+#include "rma/origin/lone.h"
 #include "rma/origin/observed.h"
 #include "rma/origin/transfer.h"
 
@@ -36,14 +37,20 @@ static void update_mapped(const struct operation *operation, far_region *region,
         update_directly(region, rank, offset, elements, update, size);
 }
 
+static ALWAYS_INLINE struct command command_for(const struct update *update, size_t offset,
+                                                size_t size)
+{
+    return (struct command){.kind = update->expected ? COMMAND_COMPARE_SWAP : COMMAND_ACCUMULATE,
+                            .type = (uint8_t)update->type,
+                            .op = (uint8_t)update->op,
+                            .size = (uint16_t)size,
+                            .offset = offset};
+}
+
 static void update_by_command(struct operation *operation, far_region *region, int rank,
                               size_t offset, const struct update *update, size_t size)
 {
-    struct command command = {.kind = update->expected ? COMMAND_COMPARE_SWAP : COMMAND_ACCUMULATE,
-                              .type = (uint8_t)update->type,
-                              .op = (uint8_t)update->op,
-                              .size = (uint16_t)size,
-                              .offset = offset};
+    struct command command = command_for(update, offset, size);
     char *payload =
         operation_command(operation, region, rank, command,
                           update->old ? &(struct reply_buffer){.local = update->old} : NULL);
@@ -180,16 +187,12 @@ static NOINLINE bool join_stream(far_context *context, far_region *region, int r
                                  const struct update *update)
 {
     size_t size = element_size(update->type);
-    struct command command = {.kind = COMMAND_ACCUMULATE,
-                              .type = (uint8_t)update->type,
-                              .op = (uint8_t)update->op,
-                              .size = (uint16_t)size,
-                              .offset = offset};
     return !update->old && !update->expected && update->op != FAR_READ &&
            size <= LARGEST_LOCK_FREE && region && (unsigned)rank < region->members &&
            !observer_is_due(region->job) &&
            ((region_part(region, rank)->misalignment + offset) & (size - 1)) == 0 &&
-           operation_join_stream(context, region, rank, command, update->operands);
+           operation_join_stream(context, region, rank, command_for(update, offset, size),
+                                 update->operands);
 }
 
 static ALWAYS_INLINE int update_one(far_context *context, far_region *region, int rank,
@@ -219,14 +222,25 @@ static NOINLINE int update_any(far_context *context, far_region *region, int ran
                       completion);
 }
 
+/* Under a lock, a word needs no alignment, and no card updates it. */
+static ALWAYS_INLINE bool post_lone(far_context *context, far_region *region, int rank,
+                                    size_t offset, const struct update *update,
+                                    const far_completion *completion)
+{
+    return region && region->locks_atomics && (completion == FAR_BY_FLUSH || !update->old) &&
+           lone_post(context, region, rank, command_for(update, offset, word_size(update->type)),
+                     update->op == FAR_READ ? NULL : update->operands, update->old);
+}
+
 static NOINLINE int update_unmapped(far_context *context, far_region *region, int rank,
                                     size_t offset, far_type type, far_op op, const void *operand,
                                     void *old, const far_completion *completion)
 {
     struct update update = {type, op, operand, NULL, old};
-    return join_stream(context, region, rank, offset, &update)
-               ? FAR_OK
-               : update_slowly(context, region, rank, offset, &update, 1, completion);
+    if ((!old && join_stream(context, region, rank, offset, &update)) ||
+        post_lone(context, region, rank, offset, &update, completion))
+        return FAR_OK;
+    return update_slowly(context, region, rank, offset, &update, 1, completion);
 }
 
 int far_atomic(far_context *context, far_region *region, int rank, size_t offset, far_type type,

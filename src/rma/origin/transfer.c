@@ -8,6 +8,7 @@
 #include "progress/events.h"
 #include "rma/origin/by_card.h"
 #include "rma/origin/by_cma.h"
+#include "rma/origin/lone.h"
 #include "rma/origin/observed.h"
 
 /* A stream takes a put's batches straight from its buffer, and that spares a rendezvous's extra
@@ -159,6 +160,12 @@ static ALWAYS_INLINE bool put_in_stream(far_context *context, far_region *region
     return operation_join_stream(context, region, rank, command, source);
 }
 
+/* A longer transfer may be quicker by cross-memory attach. */
+static bool is_word(const void *local, size_t size)
+{
+    return local && size > 0 && size <= sizeof(uint64_t);
+}
+
 /* These take exactly their callers' arguments, so the quick path needs no stack frame. */
 static NOINLINE int put_slowly(far_context *context, far_region *region, int rank, size_t offset,
                                const void *source, size_t size, const far_completion *completion)
@@ -172,6 +179,10 @@ static NOINLINE int put_slowly(far_context *context, far_region *region, int ran
              : size <= LARGEST_QUICK_PAYLOAD &&
                    put_in_stream(context, region, rank, offset, source, size)))
         return FAR_OK;
+    struct command command = {.kind = COMMAND_PUT, .size = (uint16_t)size, .offset = offset};
+    if (!completion_reports(completion) && is_word(source, size) &&
+        lone_post(context, region, rank, command, source, NULL))
+        return FAR_OK;
     return transfer(context, region, rank, offset, source, size, completion, PUT);
 }
 
@@ -180,6 +191,10 @@ static NOINLINE int get_slowly(far_context *context, far_region *region, int ran
 {
     OBSERVE_POSTING(region, POSTING_GET, context, .rank = rank, .offset = offset, .size = size,
                     .local = destination, .completion = completion);
+    struct command command = {.kind = COMMAND_GET, .size = (uint16_t)size, .offset = offset};
+    if (completion == FAR_BY_FLUSH && is_word(destination, size) &&
+        lone_post(context, region, rank, command, NULL, destination))
+        return FAR_OK;
     return transfer(context, region, rank, offset, destination, size, completion, GET);
 }
 
