@@ -244,6 +244,23 @@ static bool find_network(struct ucx_port *port, bool needs_hardware)
     return found != NULL;
 }
 
+/* Over TCP, UCX would send each message in two segments of 8 KiB, with a system call for each. It
+ * reads the variable as it makes a worker, and warns of it unless TCP is used. */
+static ucs_status_t create_worker(struct ucx_port *port, const ucp_worker_params_t *wishes)
+{
+    _Static_assert(MAX_MESSAGE + 256 <= 16 * KIB, "a segment holds any message and its headers");
+    if (!starts_with(port->port.device, "tcp/") || getenv("UCX_TCP_RX_SEG_SIZE"))
+        return ucp_worker_create(port->context, wishes, &port->worker);
+    struct environment *before = environment_save();
+    if (!before)
+        return UCS_ERR_NO_MEMORY;
+    ucs_status_t status = environment_set_default("UCX_TCP_TX_SEG_SIZE=16k")
+                              ? ucp_worker_create(port->context, wishes, &port->worker)
+                              : UCS_ERR_NO_MEMORY;
+    environment_restore(before);
+    return status;
+}
+
 static ucs_status_t open_worker(struct ucx_port *port)
 {
     ucp_worker_params_t wishes = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -261,7 +278,7 @@ static ucs_status_t open_worker(struct ucx_port *port)
                       UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
         .address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY,
     };
-    ucs_status_t status = ucp_worker_create(port->context, &wishes, &port->worker);
+    ucs_status_t status = create_worker(port, &wishes);
     if (status != UCS_OK) {
         port->worker = NULL;
         return status;
