@@ -68,9 +68,8 @@ static bool deliver_in_turn(far_job *job, const struct message *message, size_t 
     if (message->number != atomic_load_explicit(next, memory_order_relaxed))
         return false;
     atomic_store_explicit(next, (uint16_t)(message->number + 1), memory_order_relaxed);
-    _Atomic uint32_t *batches = &job->network->batches;
     if (message->kind == MESSAGE_BATCH)
-        atomic_store_explicit(batches, atomic_load_explicit(batches, memory_order_relaxed) + 1,
+        atomic_store_explicit(&job->network->batches, network_batches(job) + 1,
                               memory_order_relaxed);
     deliver(job, message, size);
     return true;

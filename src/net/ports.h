@@ -155,6 +155,12 @@ static inline const void *network_address(const far_job *job, int process)
     return port_peer(job, &job->network->ports[0], process);
 }
 
+/* How many batches have come from other nodes. */
+static inline uint32_t network_batches(const far_job *job)
+{
+    return job->network ? atomic_load_explicit(&job->network->batches, memory_order_relaxed) : 0;
+}
+
 /* Call this under a port's lock. The agent sets its flag before it takes that lock to arm the port,
  * and is woken if another thread clears the flag. */
 static inline bool network_is_unwatched(const far_job *job)

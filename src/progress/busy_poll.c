@@ -11,11 +11,6 @@
 enum { TRIAL = 4, BETWEEN_TRIALS = 1024, LONGEST_PAUSE = 1024 };
 enum { FULL_SCORE = 4 };
 
-static uint32_t batches_of(const far_job *job)
-{
-    return atomic_load_explicit(&job->network->batches, memory_order_relaxed);
-}
-
 /* The agent must be watching again at once, since the thread no longer takes its place. */
 static void stop(far_job *job, struct busy_poll *state)
 {
@@ -35,9 +30,9 @@ void busy_poll_before_flush(const far_job *job)
 {
     struct busy_poll *state = &this_thread.busy_poll;
     if (state->flushes <= TRIAL &&
-        (state->batches == batches_of(job) || state->waits != this_thread.waits))
+        (state->batches == network_batches(job) || state->waits != this_thread.waits))
         state->flushes = 0;
-    state->batches = batches_of(job);
+    state->batches = network_batches(job);
 }
 
 static void poll_on(struct waiter *waiter, struct busy_poll *state)
@@ -46,7 +41,7 @@ static void poll_on(struct waiter *waiter, struct busy_poll *state)
     int64_t now = clock_ns();
     int64_t deadline = now + LONGEST_POLL;
     atomic_store_explicit(&job->network->waits_with_agent, 0, memory_order_relaxed);
-    while (state->batches == batches_of(job) && now < deadline && wait_step(waiter) == FAR_OK)
+    while (state->batches == network_batches(job) && now < deadline && wait_step(waiter) == FAR_OK)
         now = clock_ns();
     if (now < deadline && now - state->ended_ns < state->plain_cycle_ns)
         state->score += state->score < FULL_SCORE;
@@ -83,6 +78,6 @@ void busy_poll_after_flush(struct waiter *waiter)
         state->pause--;
     else
         time_plainly(state);
-    state->batches = batches_of(job);
+    state->batches = network_batches(job);
     state->waits = this_thread.waits;
 }

@@ -65,6 +65,23 @@ static bool run_is_within(const struct row *row)
            (row->post != put || uncopied + BATCH > row->size);
 }
 
+/* A put that follows the other's, with no flush and no wait between them, asks for no reply. */
+static void pass_token(const volatile uint64_t *word)
+{
+    enum { ROUNDS = 40 };
+    troupe_meet();
+    size_t before = sends[rank];
+    for (uint64_t round = 1; round <= ROUNDS; round++) {
+        if (rank == TARGET)
+            AWAIT(*word == round);
+        CHECK_OK(far_put(NULL, region, 1 - rank, 0, &round, sizeof round, NULL));
+        if (rank == ORIGIN)
+            AWAIT(*word == round);
+    }
+    CHECK(sends[rank] - before < ROUNDS * 3 / 2);
+    troupe_meet();
+}
+
 static void member(void)
 {
     void *memory;
@@ -76,7 +93,7 @@ static void member(void)
             if (run == RUNS)
                 FAIL("a %s of %zu bytes took %zu sends, its reply %zu, and %zu bytes went uncopied",
                      row->name, row->size, sends[ORIGIN], sends[TARGET], uncopied);
-    troupe_meet();
+    pass_token(memory);
     leave();
 }
 

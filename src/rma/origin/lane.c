@@ -459,8 +459,13 @@ void lane_commit(struct lane *lane, struct pending *report, bool is_urgent)
         return;
     }
     /* A reply costs a message. Ask for one if a flush followed last time, or if this operation is
-     * part of a stream, so that later ones are batched until the reply comes. */
-    bool is_in_stream = lane->waits_at_last_send == this_thread.waits;
+     * part of a stream, so that later ones are batched until the reply comes. A thread
+     * that spins on its own memory never waits, but shows by sending once for each batch that
+     * comes. */
+    uint32_t batches = network_batches(lane->context->job);
+    bool is_in_stream =
+        lane->waits_at_last_send == this_thread.waits && batches != lane->batches_at_last_send + 1;
+    lane->batches_at_last_send = batches;
     lane_send(lane, is_in_stream || lane->flush_follows);
     lane->waits_at_last_send = this_thread.waits;
     lane->flush_follows = false;

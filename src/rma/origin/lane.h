@@ -56,8 +56,8 @@ struct lane {
     uint64_t unreported_end; /* of the last batch or transfer whose failure only a flush tells */
     struct gaps *gaps;       /* NULL unless the open batch is paced; see lane_queue.h */
     bool batch_needs_reply, flush_follows;
-    uint32_t waits_at_last_send;
-    int failure; /* for the next flush to report */
+    uint32_t waits_at_last_send, batches_at_last_send; /* see lane_commit */
+    int failure;                                       /* for the next flush to report */
     struct pending *pendings, **pendings_end;
     struct link in_buffered, in_busy;
     struct link queue;           /* see lane_queue.h; usually empty */
