@@ -185,6 +185,34 @@ static void send_a_run_in_part(void)
     close_pairs(1, pairs);
 }
 
+/* A lower rank's connection replaces the port's own, while a corked message waits on that one. */
+static void cross_connections(const struct port_request *request)
+{
+    static const uint64_t message = 1;
+    struct tcp_address address = {0};
+    char got[2 * sizeof(struct frame) + sizeof message]; /* the hello comes first */
+    int listener = module->listen(request, &address.listener);
+    CHECK(listener >= 0);
+    CHECK_OK(module->open(request, &port));
+    port->is_corked = true;
+    CHECK_OK(module->send(port, 0, &address, &message, sizeof message));
+    port->is_corked = false;
+    const struct peer *peer = sparse_find(&tcp_port_of(port)->peers, 0);
+    const struct connection *own = peer->connection;
+    for (connect_peer(0); peer->connection == own; poll_until_idle())
+        CHECK_EQUAL(poll(&(struct pollfd){port->descriptor, POLLIN, 0}, 1, LONGEST_WAIT_MS), 1);
+    CHECK_EQUAL(poll(&(struct pollfd){listener, POLLIN, 0}, 1, LONGEST_WAIT_MS), 1);
+    int accepted = accept(listener, NULL, NULL);
+    CHECK_OK(module->send(port, 0, &address, &message, sizeof message));
+    poll_until_idle();
+    CHECK_EQUAL(tcp_port_of(port)->chunks, 0);
+    CHECK_EQUAL(recv(accepted, got, sizeof got, MSG_WAITALL), (ssize_t)sizeof got);
+    module->close(port);
+    close(sockets[0]);
+    close(accepted);
+    close(listener);
+}
+
 int main(void)
 {
     static const size_t cuts[] = {0, 5, 9000, sizeof(struct frame) + MAX_MESSAGE};
@@ -219,6 +247,7 @@ int main(void)
 
     close_a_buffer_in_use(WRITE);
     close_a_buffer_in_use(READ);
+    cross_connections(&request);
     read_directly();
     send_a_run_in_part();
     return 0;
