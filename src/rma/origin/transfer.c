@@ -71,6 +71,27 @@ static NOINLINE size_t put_uncopied(struct operation *operation, far_region *reg
     return lane_append_uncopied(operation->lane, command, source, size, operation->report);
 }
 
+/* Moves the first of the bytes in commands, and returns how many. */
+static size_t command_bytes(struct operation *operation, far_region *region,
+                            enum direction direction, size_t offset, char *local, size_t size)
+{
+    size_t part = direction == PUT && size > MAX_COMMAND_SIZE
+                      ? put_uncopied(operation, region, offset, local, size)
+                      : 0;
+    if (part > 0)
+        return part;
+    part = min_size(size, MAX_COMMAND_SIZE);
+    struct command command = {.kind = direction == PUT ? COMMAND_PUT : COMMAND_GET,
+                              .size = (uint16_t)part,
+                              .offset = offset};
+    void *payload =
+        operation_command(operation, region, operation->rank, command,
+                          direction == GET ? &(struct reply_buffer){.local = local} : NULL);
+    if (direction == PUT)
+        operation_fill(operation, payload, local, 0, part, 1);
+    return part;
+}
+
 void transfer_bytes(struct operation *operation, far_region *region, enum direction direction,
                     size_t offset, const void *local, size_t size)
 {
@@ -105,27 +126,9 @@ void transfer_bytes(struct operation *operation, far_region *region, enum direct
         if (by_rendezvous > 0)
             tries_rendezvous =
                 start_rendezvous(operation, region, direction, at, here, by_rendezvous);
-        if (by_rendezvous > 0 && tries_rendezvous) {
-            part = by_rendezvous;
-            continue;
-        }
-        size_t uncopied = direction == PUT && part > MAX_COMMAND_SIZE
-                              ? put_uncopied(operation, region, at, here, part)
-                              : 0;
-        if (uncopied > 0) {
-            part = uncopied;
-            continue;
-        }
-        part = min_size(part, MAX_COMMAND_SIZE);
-        struct command command = {.kind = direction == PUT ? COMMAND_PUT : COMMAND_GET,
-                                  .size = (uint16_t)part,
-                                  .offset = at};
-        if (direction == PUT)
-            operation_fill(operation, operation_command(operation, region, rank, command, NULL),
-                           here, 0, part, 1);
-        else
-            operation_command(operation, region, rank, command,
-                              &(struct reply_buffer){.local = here});
+        part = by_rendezvous > 0 && tries_rendezvous
+                   ? by_rendezvous
+                   : command_bytes(operation, region, direction, at, here, part);
     }
 }
 
