@@ -2,6 +2,9 @@
 #include "base/kernels.h"
 
 #if defined(__x86_64__)
+#include <cpuid.h>
+#include <stdatomic.h>
+
 /* Two ranges of sizes can be copied faster than by memmove: data in the L1 cache, for which glibc
  * already uses `rep movsb`, and data beyond the L2 cache, for which it no longer does. */
 enum { LINE = 64, LEAST_BY_LINES = 1024, MOST_BY_LINES = 16384, LEAST_BY_STRING = 512 * 1024 };
@@ -23,6 +26,21 @@ static void copy_by_string(void *to, const void *from, size_t size)
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
+/* Between addresses that are aligned differently, `rep movsb` can be very slow before Zen 5. The
+ * answer is kept, because a hypervisor traps each question. */
+static bool string_takes_any_alignment(void)
+{
+    enum { ZEN_5_EXTENDED_FAMILY = 0xb };
+    static _Atomic unsigned known; /* relaxed: all threads store the same */
+    unsigned signature = atomic_load_explicit(&known, memory_order_relaxed);
+    if (signature == 0) {
+        unsigned others[3];
+        __cpuid(1, signature, others[0], others[1], others[2]);
+        atomic_store_explicit(&known, signature, memory_order_relaxed);
+    }
+    return __builtin_cpu_is("amd") && (signature >> 20 & 0xff) >= ZEN_5_EXTENDED_FAMILY;
+}
+
 static bool copied_by_own_means(void *to, const void *from, size_t size)
 {
     uintptr_t apart = (uintptr_t)to - (uintptr_t)from;
@@ -30,7 +48,7 @@ static bool copied_by_own_means(void *to, const void *from, size_t size)
         return false;
     if (size <= MOST_BY_LINES)
         copy_by_lines(to, from, size);
-    else if (size >= LEAST_BY_STRING && apart % LINE == 0) /* misaligned, it can be very slow */
+    else if (size >= LEAST_BY_STRING && (apart % LINE == 0 || string_takes_any_alignment()))
         copy_by_string(to, from, size);
     else
         return false;
