@@ -306,9 +306,12 @@ static int test_barrier(struct wait *wait)
     }
     /* The host's own barrier reports a death, in whatever way the program has asked of it. */
     wait->is_over = barrier->distance >= size || atomic_load(&job->liveness.deaths) != 0;
-    if (!wait->is_over && (job->peers.oversubscribed || ++barrier->turns % LOOKS_PER_PROBE == 0))
+    if (wait->is_over)
+        return MPI_SUCCESS;
+    /* The host may yield too, so a turn does only one of the two. */
+    if (++barrier->turns % (job->peers.oversubscribed ? 2 : LOOKS_PER_PROBE) == 0)
         job->face.idle(job->face.idle_argument);
-    if (!wait->is_over && job->peers.oversubscribed)
+    else if (job->peers.oversubscribed)
         sched_yield();
     return MPI_SUCCESS;
 }
