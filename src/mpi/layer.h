@@ -25,7 +25,7 @@ struct layer {
     _Atomic bool has_stand_in; /* if `is_concurrent`: a waiting thread does the agent's work */
     int indirect_key; /* marks, on all its ranks, a communicator that has had such a window */
     bool counts_collectives; /* all ranks have had such a window together */
-    bool has_bypassed_host;  /* in a barrier, since the latest probe */
+    unsigned bypasses;       /* barriers without the host; see waits_end_bypasses */
     int world_key;           /* marks MPI_COMM_WORLD and its duplicates */
     int rank;
 };

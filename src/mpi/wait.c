@@ -9,7 +9,7 @@
 #include <sched.h>
 
 /* A wait tests the host's requests once in this many polls, and whenever a request has finished. */
-enum { LOOKS_PER_TEST = 8, LOOKS_PER_PROBE = 64, FULL_CREDIT = 16 };
+enum { LOOKS_PER_TEST = 8, LOOKS_PER_PROBE = 64, FULL_CREDIT = 16, MOST_BYPASSES = 16 };
 /* A rank's count of collectives may be wrong after an error, so the wait for it has to end. */
 #define LONGEST_IDLE_ARRIVAL (100 * MILLISECOND)
 /* One call may stand in for each such time, which costs a program about a hundredth at most. */
@@ -316,16 +316,26 @@ static int test_barrier(struct wait *wait)
     return MPI_SUCCESS;
 }
 
+void waits_end_bypasses(void)
+{
+    layer.bypasses = 0;
+    layer.job->face.idle(layer.job->face.idle_argument);
+}
+
+/* A rank that always arrives last never waits, but a program may poll with barriers for a message
+ * that needs this rank's host. The host runs while the neighbours read this rank's first step. */
 int wait_at_barrier(MPI_Comm comm)
 {
     const far_job *job = layer.job;
     struct barrier barrier = {.wait = {.test = test_barrier}, .distance = 1};
     begin_step();
+    if (UNLIKELY(layer.bypasses >= MOST_BYPASSES))
+        waits_end_bypasses();
     if (!test(&barrier.wait))
         stand_in_for_agent(&barrier.wait);
     if (barrier.distance < job->peers.neighbour_count)
         return HOST(Barrier)(comm);
-    layer.has_bypassed_host = true;
+    layer.bypasses++;
     return MPI_SUCCESS;
 }
 

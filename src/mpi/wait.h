@@ -35,6 +35,8 @@ enum { AWAITS_NOBODY = -1, AWAITS_ALL = -2 };
 bool waits_is_world(MPI_Comm comm);
 /* MPI_Barrier on such a communicator, if all its ranks are on one node and call this. */
 int wait_at_barrier(MPI_Comm comm);
+/* Lets the host progress, which such barriers may not have done. */
+void waits_end_bypasses(void);
 
 /* Call this before a blocking collective of the host's. Returns whether wait_for_arrivals may
  * follow. */

@@ -2,6 +2,9 @@
  */
 #include "cases.h"
 
+#include <sched.h>
+#include <stdatomic.h>
+
 enum { ADDS = 20, LONG = 50000 };
 static struct arena arena;
 static long expected;
@@ -107,6 +110,46 @@ static void host_moves_before_a_collective(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* Rank 1 makes no call but barriers, and is the last to arrive at each. Its host must still take
+ * rank 0's message, whose completion ends the loop. */
+static void host_moves_in_barriers_that_do_not_wait(void)
+{
+    enum { MOST_ROUNDS = 1000 };
+    _Atomic int *stage;
+    MPI_Win win;
+    MPI_Aint size;
+    int unit;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Win_allocate_shared(me == 0 ? 2 * sizeof *stage : 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                            &stage, &win);
+    MPI_Win_shared_query(win, 0, &size, &unit, &stage);
+    _Atomic int *arrivals = stage;
+    _Atomic int *last_round = stage + 1;
+    if (me == 0) {
+        *arrivals = 0;
+        *last_round = MOST_ROUNDS;
+    }
+    if (me == 1)
+        MPI_Irecv(message, 1, MPI_INT, 0, 8, MPI_COMM_WORLD, &request);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int round = 1; round <= *last_round; round++) {
+        int is_sent = false;
+        if (me == 0 && round == 2)
+            MPI_Issend(message, 1, MPI_INT, 1, 8, MPI_COMM_WORLD, &request);
+        if (me == 0 && round >= 2)
+            MPI_Test(&request, &is_sent, MPI_STATUS_IGNORE);
+        if (is_sent)
+            *last_round = round;
+        ++*arrivals;
+        while (me == 1 && *arrivals < round * ranks)
+            sched_yield();
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    CHECK(*last_round < MOST_ROUNDS);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Win_free(&win);
+}
+
 /* The other ranks keep rank 0 busy until its collective on a part of the world has ended. */
 static void a_part_of_the_world_awaits_no_others(void)
 {
@@ -164,6 +207,8 @@ void test_waits(void)
         barriers(comms[i]);
     }
     host_moves_before_a_collective();
+    if (!is_networked)
+        host_moves_in_barriers_that_do_not_wait();
     a_part_of_the_world_awaits_no_others();
     settle(arena.win);
     CHECK_EQUAL(*(long *)arena.base, me == ranks - 1 ? expected : 0);

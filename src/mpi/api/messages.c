@@ -224,10 +224,8 @@ INTERPOSE(Mprobe, int from, int tag, COMM, MPI_Message *message, STATUS)
  * such messages, whereas Open MPI's probe does so only after it has looked. */
 static void before_probe(void)
 {
-    if (UNLIKELY(layer.has_bypassed_host) && layer.job) {
-        layer.has_bypassed_host = false;
-        layer.job->face.idle(layer.job->face.idle_argument);
-    }
+    if (UNLIKELY(layer.bypasses > 0) && layer.job)
+        waits_end_bypasses();
 }
 
 INTERPOSE(Iprobe, int from, int tag, COMM, int *found, STATUS)
