@@ -42,7 +42,9 @@ class Code(Case):
             with self.subTest(page=page.name, block=block.splitlines()[0]):
                 if "#include <mpi.h>" in block:
                     if shutil.which("mpicc") and any(BUILD.glob("lib/libfarside-mpi-*")):
-                        output("mpicc", "-Wall", "-Werror", "-fsyntax-only", "-xc", "-", input=block)
+                        # Open MPI's wrapper adds its headers only if an argument names a file.
+                        (self.folder / "mpi.c").write_text(block)
+                        output("mpicc", "-Wall", "-Werror", "-fsyntax-only", self.folder / "mpi.c")
                 elif "#include" in block:
                     self.compile(block, *([] if "main(" in block else ["-c"]))
                 else:
