@@ -11,11 +11,11 @@ enum { BUCKETS = 64 };
 _Static_assert(MAX_BODY % LARGEST_ELEMENT == 0, "a piece holds whole elements");
 
 struct piece {
-    struct link in_bucket;
+    struct link link; /* in a bucket, or among a receive's `uncombined` */
     int process;
     bool continues;
     uint64_t tag;
-    size_t size;
+    size_t size, at;
     char data[];
 };
 
@@ -44,7 +44,7 @@ void mailbox_close(far_job *job)
         return;
     for (int i = 0; i < BUCKETS; i++)
         LIST_EACH (item, &job->mailbox->buckets[i])
-            free(CONTAINER_OF(item, struct piece, in_bucket));
+            free(CONTAINER_OF(item, struct piece, link));
     pthread_mutex_destroy(&job->mailbox->lock);
     free(job->mailbox);
 }
@@ -54,15 +54,37 @@ static struct link *bucket(struct mailbox *mailbox, int process, uint64_t tag)
     return &mailbox->buckets[hash_add(tag, (uint64_t)process) % BUCKETS];
 }
 
+static struct piece *add_piece(struct link *list, const void *bytes, size_t size)
+{
+    struct piece *piece = allocate_or_wait(sizeof *piece + size);
+    piece->size = size;
+    memcpy(piece->data, bytes, size);
+    list_append(list, &piece->link);
+    return piece;
+}
+
+static void combine_at(const struct receive *receive, size_t at, const void *bytes, size_t size)
+{
+    combine(receive->data + at, receive->left + at, bytes, size / element_size(receive->type),
+            receive->type, receive->op);
+}
+
+/* Each thread has its own floating-point environment, such as a rounding mode. So only the poster
+ * combines such elements, or the result would depend on which thread took a piece. */
+static void store(struct receive *receive, size_t at, const void *bytes, size_t size)
+{
+    if (!receive->left)
+        memcpy(receive->data + at, bytes, size);
+    else if (element_is_integer(receive->type) || pthread_equal(receive->poster, pthread_self()))
+        combine_at(receive, at, bytes, size);
+    else
+        add_piece(&receive->uncombined, bytes, size)->at = at;
+}
+
 static void fill(struct receive *receive, const void *bytes, size_t size, bool continues)
 {
-    size_t at = receive->received;
-    bool fits = size > 0 && range_fits(at, size, receive->size);
-    if (fits && receive->left)
-        combine(receive->data + at, receive->left + at, bytes, size / element_size(receive->type),
-                receive->type, receive->op);
-    else if (fits)
-        memcpy(receive->data + at, bytes, size);
+    if (size > 0 && range_fits(receive->received, size, receive->size))
+        store(receive, receive->received, bytes, size);
     receive->received += size;
     /* Relaxed, because the receiver takes the lock in mailbox_withdraw before it reads the data. */
     atomic_store_explicit(&receive->is_done, !continues, memory_order_relaxed);
@@ -83,7 +105,7 @@ static struct receive *find_receive(struct mailbox *mailbox, int process, uint64
 static struct piece *take_piece(struct mailbox *mailbox, int process, uint64_t tag)
 {
     LIST_EACH (item, bucket(mailbox, process, tag)) {
-        struct piece *piece = CONTAINER_OF(item, struct piece, in_bucket);
+        struct piece *piece = CONTAINER_OF(item, struct piece, link);
         if (piece->process == process && piece->tag == tag) {
             list_remove(item);
             return piece;
@@ -101,13 +123,10 @@ void mailbox_deliver(far_job *job, int process, const struct message *message, s
     if (receive) {
         fill(receive, message + 1, size, message->continues);
     } else {
-        struct piece *piece = allocate_or_wait(sizeof *piece + size);
+        struct piece *piece = add_piece(bucket(mailbox, process, message->tag), message + 1, size);
         piece->process = process;
         piece->continues = message->continues != 0;
         piece->tag = message->tag;
-        piece->size = size;
-        memcpy(piece->data, message + 1, size);
-        list_append(bucket(mailbox, process, piece->tag), &piece->in_bucket);
         atomic_fetch_add(&mailbox->arrivals, 1);
     }
     pthread_mutex_unlock(&mailbox->lock);
@@ -117,6 +136,8 @@ void mailbox_deliver(far_job *job, int process, const struct message *message, s
 void mailbox_post(far_job *job, struct receive *receive)
 {
     struct mailbox *mailbox = job->mailbox;
+    receive->poster = pthread_self();
+    list_init(&receive->uncombined);
     pthread_mutex_lock(&mailbox->lock);
     for (struct piece *piece;
          !receive->is_done && (piece = take_piece(mailbox, receive->process, receive->tag));) {
@@ -134,6 +155,11 @@ void mailbox_withdraw(far_job *job, struct receive *receive)
     pthread_mutex_lock(&job->mailbox->lock);
     list_remove(&receive->in_mailbox);
     pthread_mutex_unlock(&job->mailbox->lock);
+    LIST_EACH (item, &receive->uncombined) {
+        struct piece *piece = CONTAINER_OF(item, struct piece, link);
+        combine_at(receive, piece->at, piece->data, piece->size);
+        free(piece);
+    }
 }
 
 bool mailbox_try_take(far_job *job, int process, uint64_t tag, void *data, size_t size,

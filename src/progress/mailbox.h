@@ -22,6 +22,8 @@ struct receive {
     size_t received; /* the sender's size, once it is done; nothing is written beyond `size` */
     _Atomic bool is_done;
     struct link in_mailbox;
+    pthread_t poster;
+    struct link uncombined; /* pieces that other threads have left for the poster to combine */
 };
 
 int mailbox_open(far_job *job);
@@ -31,7 +33,8 @@ void mailbox_close(far_job *job);
 void mailbox_deliver(far_job *job, int process, const struct message *message, size_t size);
 
 /* Receives for the same process and tag are filled in the order of posting. Any thread may write to
- * a receive until mailbox_withdraw, which must follow whether or not it is done. */
+ * a receive until its poster calls mailbox_withdraw, which must follow whether or not it is done.
+ */
 void mailbox_post(far_job *job, struct receive *receive);
 void mailbox_withdraw(far_job *job, struct receive *receive);
 

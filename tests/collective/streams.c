@@ -1,5 +1,7 @@
 /* Collectives back to back with members out of step, on several teams from several threads. */
 #include "cases.h"
+#include <fenv.h>
+#include <float.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -102,6 +104,24 @@ static void check_many_teams(void)
         CHECK_OK(far_team_destroy(teams[i]));
 }
 
+/* The agent keeps the rounding mode that it began with, and takes a late member's messages. */
+static void check_the_callers_rounding(void)
+{
+    enum { COUNT = 40000 };
+    static double source[COUNT], sum[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        source[i] = rank == 0 ? 1 : rank == members - 1 ? DBL_EPSILON / 4 : 0;
+    CHECK_EQUAL(fesetround(FE_UPWARD), 0);
+    for (int round = 0; round < 4; round++) {
+        if (rank == round % members)
+            usleep(10000);
+        CHECK_OK(far_reduce(world, sum, source, COUNT, FAR_DOUBLE, FAR_SUM));
+        for (int i = 0; i < COUNT; i++)
+            CHECK(sum[i] == 1 + DBL_EPSILON);
+    }
+    CHECK_EQUAL(fesetround(FE_TONEAREST), 0);
+}
+
 int main(void)
 {
     job = join_or_skip();
@@ -121,6 +141,7 @@ int main(void)
     check_barriers_hold();
     check_a_run_of_broadcasts();
     check_many_teams();
+    check_the_callers_rounding();
 
     CHECK_OK(far_job_leave(job));
     return 0;
