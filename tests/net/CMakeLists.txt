@@ -61,6 +61,11 @@ network_test(routing.tcp RUN routing ${tcp})
 farside_test_program(net_routing_shmem routing_shmem.c)
 network_test(routing.shmem RUN $<TARGET_FILE:oshrun> -n 16 $<TARGET_FILE:net_routing_shmem> ${tcp}
   FARSIDE_NODE_SIZE=4)
+farside_unit_test(busy_poll SOURCES busy_poll.c ${PROJECT_SOURCE_DIR}/src/progress/busy_poll.c
+  FOLDERS base)
+if(TARGET unit_busy_poll)
+  target_compile_definitions(unit_busy_poll PRIVATE clock_gettime=simulated_clock_gettime)
+endif()
 network_programs(cut_short)
 network_test(cut_short.tcp RUN cut_short listed ${tcp})
 network_test(cut_short.ofi_list RUN cut_short listed ${ofi})
