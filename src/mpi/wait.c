@@ -9,7 +9,8 @@
 #include <sched.h>
 
 /* A wait tests the host's requests once in this many polls, and whenever a request has finished. */
-enum { LOOKS_PER_TEST = 8, LOOKS_PER_PROBE = 64, FULL_CREDIT = 16, MOST_BYPASSES = 16 };
+enum { LOOKS_PER_TEST = 8, LOOKS_PER_PROBE = 64, FULL_CREDIT = 16 };
+enum { QUIET_LOOKS = 1024, MOST_BYPASSES = 16 }; /* of the barrier */
 /* A rank's count of collectives may be wrong after an error, so the wait for it has to end. */
 #define LONGEST_IDLE_ARRIVAL (100 * MILLISECOND)
 /* One call may stand in for each such time, which costs a program about a hundredth at most. */
@@ -22,6 +23,7 @@ static bool is_any_in_transit(void)
 
 static void before_test(void)
 {
+    waits_before_poll();
     if (!is_any_in_transit() || requests_deliver_arrivals())
         return;
     (void)layer_pause(far_job_team(layer.job), 0);
@@ -280,7 +282,7 @@ void wait_for_arrivals(int awaited)
 struct barrier {
     struct wait wait;
     int distance;
-    unsigned turns;
+    unsigned turns, moves, moved_turn;
 };
 
 /* Release pairs with the acquire in test_barrier. */
@@ -308,8 +310,15 @@ static int test_barrier(struct wait *wait)
     wait->is_over = barrier->distance >= size || atomic_load(&job->liveness.deaths) != 0;
     if (wait->is_over)
         return MPI_SUCCESS;
-    /* The host may yield too, so a turn does only one of the two. */
-    if (++barrier->turns % (job->peers.oversubscribed ? 2 : LOOKS_PER_PROBE) == 0)
+    unsigned moves = face_progress_count(job);
+    if (moves != barrier->moves)
+        barrier->moved_turn = barrier->turns;
+    barrier->moves = moves;
+    /* While no operation comes, messages must not wait longer than in the host's own barrier. The
+     * host may yield too, so a turn does only one of the two. */
+    bool is_quiet = ++barrier->turns - barrier->moved_turn > QUIET_LOOKS;
+    if (job->peers.oversubscribed ? barrier->turns % 2 == 0
+                                  : is_quiet || barrier->turns % LOOKS_PER_PROBE == 0)
         job->face.idle(job->face.idle_argument);
     else if (job->peers.oversubscribed)
         sched_yield();

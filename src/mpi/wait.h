@@ -38,6 +38,14 @@ int wait_at_barrier(MPI_Comm comm);
 /* Lets the host progress, which such barriers may not have done. */
 void waits_end_bypasses(void);
 
+/* The host's own barrier takes in a message that was sent before it, and some programs expect one
+ * probe or test to find that. Open MPI's calls make progress only after they have looked. */
+static inline void waits_before_poll(void)
+{
+    if (UNLIKELY(layer.bypasses > 0) && layer.job)
+        waits_end_bypasses();
+}
+
 /* Call this before a blocking collective of the host's. Returns whether wait_for_arrivals may
  * follow. */
 bool waits_count_collective(MPI_Comm comm);

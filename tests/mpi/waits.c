@@ -150,6 +150,30 @@ static void host_moves_in_barriers_that_do_not_wait(void)
     MPI_Win_free(&win);
 }
 
+/* The standard does not promise this, but the hosts' barriers on one node do it. */
+static void one_poll_finds_a_message_from_before_a_barrier(void)
+{
+    for (int round = 0; round < 40; round++) {
+        bool probes = round % 2;
+        int is_found = true;
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (me == 1 && !probes)
+            MPI_Irecv(message, 1, MPI_INT, 0, 9, MPI_COMM_WORLD, &request);
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (me == 0)
+            MPI_Send(message, 1, MPI_INT, 1, 9, MPI_COMM_WORLD);
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (me == 1 && probes) {
+            MPI_Iprobe(0, 9, MPI_COMM_WORLD, &is_found, MPI_STATUS_IGNORE);
+            MPI_Irecv(message, 1, MPI_INT, 0, 9, MPI_COMM_WORLD, &request);
+        } else if (me == 1) {
+            MPI_Testall(1, &request, &is_found, &(MPI_Status){0});
+        }
+        CHECK(is_found);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
 /* The other ranks keep rank 0 busy until its collective on a part of the world has ended. */
 static void a_part_of_the_world_awaits_no_others(void)
 {
@@ -207,8 +231,10 @@ void test_waits(void)
         barriers(comms[i]);
     }
     host_moves_before_a_collective();
-    if (!is_networked)
+    if (!is_networked) {
         host_moves_in_barriers_that_do_not_wait();
+        one_poll_finds_a_message_from_before_a_barrier();
+    }
     a_part_of_the_world_awaits_no_others();
     settle(arena.win);
     CHECK_EQUAL(*(long *)arena.base, me == ranks - 1 ? expected : 0);

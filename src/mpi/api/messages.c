@@ -220,23 +220,15 @@ INTERPOSE(Mprobe, int from, int tag, COMM, MPI_Message *message, STATUS)
                        OBSERVE_HOST(HOST(Mprobe)(from, tag, comm, message, status)));
 }
 
-/* Programs expect one probe to find what was sent before a barrier. The host's own barrier takes in
- * such messages, whereas Open MPI's probe does so only after it has looked. */
-static void before_probe(void)
-{
-    if (UNLIKELY(layer.bypasses > 0) && layer.job)
-        waits_end_bypasses();
-}
-
 INTERPOSE(Iprobe, int from, int tag, COMM, int *found, STATUS)
 {
-    before_probe();
+    waits_before_poll();
     return OBSERVE_HOST(HOST(Iprobe)(from, tag, comm, found, status));
 }
 
 INTERPOSE(Improbe, int from, int tag, COMM, int *found, MPI_Message *message, STATUS)
 {
-    before_probe();
+    waits_before_poll();
     return OBSERVE_HOST(HOST(Improbe)(from, tag, comm, found, message, status));
 }
 
