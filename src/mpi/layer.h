@@ -25,8 +25,9 @@ struct layer {
     _Atomic bool has_stand_in; /* if `is_concurrent`: a waiting thread does the agent's work */
     int indirect_key; /* marks, on all its ranks, a communicator that has had such a window */
     bool counts_collectives; /* all ranks have had such a window together */
-    unsigned bypasses;       /* barriers without the host; see waits_end_bypasses */
-    int world_key;           /* marks MPI_COMM_WORLD and its duplicates */
+    unsigned bypasses;       /* barriers since this rank last made its host progress for them */
+    bool lacks_intake, needs_host_barriers; /* see waits_prepare_first_probe */
+    int world_key;                          /* marks MPI_COMM_WORLD and its duplicates */
     int rank;
 };
 

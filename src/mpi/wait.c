@@ -10,7 +10,9 @@
 
 /* A wait tests the host's requests once in this many polls, and whenever a request has finished. */
 enum { LOOKS_PER_TEST = 8, LOOKS_PER_PROBE = 64, FULL_CREDIT = 16 };
-enum { QUIET_LOOKS = 1024, MOST_BYPASSES = 16 }; /* of the barrier */
+enum { QUIET_LOOKS = 1024, MOST_BYPASSES = 16, MOST_INTAKES = 1024 }; /* of the barrier */
+/* The host may give up the core in each call. */
+#define LONGEST_INTAKE (50 * MILLISECOND)
 /* A rank's count of collectives may be wrong after an error, so the wait for it has to end. */
 #define LONGEST_IDLE_ARRIVAL (100 * MILLISECOND)
 /* One call may stand in for each such time, which costs a program about a hundredth at most. */
@@ -21,9 +23,17 @@ static bool is_any_in_transit(void)
     return UNLIKELY(atomic_load(&requests_in_transit) != 0);
 }
 
+static void end_bypasses(void)
+{
+    layer.bypasses = 0;
+    layer.job->face.idle(layer.job->face.idle_argument);
+}
+
 static void before_test(void)
 {
-    waits_before_poll();
+    /* Open MPI's tests of several requests make progress only after they have looked. */
+    if (UNLIKELY(layer.bypasses > 0))
+        end_bypasses();
     if (!is_any_in_transit() || requests_deliver_arrivals())
         return;
     (void)layer_pause(far_job_team(layer.job), 0);
@@ -325,10 +335,16 @@ static int test_barrier(struct wait *wait)
     return MPI_SUCCESS;
 }
 
-void waits_end_bypasses(void)
+/* Each call of the host takes in at least one message. Barriers order the store before the loads in
+ * wait_at_barrier, and all ranks that make it have begun equally many steps. */
+void waits_prepare_first_probe(void)
 {
-    layer.bypasses = 0;
-    layer.job->face.idle(layer.job->face.idle_argument);
+    int64_t end_ns = clock_ns() + LONGEST_INTAKE;
+    for (int i = 0; i < MOST_INTAKES && clock_ns() < end_ns; i++)
+        end_bypasses();
+    layer.lacks_intake = false;
+    atomic_store_explicit(&layer.job->peers.inboxes->host_barriers_after, own.barrier_steps,
+                          memory_order_relaxed);
 }
 
 /* A rank that always arrives last never waits, but a program may poll with barriers for a message
@@ -339,10 +355,14 @@ int wait_at_barrier(MPI_Comm comm)
     struct barrier barrier = {.wait = {.test = test_barrier}, .distance = 1};
     begin_step();
     if (UNLIKELY(layer.bypasses >= MOST_BYPASSES))
-        waits_end_bypasses();
+        end_bypasses();
     if (!test(&barrier.wait))
         stand_in_for_agent(&barrier.wait);
-    if (barrier.distance < job->peers.neighbour_count)
+    uint64_t after =
+        atomic_load_explicit(&job->peers.inboxes->host_barriers_after, memory_order_relaxed);
+    layer.needs_host_barriers = after != 0 && after < own.barrier_steps;
+    layer.lacks_intake = !layer.needs_host_barriers;
+    if (layer.needs_host_barriers || barrier.distance < job->peers.neighbour_count)
         return HOST(Barrier)(comm);
     layer.bypasses++;
     return MPI_SUCCESS;

@@ -35,16 +35,10 @@ enum { AWAITS_NOBODY = -1, AWAITS_ALL = -2 };
 bool waits_is_world(MPI_Comm comm);
 /* MPI_Barrier on such a communicator, if all its ranks are on one node and call this. */
 int wait_at_barrier(MPI_Comm comm);
-/* Lets the host progress, which such barriers may not have done. */
-void waits_end_bypasses(void);
-
-/* The host's own barrier takes in a message that was sent before it, and some programs expect one
- * probe or test to find that. Open MPI's calls make progress only after they have looked. */
-static inline void waits_before_poll(void)
-{
-    if (UNLIKELY(layer.bypasses > 0) && layer.job)
-        waits_end_bypasses();
-}
+/* A host's barrier on one node takes in the messages that were sent before it, and some programs
+ * expect one probe to find them. So the first probe after wait_at_barrier takes them in, and makes
+ * all ranks return to the host's barrier from their next one on. */
+COLD void waits_prepare_first_probe(void);
 
 /* Call this before a blocking collective of the host's. Returns whether wait_for_arrivals may
  * follow. */

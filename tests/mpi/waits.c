@@ -150,27 +150,37 @@ static void host_moves_in_barriers_that_do_not_wait(void)
     MPI_Win_free(&win);
 }
 
-/* The standard does not promise this, but the hosts' barriers on one node do it. */
-static void one_poll_finds_a_message_from_before_a_barrier(void)
+/* The standard promises neither of the next two, but the hosts' barriers on one node give them. */
+static void one_test_finds_a_message_from_before_a_barrier(void)
 {
-    for (int round = 0; round < 40; round++) {
-        bool probes = round % 2;
-        int is_found = true;
+    for (int round = 0; round < 20; round++) {
+        int is_done;
         MPI_Request request = MPI_REQUEST_NULL;
-        if (me == 1 && !probes)
+        if (me == 1)
             MPI_Irecv(message, 1, MPI_INT, 0, 9, MPI_COMM_WORLD, &request);
         MPI_Barrier(MPI_COMM_WORLD);
         if (me == 0)
             MPI_Send(message, 1, MPI_INT, 1, 9, MPI_COMM_WORLD);
         MPI_Barrier(MPI_COMM_WORLD);
-        if (me == 1 && probes) {
-            MPI_Iprobe(0, 9, MPI_COMM_WORLD, &is_found, MPI_STATUS_IGNORE);
-            MPI_Irecv(message, 1, MPI_INT, 0, 9, MPI_COMM_WORLD, &request);
-        } else if (me == 1) {
-            MPI_Testall(1, &request, &is_found, &(MPI_Status){0});
-        }
-        CHECK(is_found);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Testall(1, &request, &is_done, &(MPI_Status){0});
+        CHECK(is_done);
+    }
+}
+
+/* Only one rank probes, and the others must change their barriers with it. */
+static void one_probe_finds_the_last_message_from_before_a_barrier(void)
+{
+    enum { TAGS = 12 };
+    for (int round = 0; round < 20; round++) {
+        int is_found = true;
+        for (int tag = 0; tag < TAGS && me == 0; tag++)
+            MPI_Send(message, 1, MPI_INT, 1, tag, MPI_COMM_WORLD);
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (me == 1)
+            MPI_Iprobe(0, TAGS - 1, MPI_COMM_WORLD, &is_found, MPI_STATUS_IGNORE);
+        CHECK(is_found || (ranks > 2 && round > 0)); /* the host's own may hear only from others */
+        for (int tag = 0; tag < TAGS && me == 1; tag++)
+            MPI_Recv(message, 1, MPI_INT, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
 }
 
@@ -233,7 +243,9 @@ void test_waits(void)
     host_moves_before_a_collective();
     if (!is_networked) {
         host_moves_in_barriers_that_do_not_wait();
-        one_poll_finds_a_message_from_before_a_barrier();
+        one_test_finds_a_message_from_before_a_barrier();
+        one_probe_finds_the_last_message_from_before_a_barrier();
+        barriers(comms[1]);
     }
     a_part_of_the_world_awaits_no_others();
     settle(arena.win);

@@ -35,6 +35,8 @@ static int finish(MPI_Comm comm, int key, void *value, void *extra)
 {
     (void)comm, (void)key, (void)value, (void)extra;
     report_print();
+    layer.lacks_intake = layer.needs_host_barriers = false;
+    layer.bypasses = 0;
     if (layer.job) {
         layer_name_call("MPI_Finalize");
         layer.observers = NULL;

@@ -222,13 +222,15 @@ INTERPOSE(Mprobe, int from, int tag, COMM, MPI_Message *message, STATUS)
 
 INTERPOSE(Iprobe, int from, int tag, COMM, int *found, STATUS)
 {
-    waits_before_poll();
+    if (UNLIKELY(layer.lacks_intake))
+        waits_prepare_first_probe();
     return OBSERVE_HOST(HOST(Iprobe)(from, tag, comm, found, status));
 }
 
 INTERPOSE(Improbe, int from, int tag, COMM, int *found, MPI_Message *message, STATUS)
 {
-    waits_before_poll();
+    if (UNLIKELY(layer.lacks_intake))
+        waits_prepare_first_probe();
     return OBSERVE_HOST(HOST(Improbe)(from, tag, comm, found, message, status));
 }
 
@@ -259,7 +261,9 @@ static NOINLINE int observe_barrier(MPI_Comm comm)
 static NOINLINE int barrier_beside_windows(MPI_Comm comm)
 {
     if (layer.counts_collectives && layer.job->peers.map.node_count == 1 && waits_is_world(comm))
-        return wait_at_barrier(comm);
+        return layer.needs_host_barriers && waits_count_collective(comm)
+                   ? AWAIT_ARRIVALS(AWAITS_ALL, HOST(Barrier)(comm))
+                   : wait_at_barrier(comm);
     void *nothing;
     int has_had_indirect = false;
     MPI_Request request;

@@ -22,9 +22,10 @@ struct inbox {
     _Alignas(CACHE_PAIR) struct cma_gate gate;
     _Atomic uint32_t nearest_cards; /* see net/setup.c */
     _Atomic bool is_helping; /* a neighbour is sharing a copy with this process; see by_cma.c */
-    _Atomic uint32_t trial_verdict;                         /* see net/reach.c */
-    _Alignas(CACHE_PAIR) _Atomic bool has_traffic;          /* see core/traffic.h */
-    uint64_t header_table;                                  /* see core/region.h */
+    _Atomic uint32_t trial_verdict;                /* see net/reach.c */
+    _Alignas(CACHE_PAIR) _Atomic bool has_traffic; /* see core/traffic.h */
+    uint64_t header_table;                         /* see core/region.h */
+    _Atomic uint64_t host_barriers_after;          /* in the node's first inbox; see mpi/wait.c */
     _Alignas(CACHE_PAIR) _Atomic uint64_t host_collectives; /* see mpi/wait.c */
     _Atomic uint64_t barrier_steps;                         /* the same */
     _Atomic uint64_t lowest_notice; /* of the node, in its first inbox; see departure.c */
