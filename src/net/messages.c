@@ -119,6 +119,11 @@ bool net_is_stream(const far_job *job, int process)
     return !is_neighbour(&job->peers, process) && network_to(job, process)->module->uncork;
 }
 
+bool net_takes_runs(const far_job *job, int process)
+{
+    return !is_neighbour(&job->peers, process) && network_to(job, process)->ports->port->takes_runs;
+}
+
 void net_send_corked(far_job *job, int process, struct message *message, size_t size)
 {
     send_or_keep(job, process, message, size, true);
@@ -130,7 +135,7 @@ void net_send_run(far_job *job, int process, const struct split_message *run, in
     tsan_message_sent(job);
     for (int i = 0; i < count; i++)
         sign(job, process, run[i].head);
-    if (net_is_stream(job, process) && !net_is_backlogged(job, process) &&
+    if (net_takes_runs(job, process) && !net_is_backlogged(job, process) &&
         !job_is_dead(job, process) && !network_is_left_to_agent(job))
         taken = (job_is_outsider(job, process) ? outside_send_run : network_send_run)(job, process,
                                                                                       run, count);

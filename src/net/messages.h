@@ -12,8 +12,9 @@ void net_close(far_job *job);
 /* Fills in the secret and sender, and copies the message. It never waits or fails: a message to a
  * dead process is dropped. */
 void net_send(far_job *job, int process, struct message *message, size_t size);
-/* Whether a stream leads to the process, so that the next two calls spare system calls. */
+/* Whether net_send_corked, or net_send_run, spares system calls on the way to the process. */
 bool net_is_stream(const far_job *job, int process);
+bool net_takes_runs(const far_job *job, int process);
 /* Like net_send, but the message may wait until the next that is sent through its port without
  * this call. The caller must see to it that there is one. */
 void net_send_corked(far_job *job, int process, struct message *message, size_t size);

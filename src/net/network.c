@@ -6,6 +6,7 @@
 #include "net/card.h"
 #include "net/heartbeat_state.h"
 #include "net/registration.h"
+#include "transport/run.h"
 
 enum { EVENTS_AT_ONCE = 16 };
 
@@ -57,7 +58,10 @@ int network_send_run(far_job *job, int process, const struct split_message *run,
     int taken = job->network->module->send_run(port_state->port, process, run, count);
     tsan_ignore_end();
     *next_out = (uint16_t)(*next_out + taken);
+    bool needs_polling = port_state->port->needs_polling;
     port_unlock(port_state);
+    if (needs_polling)
+        network_alert_agent(job);
     return taken;
 }
 
@@ -123,6 +127,15 @@ static void arrive(far_job *job, const struct message *message, size_t size, del
     keep_early(network, message, size);
 }
 
+static NOINLINE void arrive_packed(far_job *job, const struct port_event *event,
+                                   deliver_fn *deliver)
+{
+    size_t offset = 0;
+    size_t size;
+    for (const void *message; (message = run_unpack(event->data, event->size, &offset, &size));)
+        arrive(job, message, size, deliver);
+}
+
 /* Without `deliver`, the module keeps the messages for a later poll. */
 static int poll_port(far_job *job, struct port_state *port_state, deliver_fn *deliver)
 {
@@ -155,7 +168,10 @@ static int poll_port(far_job *job, struct port_state *port_state, deliver_fn *de
     for (const struct port_event *event = events; event < events + count; event++) {
         if (event->kind == PORT_ARRIVED && deliver) {
             bool was_corked = network_cork_replies(network, event + 1, events + count);
-            arrive(job, event->data, event->size, deliver);
+            if (event->size > MAX_MESSAGE)
+                arrive_packed(job, event, deliver);
+            else
+                arrive(job, event->data, event->size, deliver);
             network_uncork_replies(network, was_corked);
         } else if (event->kind == PORT_LOST) {
             heartbeat_lose(job, event->process);

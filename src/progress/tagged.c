@@ -48,7 +48,7 @@ static NOINLINE size_t send_long(far_job *job, int process, uint64_t tag, const 
 {
     struct message heads[LONGEST_RUN];
     struct split_message run[LONGEST_RUN];
-    int most = net_is_stream(job, process) ? LONGEST_RUN : 1;
+    int most = net_takes_runs(job, process) ? LONGEST_RUN : 1;
     int count = 0;
     size_t sent = 0;
     for (size_t part; count < most && sent < size; count++, sent += part) {

@@ -11,7 +11,7 @@
 #include <farside.h>
 #include <sys/uio.h>
 
-enum { MODULE_VERSION = 6, MAX_KEY = 512, MAX_BLOCKS = 1000 };
+enum { MODULE_VERSION = 7, MAX_KEY = 512, MAX_BLOCKS = 1000 };
 
 struct port_request {
     const char *interface; /* a card or an interface, or NULL for the module's choice */
@@ -43,6 +43,8 @@ struct port {
     /* A card carries out transfers and checks their keys, with no help from the peer's process. So
      * regions stay registered, and every port may transfer. */
     bool has_card;
+    bool takes_runs;           /* see `send_run` */
+    bool needs_polling;        /* set by `send_run`, where `send` would return PORT_NEEDS_POLLING */
     enum card_atomics atomics; /* NONE if the library would emulate them on a processor */
     /* Set by net/ during a send, if the module has `uncork`. The message may wait for the next that
      * is sent without this, or for `uncork`. */
@@ -106,9 +108,10 @@ struct module {
     /* Copies the message, of at most MAX_MESSAGE bytes. Messages may overtake each other. */
     int (*send)(struct port *port, int process, const void *address, const void *message,
                 size_t size);
-    /* Optional, as a pair, for a stream, where a send costs as much as copying tens of kilobytes.
-     * `send_run` returns how many of the messages it has taken, and `send` is given the others. */
+    /* Optional, for a stream, where a send costs as much as copying tens of kilobytes. */
     void (*uncork)(struct port *port);
+    /* For a port that `takes_runs`. Returns how many of the messages it has taken, and `send` is
+     * given the others. They may arrive packed in one event, as transport/run.h describes. */
     int (*send_run)(struct port *port, int process, const struct split_message *run, int count);
     /* Returns how many events it wrote. */
     int (*poll)(struct port *port, struct port_event *events, int limit);

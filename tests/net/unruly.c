@@ -42,6 +42,8 @@ static size_t liveness(size_t sides)
 static int open_port(const struct port_request *request, struct port **port)
 {
     int status = real.open(request, port);
+    if (status == FAR_OK)
+        (*port)->takes_runs = false; /* so that each message is shuffled and forged by itself */
     if (status == FAR_OK && !request->first)
         first = *port;
     return status;

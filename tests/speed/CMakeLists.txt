@@ -27,6 +27,12 @@ count_test(batched -- $<TARGET_FILE:speed_core> batched ENV ${way_agent})
 farside_test_program(speed_sends sends.c $<TARGET_OBJECTS:support_troupe>)
 set_target_properties(speed_sends PROPERTIES ENABLE_EXPORTS ON)
 farside_test(speed.sends COMMAND speed_sends ENV FARSIDE_TRANSPORT=tcp LABELS network)
+foreach(library ofi ucx)
+  if(TARGET farside_${library})
+    farside_test(speed.sends.${library} COMMAND speed_sends library ENV ${way_${library}1}
+      LABELS network)
+  endif()
+endforeach()
 
 if(test_mpi)
   mpi_program(speed_mpi "farside-mpi-${test_mpi};mpi_${test_mpi}" mpi.c)

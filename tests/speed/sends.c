@@ -1,6 +1,6 @@
 /* The system calls with which an operation and its reply leave over TCP, and the bytes that the
  * kernel takes straight from a put's buffer. The best of many runs counts, since a ping or a late
- * thread can only add calls. */
+ * thread can only add calls. With an argument, the transport is a library, which copies a put. */
 #include "support/troupe.h"
 
 #include <sys/mman.h>
@@ -55,14 +55,18 @@ static const struct row {
     {"get", get, 8, 1, 1}, {"get", get, 64 * KIB, 1, 2}, {"accumulate", accumulate, 64 * KIB, 2, 1},
 };
 
-static bool run_is_within(const struct row *row)
+static bool sends_are_within(const struct row *row)
 {
     sends[ORIGIN] = sends[TARGET] = uncopied = 0;
     CHECK_OK(row->post(row->size));
     CHECK_OK(far_flush(NULL, world, TARGET));
     CHECK(sends[ORIGIN] > 0 && sends[TARGET] > 0);
-    return sends[ORIGIN] <= row->origins_sends && sends[TARGET] <= row->targets_sends &&
-           (row->post != put || uncopied + BATCH > row->size);
+    return sends[ORIGIN] <= row->origins_sends && sends[TARGET] <= row->targets_sends;
+}
+
+static bool run_is_within(const struct row *row)
+{
+    return sends_are_within(row) && (row->post != put || uncopied + BATCH > row->size);
 }
 
 /* A put that follows the other's, with no flush and no wait between them, asks for no reply. */
@@ -97,12 +101,26 @@ static void member(void)
     leave();
 }
 
-int main(void)
+static void member_over_library(void)
 {
+    void *memory;
+    join();
+    CHECK_OK(far_region_allocate(world, SIZE, NULL, &memory, &region));
+    for (size_t size = 8; size <= 64 * KIB && rank == ORIGIN; size *= 2)
+        for (int run = 1; !sends_are_within(&(struct row){"put", put, size, 1, 1}); run++)
+            if (run == RUNS)
+                FAIL("a put of %zu bytes took %zu sends, and its reply %zu", size, sends[ORIGIN],
+                     sends[TARGET]);
+    leave();
+}
+
+int main(int count, char **arguments)
+{
+    (void)arguments;
     sends =
         mmap(NULL, 2 * sizeof *sends, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(sends != MAP_FAILED);
     setenv("FARSIDE_NODE_SIZE", "1", 1);
-    troupe_run(2, member, NOBODY);
+    troupe_run(2, count > 1 ? member_over_library : member, NOBODY);
     return 0;
 }

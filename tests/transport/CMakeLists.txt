@@ -7,6 +7,11 @@ target_include_directories(transport_ranking PRIVATE ${PROJECT_SOURCE_DIR}/tests
 target_link_libraries(transport_ranking PRIVATE farside_parts)
 farside_test(transport.ranking COMMAND transport_ranking LABELS network)
 
+add_executable(transport_packing packing.c)
+target_include_directories(transport_packing PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(transport_packing PRIVATE farside_parts)
+farside_test(transport.packing COMMAND transport_packing LABELS network)
+
 # A program that loads one module by itself.
 function(module_program module)
   set(program transport_${module}_module)
@@ -106,6 +111,7 @@ network_test(refusal.disagreement RUN choice refused 0:FARSIDE_TRANSPORT=ofi 1:F
 network_test(refusal.provider RUN choice refused 1:FI_PROVIDER=absent FI_PROVIDER=absent ${ofi})
 network_test(refusal.providers_differ RUN choice refused 1:FI_PROVIDER=sockets "no network" ${ofi})
 network_test(refusal.ucx_transports RUN choice refused UCX_TLS=self ${ucx} UCX_TLS=self)
+network_test(refusal.ucx_segments RUN choice refused 1:UCX_TCP_RX_SEG_SIZE=64k "no network" ${ucx})
 network_test(refusal.interface RUN choice refused "Tried tcp" FARSIDE_INTERFACE=absent0
   ENV FARSIDE_INTERFACE=absent0)
 network_test(refusal.no_libfabric RUN choice refused "install libfabric" ${ofi}

@@ -49,6 +49,7 @@ static COLD int make_lane(far_context *context, int process)
     lane->port = is_outsider || is_neighbour(&job->peers, process) ? 0 : port_of(context);
     lane->window = is_neighbour(&job->peers, process) ? NODE_WINDOW : NETWORK_WINDOW;
     lane->is_stream = net_is_stream(job, process);
+    lane->takes_runs = net_takes_runs(job, process);
     lane->waits_at_last_send = this_thread.waits - 1;
     lane->pendings_end = &lane->pendings;
     list_init(&lane->in_busy);
@@ -356,7 +357,7 @@ size_t lane_append_uncopied(struct lane *lane, struct command command, const voi
                             size_t size, const struct pending *report)
 {
     size_t count = min_size((size - 1) / MAX_COMMAND_SIZE, LONGEST_RUN - 1);
-    if (!lane->is_stream || count < (lane_is_complete(lane) ? 1 : LEAST_UNCOPIED_IN_STREAM) ||
+    if (!lane->takes_runs || count < (lane_is_complete(lane) ? 1 : LEAST_UNCOPIED_IN_STREAM) ||
         network_is_left_to_agent(lane->context->job))
         return 0;
     if (!is_paced(lane, report))

@@ -70,7 +70,7 @@ struct lane {
     bool is_to_report; /* it is among the network's `lanes_to_report` */
     struct lane *next_to_report;
     struct lane_route route;
-    bool is_stream; /* see net_is_stream */
+    bool is_stream, takes_runs; /* see net_is_stream */
     struct uncopied uncopied;
 };
 

@@ -15,7 +15,6 @@ enum { LEAST_AVERAGE_BLOCK = 4096 };
 /* rxm's shared receive queue has as many buffers as the queues of so many connections. */
 enum { CONNECTIONS_PER_SRX = 32 };
 #define USE_SRX "FI_OFI_RXM_USE_SRX"
-#define BUFFERS_SIZE ((size_t)(SEND_SLOTS + RECEIVE_SLOTS) * SLOT_SIZE)
 
 /* Returns on failure, and keeps the text of the call for the error message. */
 #define STEP(call)            \
@@ -26,6 +25,21 @@ enum { CONNECTIONS_PER_SRX = 32 };
             return result_;   \
         }                     \
     } while (0)
+
+static size_t longest_message(const struct ofi_port *port)
+{
+    return port->port.takes_runs ? MAX_PACKED_RUN : MAX_MESSAGE;
+}
+
+static size_t slot_size(const struct ofi_port *port)
+{
+    return round_up(longest_message(port), 4 * KIB);
+}
+
+static size_t buffers_size(const struct ofi_port *port)
+{
+    return COUNT_OF(port->slots) * slot_size(port);
+}
 
 static int register_with_a_key(struct ofi_port *port, void *base, size_t size, uint64_t access,
                                struct fid_mr **registration)
@@ -111,7 +125,7 @@ void ofi_post_receives(struct ofi_port *port)
 {
     LIST_EACH (item, &port->unposted) {
         struct slot *slot = CONTAINER_OF(item, struct slot, link);
-        if (fi_recv(port->endpoint, slot->buffer, MAX_MESSAGE, port->buffers_descriptor,
+        if (fi_recv(port->endpoint, slot->buffer, longest_message(port), port->buffers_descriptor,
                     FI_ADDR_UNSPEC, &slot->context) != 0)
             return;
         list_remove(item);
@@ -180,7 +194,7 @@ static int open_endpoint(struct ofi_port *port, const char **step)
     if (port->port.has_card || (has_rma && port->port.is_tcp))
         port->port.largest_transfer = port->info->ep_attr->max_msg_size;
     if (port->info->domain_attr->mr_mode & FI_MR_LOCAL) {
-        STEP(ofi_register(port, port->buffers, BUFFERS_SIZE, FI_SEND | FI_RECV,
+        STEP(ofi_register(port, port->buffers, buffers_size(port), FI_SEND | FI_RECV,
                           &port->buffers_registration));
         port->buffers_descriptor = fi_mr_desc(port->buffers_registration);
     }
@@ -199,9 +213,10 @@ static struct ofi_port *new_port(const struct port_request *request, const struc
     list_init(&port->lists);
     port->info = fi_dupinfo(info);
     sparse_init(&port->known, request->processes, sizeof(struct known_peer));
+    port->port.takes_runs = provider_takes_runs(info);
     /* Pages of their own, which take memory only once they are used. */
     void *buffers =
-        mmap(NULL, BUFFERS_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, buffers_size(port), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     port->buffers = buffers == MAP_FAILED ? NULL : buffers;
     if (!port->info || !port->buffers) {
         ofi_close(&port->port);
@@ -210,7 +225,7 @@ static struct ofi_port *new_port(const struct port_request *request, const struc
     for (size_t i = 0; i < COUNT_OF(port->slots); i++) {
         struct slot *slot = &port->slots[i];
         slot->kind = i < SEND_SLOTS ? SLOT_SEND : SLOT_RECEIVE;
-        slot->buffer = port->buffers + i * SLOT_SIZE;
+        slot->buffer = port->buffers + i * slot_size(port);
         if (slot->kind == SLOT_SEND || !request->first)
             list_append(slot->kind == SLOT_SEND ? &port->idle_sends : &port->unposted, &slot->link);
     }
@@ -308,7 +323,7 @@ void ofi_close(struct port *any_port)
     CLOSE(port->domain);
     CLOSE(port->fabric);
     if (port->buffers)
-        munmap(port->buffers, BUFFERS_SIZE);
+        munmap(port->buffers, buffers_size(port));
     fi_freeinfo(port->info);
     sparse_free(&port->known);
     free(port);

@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/sparse.h"
 #include "transport/module.h"
+#include "transport/run.h"
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -13,10 +14,8 @@
 /* Wait sets are needed at run time with 1.17, whichever headers these are. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-enum { SEND_SLOTS = USUAL_SENDS, RECEIVE_SLOTS = 48, SLOT_SIZE = 16384, MAX_ADDRESS = 256 };
+enum { SEND_SLOTS = USUAL_SENDS, RECEIVE_SLOTS = 48, MAX_ADDRESS = 256 };
 enum { BLOCKS_IN_PART = 4 }; /* the limit of the providers over TCP */
-
-_Static_assert((int)MAX_MESSAGE <= (int)SLOT_SIZE, "a slot holds any message");
 
 /* An operation that the provider has been given. */
 struct slot {
@@ -24,6 +23,7 @@ struct slot {
     enum { SLOT_SEND, SLOT_RECEIVE, SLOT_EXTRA_SEND, SLOT_TRANSFER, SLOT_LIST_PART } kind;
     int process;
     char *buffer;
+    int messages;     /* in a send */
     size_t size;      /* of a message that is held */
     struct link link; /* among the idle sends, the receives to post or held, or those on the heap */
     struct fid_mr *registration;
@@ -46,7 +46,7 @@ struct list_transfer {
 struct known_peer {
     fi_addr_t entry; /* in the port's `peers` */
     bool is_entered;
-    uint8_t sends; /* that are unfinished */
+    uint8_t sends; /* how many messages are unfinished */
 };
 
 struct ofi_port {
@@ -96,6 +96,7 @@ ssize_t ofi_post_atomic(struct ofi_port *port, struct slot *slot, fi_addr_t peer
 int providers_find(const struct port_request *request, struct fi_info **found);
 bool provider_has_rma(const struct fi_info *info);
 bool provider_is_tcp(const struct fi_info *info);
+bool provider_takes_runs(const struct fi_info *info);
 bool provider_has_card(const struct fi_info *info, struct fid_ep *endpoint);
 /* Whether a transfer to a dead peer ends by itself, and cannot be stopped sooner. */
 bool provider_ends_transfers(const struct fi_info *info);

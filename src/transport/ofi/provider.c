@@ -45,6 +45,14 @@ bool provider_is_tcp(const struct fi_info *info)
     return grade == SOCKETS || grade == LAYERED_SOCKETS;
 }
 
+/* Under rxm, a message of more than 16 KiB would be cut up again. */
+bool provider_takes_runs(const struct fi_info *info)
+{
+    return grade_of_name(info->fabric_attr->prov_name) == SOCKETS &&
+           info->ep_attr->max_msg_size >= MAX_PACKED_RUN &&
+           !(info->domain_attr->mr_mode & FI_MR_LOCAL);
+}
+
 /* The options are those of libfabric 1.18, which older headers lack. Before it, efa emulated every
  * write. */
 static bool efa_emulates_nothing(struct fid_ep *endpoint)

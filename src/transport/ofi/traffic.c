@@ -28,9 +28,11 @@ static int find_peer(struct ofi_port *port, int process, const void *address, fi
     return FAR_OK;
 }
 
-static uint8_t *sends_to(struct ofi_port *port, int process)
+static void count_sends(struct ofi_port *port, int process, int change)
 {
-    return &((struct known_peer *)sparse_find(&port->known, process))->sends;
+    struct known_peer *known = sparse_find(&port->known, process);
+    known->sends = (uint8_t)(known->sends + change);
+    port->sends += change;
 }
 
 static void free_slot(struct slot *slot)
@@ -64,12 +66,37 @@ static struct slot *take_send_slot(struct ofi_port *port, size_t size)
 
 static void end_send(struct ofi_port *port, struct slot *slot)
 {
-    port->sends--;
-    --*sends_to(port, slot->process);
+    count_sends(port, slot->process, -slot->messages);
     if (slot->kind == SLOT_SEND)
         list_append(&port->idle_sends, &slot->link);
     else
         free_slot(slot);
+}
+
+/* Sends one message as it is, or several packed. */
+static int post_send(struct ofi_port *port, int process, const struct split_message *run, int count,
+                     size_t size)
+{
+    const struct known_peer *known = sparse_find(&port->known, process);
+    struct slot *slot = port_may_send(known->sends + count - 1, port->sends + count - 1)
+                            ? take_send_slot(port, size)
+                            : NULL;
+    if (!slot)
+        return FAR_ERR_BUSY;
+    slot->process = process;
+    slot->messages = count;
+    count_sends(port, process, count);
+    if (count == 1)
+        memcpy(slot->buffer, run->head, size);
+    else
+        run_pack(slot->buffer, run, count);
+    void *descriptor =
+        slot->registration ? fi_mr_desc(slot->registration) : port->buffers_descriptor;
+    ssize_t result =
+        fi_send(port->endpoint, slot->buffer, size, descriptor, known->entry, &slot->context);
+    if (result != 0)
+        end_send(port, slot);
+    return status_of(result);
 }
 
 static int send_message(struct port *any_port, int process, const void *address,
@@ -82,20 +109,21 @@ static int send_message(struct port *any_port, int process, const void *address,
         return found;
     if (size <= port->info->tx_attr->inject_size && !any_port->closes_soon)
         return status_of(fi_inject(port->endpoint, message, size, peer));
-    struct slot *slot =
-        port_may_send(*sends_to(port, process), port->sends) ? take_send_slot(port, size) : NULL;
-    if (!slot)
-        return FAR_ERR_BUSY;
-    slot->process = process;
-    port->sends++;
-    ++*sends_to(port, process);
-    memcpy(slot->buffer, message, size);
-    void *descriptor =
-        slot->registration ? fi_mr_desc(slot->registration) : port->buffers_descriptor;
-    ssize_t result = fi_send(port->endpoint, slot->buffer, size, descriptor, peer, &slot->context);
-    if (result != 0)
-        end_send(port, slot);
-    return status_of(result);
+    return post_send(port, process, &(struct split_message){.head = (void *)message}, 1, size);
+}
+
+static int send_run(struct port *any_port, int process, const struct split_message *run, int count)
+{
+    struct ofi_port *port = ofi_port_of(any_port);
+    const struct known_peer *known = sparse_find(&port->known, process);
+    int taken = 0;
+    for (int part; known && known->is_entered && taken < count; taken += part) {
+        part = (int)min_size((size_t)(count - taken), MOST_PACKED);
+        size_t size = run_size(run + taken, part);
+        if (size == 0 || post_send(port, process, run + taken, part, size) != FAR_OK)
+            break;
+    }
+    return taken;
 }
 
 static struct slot *new_transfer(struct ofi_port *port, int process, void *token)
@@ -395,6 +423,7 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .open = ofi_open,
     .close = ofi_close,
     .send = send_message,
+    .send_run = send_run,
     .poll = poll_port,
     .arm = arm,
     .is_sending = is_sending,

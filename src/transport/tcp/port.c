@@ -124,6 +124,7 @@ int port_open(const struct port_request *request, struct port **result)
         port->address = tcp_port_of(request->first)->address;
     port->borrows_sockets = request->borrows_sockets;
     port->port.is_tcp = !request->first;
+    port->port.takes_runs = true;
     port->port.largest_transfer = request->first ? 0 : SIZE_MAX;
     port->port.descriptor = epoll_create1(EPOLL_CLOEXEC);
     int status = port->port.descriptor < 0 ? refuse(request) : FAR_OK;

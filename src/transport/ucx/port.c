@@ -12,6 +12,7 @@
 #include <ucs/debug/log_def.h>
 
 #define CLOSE_WITHIN SECOND
+#define RX_SEG_SIZE "UCX_TCP_RX_SEG_SIZE"
 #define FORK_INIT "UCX_IB_FORK_INIT"
 #define RELAXED_ORDERING "UCX_IB_PCI_RELAXED_ORDERING"
 
@@ -28,7 +29,7 @@ static ucs_status_t on_message(void *argument, const void *header, size_t header
 {
     struct ucx_port *port = argument;
     (void)header;
-    if (header_size != 0 || size > MAX_MESSAGE || about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)
+    if (header_size != 0 || size > MAX_PACKED_RUN || about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)
         return UCS_OK; /* no member sends such a thing */
     struct arrival *arrival;
     /* UCX cannot deliver the message again later, so wait until there is memory for it. */
@@ -230,7 +231,8 @@ static bool find_network(struct ucx_port *port, bool needs_hardware)
     ucp_context_print_info(port->context, stream);
     fclose(stream);
     const char *found = NULL;
-    bool is_fit = report && !(needs_hardware && strstr(report, " tcp/"));
+    port->has_tcp = report && strstr(report, " tcp/");
+    bool is_fit = report && !(needs_hardware && port->has_tcp);
     for (size_t i = 0; is_fit && !found && i < COUNT_OF(kinds); i++) {
         found = strstr(report, kinds[i].name);
         port->port.largest_transfer = kinds[i].has_rma ? SIZE_MAX : 0;
@@ -244,19 +246,28 @@ static bool find_network(struct ucx_port *port, bool needs_hardware)
     return found != NULL;
 }
 
-/* Over TCP, UCX would send each message in two segments of 8 KiB, with a system call for each. It
- * reads the variable as it makes a worker, and warns of it unless TCP is used. */
+/* Over TCP, UCX would cut a message into segments of 8 KiB, and a packed run into ones of 64 KiB,
+ * with a system call for each. It reads the variables as it makes a worker, and warns of them
+ * unless TCP is used. */
 static ucs_status_t create_worker(struct ucx_port *port, const ucp_worker_params_t *wishes)
 {
-    _Static_assert(MAX_MESSAGE + 256 <= 16 * KIB, "a segment holds any message and its headers");
-    if (!starts_with(port->port.device, "tcp/") || getenv("UCX_TCP_RX_SEG_SIZE"))
+    _Static_assert(MAX_MESSAGE + 256 <= 16 * KIB && MAX_PACKED_RUN + 256 <= 80 * KIB,
+                   "a segment holds what is sent, and its headers");
+    /* UCX takes the peer's receive segment to be as long as its own, so the name says when that is
+     * not Farside's. */
+    const char *asked = port->has_tcp ? getenv(RX_SEG_SIZE) : NULL;
+    if (asked)
+        snprintf(port->port.name, sizeof port->port.name, "UCP with " RX_SEG_SIZE "=%.16s", asked);
+    if (!port->has_tcp || asked)
         return ucp_worker_create(port->context, wishes, &port->worker);
+    port->port.takes_runs = starts_with(port->port.device, "tcp/");
     struct environment *before = environment_save();
     if (!before)
         return UCS_ERR_NO_MEMORY;
-    ucs_status_t status = environment_set_default("UCX_TCP_TX_SEG_SIZE=16k")
-                              ? ucp_worker_create(port->context, wishes, &port->worker)
-                              : UCS_ERR_NO_MEMORY;
+    bool are_set = environment_set_default("UCX_TCP_TX_SEG_SIZE=16k") &&
+                   environment_set_default(RX_SEG_SIZE "=80k");
+    ucs_status_t status =
+        are_set ? ucp_worker_create(port->context, wishes, &port->worker) : UCS_ERR_NO_MEMORY;
     environment_restore(before);
     return status;
 }
@@ -408,6 +419,7 @@ void ucx_close(struct port *any_port)
     ucx_free_all(&port->arrived);
     ucx_free_all(&port->delivered);
     free(port->spare_send);
+    free(port->spare_run);
     sparse_free(&port->peer_of);
     free(port);
 }

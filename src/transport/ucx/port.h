@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/sparse.h"
 #include "transport/module.h"
+#include "transport/run.h"
 #include <ucp/api/ucp.h>
 
 enum { ACTIVE_MESSAGE_ID = 1, KEPT_KEYS = 64 };
@@ -24,6 +25,7 @@ struct unfinished {
     struct peer *peer;
     void *request, *flush; /* NULL once done */
     ucs_status_t status;
+    int messages;    /* in a send */
     struct key *key; /* this and the token are a transfer's */
     void *token;
     uint64_t message[];
@@ -39,6 +41,7 @@ struct ucx_port {
     struct port port;
     ucp_context_h context;
     bool owns_context;
+    bool has_tcp;      /* among its transports */
     bool lacks_events; /* one of its transports never signals the worker's descriptor */
     ucp_worker_h worker;
     ucp_address_t *address;
@@ -47,7 +50,7 @@ struct ucx_port {
     struct link sends, transfers;
     struct link keys;
     int send_count, key_count;
-    struct unfinished *spare_send;
+    struct unfinished *spare_send, *spare_run;
     struct link arrived, delivered;
 };
 

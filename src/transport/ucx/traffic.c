@@ -29,37 +29,62 @@ static bool has_ended(struct unfinished *unfinished, void **request)
     return true;
 }
 
-static int send_message(struct port *any_port, int process, const void *address,
-                        const void *message, size_t size)
+/* Sends one message as it is, or several packed. */
+static int post_send(struct peer *peer, const struct split_message *run, int count, size_t size)
 {
     static const ucp_request_param_t eagerly = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
         .flags = UCP_AM_SEND_FLAG_EAGER,
         .memory_type = UCS_MEMORY_TYPE_HOST,
     };
-    struct ucx_port *port = ucx_port_of(any_port);
-    struct peer *peer;
-    int status = ucx_find_peer(port, process, address, &peer);
-    if (status != FAR_OK)
-        return status;
-    if (!port_may_send(peer->send_count, port->send_count))
+    struct ucx_port *port = peer->port;
+    if (!port_may_send(peer->send_count + count - 1, port->send_count + count - 1))
         return FAR_ERR_BUSY;
-    if (!port->spare_send)
-        port->spare_send = malloc(sizeof *port->spare_send + MAX_MESSAGE);
-    struct unfinished *send = port->spare_send;
+    struct unfinished **spare = count == 1 ? &port->spare_send : &port->spare_run;
+    if (!*spare)
+        *spare = malloc(sizeof **spare + (count == 1 ? MAX_MESSAGE : MAX_PACKED_RUN));
+    struct unfinished *send = *spare;
     if (!send)
         return FAR_ERR_BUSY;
-    *send = (struct unfinished){.peer = peer};
-    memcpy(send->message, message, size);
+    *send = (struct unfinished){.peer = peer, .messages = count};
+    if (count == 1)
+        memcpy(send->message, run->head, size);
+    else
+        run_pack(send->message, run, count);
     send->request = keep(send, ucp_am_send_nbx(peer->endpoint, ACTIVE_MESSAGE_ID, NULL, 0,
                                                send->message, size, &eagerly));
     if (!send->request)
         return send->status == UCS_OK ? FAR_OK : FAR_ERR_PEER;
-    port->spare_send = NULL;
-    port->send_count++;
-    peer->send_count++;
+    *spare = NULL;
+    port->send_count += count;
+    peer->send_count += count;
     list_append(&port->sends, &send->link);
     return PORT_NEEDS_POLLING;
+}
+
+static int send_message(struct port *port, int process, const void *address, const void *message,
+                        size_t size)
+{
+    struct peer *peer;
+    int status = ucx_find_peer(ucx_port_of(port), process, address, &peer);
+    if (status != FAR_OK)
+        return status;
+    return post_send(peer, &(struct split_message){.head = (void *)message}, 1, size);
+}
+
+static int send_run(struct port *port, int process, const struct split_message *run, int count)
+{
+    struct peer **known = sparse_find(&ucx_port_of(port)->peer_of, process);
+    struct peer *peer = known ? *known : NULL;
+    int taken = 0;
+    for (int part; peer && !peer->has_failed && taken < count; taken += part) {
+        part = (int)min_size((size_t)(count - taken), MOST_PACKED);
+        size_t size = run_size(run + taken, part);
+        if (size == 0 || post_send(peer, run + taken, part, size) < FAR_OK)
+            break;
+    }
+    port->needs_polling = peer && peer->send_count > 0;
+    return taken;
 }
 
 struct report {
@@ -76,8 +101,8 @@ static void report_sends(struct ucx_port *port, struct report *report)
             *report->next++ =
                 (struct port_event){.kind = PORT_LOST, .process = send->peer->process};
         list_remove(item);
-        port->send_count--;
-        send->peer->send_count--;
+        port->send_count -= send->messages;
+        send->peer->send_count -= send->messages;
         free(send);
     }
 }
@@ -269,6 +294,7 @@ __attribute__((visibility("default"))) const struct module farside_module = {
     .open = ucx_open,
     .close = ucx_close,
     .send = send_message,
+    .send_run = send_run,
     .poll = poll_port,
     .arm = arm,
     .is_sending = is_sending,
