@@ -69,6 +69,7 @@ network_test(traffic.fickle_ucx RUN $<TARGET_FILE:net_traffic> briefly ${ucx}
   LD_PRELOAD=${here}/libtransport_fickle_ucx.so)
 network_test(traffic.like_srd RUN $<TARGET_FILE:net_traffic> briefly ${ucx} FICKLE_UCX_SRD=1
   LD_PRELOAD=${here}/libtransport_fickle_ucx.so)
+network_test(ofi_module.lists RUN ofi_module lists ${ofi} FI_PROVIDER=tcp,net)
 network_test(ucx_module RUN ucx_module NEEDS ucx)
 
 # Each mode both with and without the others that it meets in the module.

@@ -10,8 +10,9 @@
 #include <unistd.h>
 
 enum { KEY_ATTEMPTS = 8 };
-/* A list of shorter blocks is quicker in batches, which carry more with each system call. */
-enum { LEAST_AVERAGE_BLOCK = 4096 };
+/* A list of shorter blocks is quicker in batches, which carry more with each system call. A
+ * longer block gains no more from a list, since it would be a rendezvous by itself. */
+enum { LEAST_AVERAGE_BLOCK = 4 * KIB, LONGEST_COUNTED_BLOCK = 64 * KIB };
 /* rxm's shared receive queue has as many buffers as the queues of so many connections. */
 enum { CONNECTIONS_PER_SRX = 32 };
 #define USE_SRX "FI_OFI_RXM_USE_SRX"
@@ -86,6 +87,14 @@ bool ofi_takes_lists(const struct ofi_port *port)
            info->tx_attr->rma_iov_limit >= BLOCKS_IN_PART;
 }
 
+static bool is_worth_a_list(const struct iovec *blocks, size_t count)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += min_size(blocks[i].iov_len, LONGEST_COUNTED_BLOCK);
+    return size >= count * LEAST_AVERAGE_BLOCK;
+}
+
 /* Each block is registered by itself, so the peer reaches nothing that lies between them. Their
  * keys count up from a random one, which takes the place of the address. The context of each
  * registration is the one before. */
@@ -94,7 +103,7 @@ int ofi_open_remote_blocks(struct port *any_port, const struct iovec *blocks, si
 {
     struct ofi_port *port = ofi_port_of(any_port);
     uint64_t access = use == PEER_READS ? FI_REMOTE_READ : FI_REMOTE_WRITE;
-    if (!ofi_takes_lists(port) || remote->size < count * LEAST_AVERAGE_BLOCK ||
+    if (!ofi_takes_lists(port) || !is_worth_a_list(blocks, count) ||
         getentropy(&remote->address, sizeof remote->address) != 0)
         return FAR_ERR_UNSUPPORTED;
     *handle = NULL;
