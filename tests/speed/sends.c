@@ -15,12 +15,14 @@ static _Atomic size_t uncopied;
 static far_region *region;
 static uint64_t buffer[SIZE / sizeof(uint64_t)];
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 ssize_t send(int socket, const void *bytes, size_t size, int flags)
 {
     sends[rank]++;
     return syscall(SYS_sendto, socket, bytes, size, flags, NULL, 0);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 ssize_t sendmsg(int socket, const struct msghdr *message, int flags)
 {
     sends[rank]++;
