@@ -38,6 +38,13 @@ class Needs(Case):
         self.expect(result)
         self.assertRegex(log, r"\nsudo .*apt-get .*install .* cmake libhwloc-dev\n$")
 
+    def test_no_password_is_asked_for_what_is_optional(self):
+        user = {"cmake": "true", "apt_get": "false", "id": "echo 1000"}
+        result, log = self.need(**user, sudo=f'{RECORD}; [ "$1" != -n ]')
+        self.assertEqual((result.returncode, log), (0, "sudo -n true\n"))
+        _, log = self.need(**user, sudo=RECORD)
+        self.assertRegex(log, r"\nsudo .*apt-get .*install .* libhwloc-dev\n$")
+
     def test_otherwise_it_is_named(self):
         for programs in {}, {"apt_get": "false"}, {"apt_get": RECORD, "id": "echo 1000"}:
             result, log = self.need(**programs)

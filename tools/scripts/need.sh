@@ -145,8 +145,11 @@ apt_get() {
     fi
 }
 
+# Most accounts on a cluster have sudo but no right to use it, so only a required package is worth
+# asking for a password.
 can_install() {
-    has apt-get && { [ "$(id -u)" = 0 ] || has sudo; }
+    has apt-get || return 1
+    [ "$(id -u)" = 0 ] || { has sudo && { [ -n "$required" ] || sudo -n true 2>/dev/null; }; }
 }
 
 install_packages() {
