@@ -15,7 +15,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 #define FAR_VERSION_MAJOR 0
-#define FAR_VERSION_MINOR 1
+#define FAR_VERSION_MINOR 2
 #define FAR_VERSION_PATCH 0
 
 typedef struct far_job far_job;         /* a set of processes */
@@ -169,7 +169,8 @@ enum {
     /* Adopt existing memory where that is possible, however small it is; or never. */
     FAR_REGION_ADOPT = 2,
     FAR_REGION_NO_ADOPT = 4,
-    /* Adopt it, on a promise that no other thread writes to it while it is exposed or withdrawn. */
+    /* Adopt it, on a promise that no other thread writes to it during the calls that expose and
+     * withdraw it. */
     FAR_REGION_UNDISTURBED = 8,
     /* far_region_allocate takes this member's part from the current CUDA device. */
     FAR_REGION_ON_DEVICE = 16,
