@@ -178,18 +178,28 @@ static void check_own_part(void)
     CHECK_EQUAL(far_queue_read(arrivals, events, 2 * MOST_LARGE, 0), counts[NOTIFY]);
 }
 
-/* The target's sums will show that these had no effect. */
+static void post_unattached_data(const far_event *unused, void *done)
+{
+    (void)unused;
+    far_signal signal = {NULL, starts[HEALTHY] + SIGNAL_OFFSET, FAR_SUM, 1};
+    size_t beyond = starts[HEALTHY] + REGION_SIZE;
+    CHECK_OK(far_put_signal(NULL, region, HEALTHY, beyond, source, 8, &signal, done));
+    CHECK_OK(far_put_notify(NULL, region, HEALTHY, beyond, source, 8, 7, done));
+}
+
+/* Neither a post with FAR_NO_WAIT nor a callback can ask what is attached. The target's sums will
+ * show that their signals and notifications had no effect. */
 static void announce_unattached_data(void)
 {
     far_queue *queue;
     far_event event;
-    CHECK_OK(far_queue_create(job, 2, &queue));
-    far_completion done = {.queue = queue, .flags = FAR_NO_WAIT};
-    far_signal signal = {NULL, starts[HEALTHY] + SIGNAL_OFFSET, FAR_SUM, 1};
-    size_t beyond = starts[HEALTHY] + REGION_SIZE;
-    CHECK_OK(far_put_signal(NULL, region, HEALTHY, beyond, source, 8, &signal, &done));
-    CHECK_OK(far_put_notify(NULL, region, HEALTHY, beyond, source, 8, 7, &done));
-    for (int i = 0; i < 2; i++)
+    uint64_t word;
+    CHECK_OK(far_queue_create(job, 4, &queue));
+    far_completion no_wait = {.queue = queue, .flags = FAR_NO_WAIT}, plain = {.queue = queue};
+    post_unattached_data(NULL, &no_wait);
+    far_completion then_post = {.callback = post_unattached_data, .argument = &plain};
+    CHECK_OK(far_get(NULL, region, HEALTHY, starts[HEALTHY], &word, sizeof word, &then_post));
+    for (int i = 0; i < 4; i++)
         CHECK(far_queue_read(queue, &event, 1, FAR_FOREVER) == 1 && event.status == FAR_ERR_RANGE);
     CHECK_OK(far_flush(NULL, world, FAR_ALL));
 }

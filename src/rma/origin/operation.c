@@ -121,7 +121,7 @@ static int find_dynamic(struct operation *operation, far_region *region, int ran
         int status =
             find_attachment(region, rank, address, detaches, operation_may_wait(operation), span);
         if (status == FAR_ERR_BUSY) { /* it cannot wait to ask, so the target checks */
-            operation->is_unchecked = operation_is_no_wait(operation);
+            operation->is_unchecked = true;
             *span = everything_by_command;
             return FAR_OK;
         }
@@ -350,7 +350,7 @@ void *operation_command(struct operation *operation, far_region *region, int ran
     else if (operation->report && (region->is_dynamic || region_part(region, rank)->is_device))
         command.flags = COMMAND_ANSWERED; /* only there can the target refuse it */
     /* A notification or a signal must not announce data that the target has refused. */
-    if (UNLIKELY(operation->is_unchecked) && operation->has_parts &&
+    if (UNLIKELY(operation->is_unchecked) && operation->has_parts && operation->report &&
         (command.kind == COMMAND_NOTIFY || command.kind == COMMAND_ACCUMULATE)) {
         command.flags = COMMAND_ANSWERED;
         lane_make_conditional(operation->lane, &command, operation->report);

@@ -16,7 +16,7 @@ struct operation {
     bool needs_lane;   /* some part was found not to be direct */
     bool keeps_order;  /* every part goes by a command, behind those that are outstanding */
     bool has_parts;    /* set before checking, if it is more than one range */
-    bool is_unchecked; /* with FAR_NO_WAIT: only its target knows if a range is attached */
+    bool is_unchecked; /* it may not wait to ask, so only its target knows what is attached */
     const far_region *has_invalidated;
     bool has_commands, holds_lock;
     bool is_staging;              /* a device's buffer is being taken apart into commands */
