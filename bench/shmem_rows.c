@@ -229,6 +229,27 @@ static double random_add(long n)
     return ns;
 }
 
+/* Many gets of scattered words are outstanding at once, as in a graph program's index gather. */
+static double random_gather(long n)
+{
+    uint64_t state = (uint64_t)me + 1;
+    long got[SLOTS], wanted[SLOTS];
+    for (long i = 0; i < TABLE; i++)
+        table[i] = i;
+    double start = begin();
+    for (long done = 0; done < n; done += SLOTS) {
+        long count = n - done < SLOTS ? n - done : SLOTS;
+        for (long i = 0; i < count; i++) {
+            wanted[i] = (long)(next_random(&state) % TABLE);
+            shmem_long_get_nbi(&got[i], &table[wanted[i]], 1, peer);
+        }
+        shmem_quiet();
+        for (long i = 0; i < count; i++)
+            REQUIRE(got[i] == wanted[i]);
+    }
+    return end(start);
+}
+
 static double malloc_64m(long n)
 {
     double start = begin();
@@ -348,6 +369,7 @@ int main(int argc, char **argv)
         {"token_wait", token_wait},
         {"token_spin", token_spin},
         {"random_add", random_add},
+        {"random_gather", random_gather},
         {"malloc_64m", malloc_64m},
         {"malloc_fill_4m", malloc_fill_4m},
         {"barrier", barrier},
