@@ -114,14 +114,21 @@ void net_send(far_job *job, int process, struct message *message, size_t size)
                      network_to(job, process)->corks_replies);
 }
 
+static const struct network *network_if_remote(const far_job *job, int process)
+{
+    return is_neighbour(&job->peers, process) ? NULL : network_to(job, process);
+}
+
 bool net_is_stream(const far_job *job, int process)
 {
-    return !is_neighbour(&job->peers, process) && network_to(job, process)->module->uncork;
+    const struct network *network = network_if_remote(job, process);
+    return network && network->module->uncork;
 }
 
 bool net_takes_runs(const far_job *job, int process)
 {
-    return !is_neighbour(&job->peers, process) && network_to(job, process)->ports->port->takes_runs;
+    const struct network *network = network_if_remote(job, process);
+    return network && network->ports->port->takes_runs;
 }
 
 void net_send_corked(far_job *job, int process, struct message *message, size_t size)
