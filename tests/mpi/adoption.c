@@ -46,6 +46,17 @@ static bool is_adopted(const struct exposed *exposed)
     return is_shared(exposed->words + WORDS / 2);
 }
 
+/* Pages that an earlier case left shared may be in malloc's heap, so such blocks are set aside. */
+static void *private_block(void)
+{
+    char *block = malloc(SIZE);
+    if (!is_shared(block) && !is_shared(block + MIDDLE) && !is_shared(block + SIZE - 1))
+        return block;
+    void *other = private_block();
+    free(block);
+    return other;
+}
+
 static struct exposed expose(void *base, enum flavor flavor, MPI_Info info)
 {
     struct exposed exposed = {.words = memset(base, 0, SIZE), .is_dynamic = flavor == DYNAMIC};
@@ -53,13 +64,15 @@ static struct exposed expose(void *base, enum flavor flavor, MPI_Info info)
         MPI_Aint address;
         MPI_Win_create_dynamic(info, MPI_COMM_WORLD, &exposed.win);
         MPI_Win_attach(exposed.win, base, SIZE);
+        CHECK(!is_adopted(&exposed)); /* later, the other rank's traffic may have begun */
         MPI_Get_address(base, &address);
         MPI_Sendrecv(&address, 1, MPI_AINT, previous, 0, &exposed.at, 1, MPI_AINT, next, 0,
                      MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else {
         MPI_Win_create(base, SIZE, 1, info, MPI_COMM_WORLD, &exposed.win);
+        CHECK(!is_adopted(&exposed));
     }
-    CHECK(is_served(exposed.win) && !is_adopted(&exposed));
+    CHECK(is_served(exposed.win));
     MPI_Win_lock_all(0, exposed.win);
     return exposed;
 }
@@ -221,7 +234,7 @@ static int mappings_freed;
 
 static void later_hazards_do_no_harm(bool is_thread)
 {
-    char *blocks[] = {malloc(SIZE), malloc(SIZE)};
+    char *blocks[] = {private_block(), private_block()};
     int upper = (uintptr_t)blocks[1] > (uintptr_t)blocks[0];
     struct exposed kept = expose(blocks[upper], CREATE, MPI_INFO_NULL);
     struct exposed ended = expose(blocks[!upper], CREATE, MPI_INFO_NULL);
@@ -276,7 +289,7 @@ static void write_and_read_back(const long *where, long value)
 /* Rank 1 detaches, and so moves the pages, while rank 0 writes. */
 static void a_hosts_write_is_not_lost(void)
 {
-    struct exposed exposed = expose(malloc(SIZE), DYNAMIC, MPI_INFO_NULL);
+    struct exposed exposed = expose(private_block(), DYNAMIC, MPI_INFO_NULL);
     long where[] = {getpid(), (long)exposed.words};
     MPI_Bcast(where, 2, MPI_LONG, 1, MPI_COMM_WORLD);
     use_until_adopted(&exposed);

@@ -150,7 +150,7 @@ static void host_moves_in_barriers_that_do_not_wait(void)
     MPI_Win_free(&win);
 }
 
-/* The standard promises neither of the next two, but the hosts' barriers on one node give them. */
+/* The standard promises neither of the next two, but some hosts' barriers on one node give them. */
 static void one_test_finds_a_message_from_before_a_barrier(void)
 {
     for (int round = 0; round < 20; round++) {
@@ -178,7 +178,7 @@ static void one_probe_finds_the_last_message_from_before_a_barrier(void)
         MPI_Barrier(MPI_COMM_WORLD);
         if (me == 1)
             MPI_Iprobe(0, TAGS - 1, MPI_COMM_WORLD, &is_found, MPI_STATUS_IGNORE);
-        CHECK(is_found || (ranks > 2 && round > 0)); /* the host's own may hear only from others */
+        CHECK(is_found || round > 0); /* later barriers are the host's, and MPICH 5's miss it */
         for (int tag = 0; tag < TAGS && me == 1; tag++)
             MPI_Recv(message, 1, MPI_INT, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
