@@ -233,7 +233,8 @@ static double random_add(long n)
 static double random_gather(long n)
 {
     uint64_t state = (uint64_t)me + 1;
-    long got[SLOTS], wanted[SLOTS];
+    long got[SLOTS];
+    long wanted[SLOTS];
     for (long i = 0; i < TABLE; i++)
         table[i] = i;
     double start = begin();

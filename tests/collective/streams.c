@@ -108,7 +108,8 @@ static void check_many_teams(void)
 static void check_the_callers_rounding(void)
 {
     enum { COUNT = 40000 };
-    static double source[COUNT], sum[COUNT];
+    static double source[COUNT];
+    static double sum[COUNT];
     for (int i = 0; i < COUNT; i++)
         source[i] = rank == 0 ? 1 : rank == members - 1 ? DBL_EPSILON / 4 : 0;
     CHECK_EQUAL(fesetround(FE_UPWARD), 0);

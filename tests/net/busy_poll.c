@@ -28,6 +28,7 @@ static int64_t now, batch_due, polled;
 
 FAST_THREAD_LOCAL struct thread_state this_thread;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
     (void)clock;

@@ -195,7 +195,8 @@ static void announce_unattached_data(void)
     far_event event;
     uint64_t word;
     CHECK_OK(far_queue_create(job, 4, &queue));
-    far_completion no_wait = {.queue = queue, .flags = FAR_NO_WAIT}, plain = {.queue = queue};
+    far_completion no_wait = {.queue = queue, .flags = FAR_NO_WAIT};
+    far_completion plain = {.queue = queue};
     post_unattached_data(NULL, &no_wait);
     far_completion then_post = {.callback = post_unattached_data, .argument = &plain};
     CHECK_OK(far_get(NULL, region, HEALTHY, starts[HEALTHY], &word, sizeof word, &then_post));

@@ -31,6 +31,7 @@ static size_t draw(uint64_t *state, size_t limit)
     return (size_t)(*state >> 33) % limit;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 ssize_t sendmsg(int socket, const struct msghdr *message, int flags)
 {
     static _Thread_local uint64_t state;

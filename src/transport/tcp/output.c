@@ -40,18 +40,18 @@ bool output_queue(struct tcp_port *port, struct connection *connection, struct f
                   const struct split_message *message, const struct buffer *payload)
 {
     size_t size = size_of(&frame);
-    struct chunk *chunk = connection->chunks > 0 ? last_chunk(connection) : NULL;
-    if (!chunk || room_in(chunk) < size) {
+    if (connection->chunks == 0 || room_in(last_chunk(connection)) < size) {
         if (!output_has_spare(port))
             return false;
-        chunk = port->spare;
+        struct chunk *fresh = port->spare;
         port->spare = NULL;
-        chunk->parts[0] = (struct iovec){chunk->bytes, 0};
-        chunk->unsent = (struct cursor){chunk->parts, 1};
-        list_append(&connection->output, &chunk->in_output);
+        fresh->parts[0] = (struct iovec){fresh->bytes, 0};
+        fresh->unsent = (struct cursor){fresh->parts, 1};
+        list_append(&connection->output, &fresh->in_output);
         connection->chunks++;
         port->chunks++;
     }
+    struct chunk *chunk = last_chunk(connection);
     char *end = (char *)chunk->parts->iov_base + chunk->parts->iov_len;
     memset(end + size - 8, 0, 8); /* the padding */
     memcpy(end, &frame, sizeof frame);
