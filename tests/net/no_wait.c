@@ -282,6 +282,7 @@ static void flood_and_resume(void)
         CHECK_EQUAL(kill(stage->pids[STALLED], SIGCONT), 0);
         AWAIT(far_counter_read(counters[STALLED]) == total(STALLED));
     }
+    troupe_meet(); /* a neighbour that was stopped while sending would hold the receiver's ring */
     CHECK_OK(far_region_destroy(region));
     munmap(base, REGION_SIZE);
 }
